@@ -1,0 +1,1 @@
+"""The `surglake` executable."""

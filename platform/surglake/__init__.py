@@ -1,0 +1,27 @@
+"""Surgical video to Delta tables and phase recognition."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from surglake.inference.phase_model import load_model
+    from surglake.lake import Lake
+    from surglake_schemas.errors import SurglakeError
+
+__all__ = ["Lake", "SurglakeError", "load_model"]
+
+# The hub client reads this when it is first imported.
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+_HOMES = {
+    "Lake": "surglake.lake",
+    "SurglakeError": "surglake_schemas.errors",
+    "load_model": "surglake.inference.phase_model",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'surglake' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,1 @@
+"""Model bundles, and prediction on whole videos and on streams."""

@@ -1,0 +1,125 @@
+"""Files and folders, on a local disk or on S3, behind one picklable type that holds no credentials."""
+
+import os
+import posixpath
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+import pyarrow as pa
+from pyarrow import fs
+
+from surglake import s3
+from surglake_schemas.errors import UsageError
+
+_LOCAL = fs.LocalFileSystem()
+
+
+@dataclass(frozen=True, order=True)
+class Location:
+    uri: str
+    """An absolute local path, or `s3://bucket/key`. Nothing in it is percent-encoded."""
+
+    @classmethod
+    def of(cls, where: "str | os.PathLike[str] | Location") -> "Location":
+        if isinstance(where, Location):
+            return where
+        text = os.fspath(where)
+        if text.startswith("s3://"):
+            return cls(text.rstrip("/"))
+        if text.startswith("file://"):
+            return cls(fs.FileSystem.from_uri(text)[1])
+        if "://" in text:
+            raise UsageError(
+                f"Cannot open a {text.partition(':')[0]}:// address: give a path or s3://bucket/key"
+            )
+        return cls(os.path.abspath(os.path.expanduser(text)))
+
+    def __str__(self) -> str:
+        return self.uri
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(f"{self.uri}/{name}")
+
+    @property
+    def is_local(self) -> bool:
+        return not self.uri.startswith("s3://")
+
+    @property
+    def path(self) -> str:
+        """As `filesystem` names it."""
+        return self.uri.removeprefix("s3://")
+
+    @property
+    def filesystem(self) -> fs.FileSystem:
+        return _LOCAL if self.is_local else s3.filesystem()
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self.uri)
+
+    @property
+    def stem(self) -> str:
+        return PurePosixPath(self.name).stem
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.name).suffix.lower()
+
+    @property
+    def parent(self) -> "Location":
+        return Location(posixpath.dirname(self.uri))
+
+    def exists(self) -> bool:
+        return self.filesystem.get_file_info(self.path).type != fs.FileType.NotFound
+
+    def stat(self) -> "File":
+        info = self.filesystem.get_file_info(self.path)
+        if not info.is_file:
+            raise FileNotFoundError(f"There is no file {self}")
+        return File(self, info.size, info.mtime_ns)
+
+    def walk(self) -> list["File"]:
+        """Every file below this folder, in one listing; none if there is no such folder."""
+        found = self.filesystem.get_file_info(
+            fs.FileSelector(self.path, allow_not_found=True, recursive=True)
+        )
+        scheme = self.uri.removesuffix(self.path)
+        return sorted(File(Location(scheme + i.path), i.size, i.mtime_ns) for i in found if i.is_file)
+
+    def open(self) -> pa.NativeFile:
+        """Seekable, for reading."""
+        return self.filesystem.open_input_file(self.path)
+
+    def create(self) -> pa.NativeFile:
+        if self.is_local:
+            os.makedirs(self.parent.path, exist_ok=True)
+        return self.filesystem.open_output_stream(self.path, compression=None)
+
+    def read_bytes(self) -> bytes:
+        with self.open() as file:
+            return file.read()
+
+    def write_bytes(self, data: bytes) -> None:
+        """A reader sees the old content or the new, never a part."""
+        target = Location(f"{self.uri}.{uuid.uuid4().hex}.part") if self.is_local else self
+        with target.create() as file:
+            file.write(data)
+        if self.is_local:
+            os.replace(target.path, self.path)
+
+    def delete(self) -> None:
+        with suppress(FileNotFoundError):
+            self.filesystem.delete_file(self.path)
+
+    def delete_folder(self) -> None:
+        with suppress(FileNotFoundError):
+            self.filesystem.delete_dir(self.path)
+
+
+@dataclass(frozen=True, order=True)
+class File:
+    location: Location
+    size: int
+    mtime_ns: int

@@ -1,0 +1,1 @@
+"""Table schemas, procedures, settings and HTTP bodies. Needs only pyarrow and pydantic."""

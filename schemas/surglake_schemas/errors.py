@@ -1,0 +1,9 @@
+"""Errors meant for the user. The message names the bad value and, where there is one, the remedy."""
+
+
+class SurglakeError(Exception):
+    """The job cannot be done with this data or this lake (exit code 1)."""
+
+
+class UsageError(SurglakeError):
+    """The request itself is wrong (exit code 2)."""

@@ -1,0 +1,92 @@
+"""Rows of the small tables, as the library passes them around."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from surglake_schemas.settings.base import Sampling
+
+Split = Literal["train", "val", "test"]
+Origin = Literal["file", "person", "model"]
+"""Who gave a label: an ingested file, a person on the review page, or a model. A model's is never truth."""
+
+
+def fingerprint(*inputs: object) -> str:
+    """A short, stable digest of JSON-like values."""
+    return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:20]
+
+
+class Interval(NamedTuple):
+    """`name` holds from `start_s` up to, but not at, `end_s`."""
+
+    start_s: float
+    end_s: float
+    name: str = ""
+    origin: Origin = "file"
+
+
+@dataclass(frozen=True)
+class Labels:
+    """One video's labels. Phases do not overlap. A tool is known to be absent only inside `tool_spans`."""
+
+    phases: tuple[Interval, ...] = ()
+    tools: tuple[Interval, ...] = ()
+    tool_spans: tuple[Interval, ...] = ()
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(
+            *(
+                sorted((float(start_s), float(end_s), *rest) for start_s, end_s, *rest in intervals)
+                for intervals in (self.phases, self.tools, self.tool_spans)
+            )
+        )
+
+
+@dataclass(frozen=True)
+class Dataset:
+    dataset: str
+    layout: str
+    phases: list[str] = field(default_factory=list)
+    tools: list[str] = field(default_factory=list)
+    classes: list[str] = field(default_factory=list)
+    """Mask classes; a class's id is its position."""
+    anatomy_class_ids: list[int] = field(default_factory=list)
+    instrument_class_ids: list[int] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Video:
+    dataset: str
+    video_id: str
+    status: Literal["ready", "failed"] = "ready"
+    error: str | None = None
+    split: Split | None = None
+    patient: str | None = None
+    duration_s: float | None = None
+    width: int | None = None
+    height: int | None = None
+    native_fps: float | None = None
+    frame_count: int = 0
+    """Samples on the grid, whether or not there are pixels for them."""
+    fps: float | None = None
+    """The sampling rate; None for sparse stills."""
+    max_short_side_px: int | None = None
+    jpeg_quality: int | None = None
+    source: str | None = None
+    source_stamp: str | None = None
+    content_hash: str | None = None
+    fingerprint: str | None = None
+    """Of the content and its sampling. The video's rows in `frames` are valid if they carry the same."""
+    label_hash: str | None = None
+    """Of the labels last read from files, which a correction may since have replaced."""
+    warnings: list[str] = field(default_factory=list)
+    metadata: dict[str, str] = field(default_factory=dict)
+    ingested_at: datetime | None = None
+
+    @property
+    def sampling(self) -> Sampling:
+        values = {name: getattr(self, name) for name in Sampling.model_fields}
+        return Sampling(**{name: value for name, value in values.items() if value is not None})

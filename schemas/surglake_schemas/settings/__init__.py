@@ -1,0 +1,1 @@
+"""Validated settings and presets, one module per command."""

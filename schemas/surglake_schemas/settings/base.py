@@ -1,0 +1,85 @@
+"""Settings are layered: a preset, then a TOML file, then `key=value` pairs."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from surglake_schemas.errors import UsageError
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Sampling(Settings):
+    """How a video becomes JPEG frames. Ingest, `predict` and streams all use it."""
+
+    fps: float = Field(1.0, gt=0, le=120)
+    max_short_side_px: int = Field(540, ge=16, le=4320)
+    jpeg_quality: int = Field(90, ge=1, le=100)
+
+
+class TrainingSettings(Settings):
+    """What the training loop needs of every kind of model."""
+
+    epochs: int = Field(25, ge=1)
+    patience: int | None = Field(None, ge=1, description="Stop after this many epochs without a new best")
+    learning_rate: float = Field(5e-4, gt=0)
+    weight_decay: float = Field(0.0, ge=0)
+    seed: int = Field(0, ge=0, lt=2**32)
+
+
+S = TypeVar("S", bound=Settings)
+
+
+def read_overrides(config: Path | None, pairs: Iterable[str] = ()) -> dict[str, Any]:
+    """The nested values of `--config` and `--set`; dots in a key name a table."""
+    values: dict[str, Any] = {}
+    if config is not None:
+        from charset_normalizer import from_path
+
+        try:
+            values = tomllib.loads(str(from_path(config, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()))
+        except (OSError, tomllib.TOMLDecodeError, RecursionError) as error:
+            raise UsageError(f"Cannot read the settings in {config}: {error}") from error
+    for pair in pairs:
+        key, equals, text = pair.partition("=")
+        if not equals:
+            raise UsageError(f"--set takes key=value, not {pair!r}")
+        value: Any = None if text.strip().lower() == "none" else text
+        if text.startswith(("[", "{", '"')):
+            with suppress(tomllib.TOMLDecodeError):
+                value = tomllib.loads(f"value = {text}")["value"]
+        for part in reversed(key.strip().split(".")):
+            value = {part: value}
+        values = merge(values, value)
+    return values
+
+
+def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """Later layers win, table by table."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.items():
+            nested = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+            merged[key] = merge(merged[key], value) if nested else value
+    return merged
+
+
+def resolve(kind: type[S], *layers: Mapping[str, Any]) -> S:
+    """Validate the merged layers, or say which key is wrong."""
+    try:
+        return kind.model_validate(merge(*layers))
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            key = ".".join(map(str, problem["loc"]))
+            if problem["type"] == "extra_forbidden":
+                problems.append(f"{key!r} is not a setting (settings: {', '.join(kind.model_fields)})")
+            else:
+                problems.append(f"{key} = {problem['input']!r}: {problem['msg']}" if key else problem["msg"])
+        raise UsageError("; ".join(problems)) from None

@@ -1,0 +1,186 @@
+"""The lake's tables, in plain Delta types."""
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+FORMAT_VERSION = 1
+GROUND_TRUTH = "ground_truth"
+"""The `source` of masks and graphs that come from labels."""
+IMPORTED = "imported"
+"""The `source` of features that the user brought."""
+
+TEXT, INT, REAL, TIME = pa.string(), pa.int64(), pa.float64(), pa.timestamp("us", tz="UTC")
+VECTOR = pa.list_(pa.float32())
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    schema: pa.Schema
+    keys: tuple[str, ...]
+    """Rows that share these values are replaced together."""
+
+
+@dataclass(frozen=True)
+class SampleTable(Table):
+    """One row per sample. A file holds one video, and `fingerprint` names the inputs that made it."""
+
+    rows_per_group: int
+
+    @property
+    def partitions(self) -> tuple[str, ...]:
+        return (*self.keys, "fingerprint")
+
+
+def _video_table(name: str, **columns: pa.DataType) -> Table:
+    return Table(name, pa.schema({"dataset": TEXT, "video_id": TEXT, **columns}), ("dataset", "video_id"))
+
+
+def _sample_table(name: str, maker: str | None, rows_per_group: int, **payload: pa.DataType) -> SampleTable:
+    keys = ("dataset", "video_id", *([maker] if maker else []))
+    columns = {**dict.fromkeys(keys, TEXT), "frame_index": INT, "time_s": REAL, **payload}
+    return SampleTable(name, pa.schema({**columns, "fingerprint": TEXT}), keys, rows_per_group)
+
+
+DATASETS = Table(
+    "datasets",
+    pa.schema(
+        {
+            "dataset": TEXT,
+            "layout": TEXT,
+            "phases": pa.list_(TEXT),
+            "tools": pa.list_(TEXT),
+            "classes": pa.list_(TEXT),
+            "anatomy_class_ids": pa.list_(INT),
+            "instrument_class_ids": pa.list_(INT),
+        }
+    ),
+    ("dataset",),
+)
+
+VIDEOS = _video_table(
+    "videos",
+    status=TEXT,
+    error=TEXT,
+    split=TEXT,
+    patient=TEXT,
+    duration_s=REAL,
+    width=INT,
+    height=INT,
+    native_fps=REAL,
+    frame_count=INT,
+    fps=REAL,
+    max_short_side_px=INT,
+    jpeg_quality=INT,
+    source=TEXT,
+    source_stamp=TEXT,
+    content_hash=TEXT,
+    fingerprint=TEXT,
+    label_hash=TEXT,
+    warnings=pa.list_(TEXT),
+    metadata=pa.map_(TEXT, TEXT),
+    ingested_at=TIME,
+)
+
+_PROVENANCE = {"label_version": INT, "origin": TEXT, "author": TEXT, "labelled_at": TIME}
+PHASE_LABELS = _video_table("phase_labels", start_s=REAL, end_s=REAL, phase=TEXT, **_PROVENANCE)
+TOOL_LABELS = _video_table("tool_labels", start_s=REAL, end_s=REAL, tool=TEXT, **_PROVENANCE)
+TOOL_SPANS = _video_table("tool_spans", start_s=REAL, end_s=REAL, **_PROVENANCE)
+LABEL_HISTORY = _video_table("label_history", kind=TEXT, start_s=REAL, end_s=REAL, name=TEXT, **_PROVENANCE)
+
+FRAMES = _sample_table("frames", None, 8, jpeg=pa.binary())
+FEATURES = _sample_table("features", "source", 1024, vector=VECTOR)
+MASKS = _sample_table("masks", "source", 8, png=pa.binary(), embeddings=VECTOR)
+SCENE_GRAPHS = _sample_table(
+    "scene_graphs",
+    "source",
+    4096,
+    width=INT,
+    height=INT,
+    class_ids=pa.list_(pa.int32()),
+    areas_px=pa.list_(pa.int32()),
+    xs=VECTOR,
+    ys=VECTOR,
+    edges_a=pa.list_(pa.int32()),
+    edges_b=pa.list_(pa.int32()),
+    embeddings=VECTOR,
+)
+PREDICTIONS = _sample_table(
+    "predictions", "model", 16384, phase=TEXT, confidence=pa.float32(), probabilities=VECTOR
+)
+
+MODELS = Table(
+    "models",
+    pa.schema(
+        {
+            "model": TEXT,
+            "name": TEXT,
+            "version": INT,
+            "kind": TEXT,
+            "dataset": TEXT,
+            "seed": INT,
+            "settings": TEXT,
+            "parents": pa.list_(TEXT),
+            "table_versions": pa.map_(TEXT, INT),
+            "fingerprint": TEXT,
+            "folder": TEXT,
+            "manifest": TEXT,
+            "created_at": TIME,
+        }
+    ),
+    ("model",),
+)
+
+METRICS = Table(
+    "metrics",
+    pa.schema(
+        {
+            "dataset": TEXT,
+            "video_id": TEXT,
+            "model": TEXT,
+            "split": TEXT,
+            "protocol": TEXT,
+            "epoch": INT,
+            "metric": TEXT,
+            "value": REAL,
+            "fingerprint": TEXT,
+        }
+    ),
+    ("dataset", "model", "split", "protocol"),
+)
+
+FAILURES = Table(
+    "failures",
+    pa.schema({"dataset": TEXT, "video_id": TEXT, "step": TEXT, "source": TEXT, "error": TEXT}),
+    ("dataset", "video_id", "step", "source"),
+)
+
+TRIALS = Table(
+    "trials",
+    pa.schema(
+        {
+            "sweep": TEXT,
+            "trial": TEXT,
+            "dataset": TEXT,
+            "kind": TEXT,
+            "status": TEXT,
+            "settings": TEXT,
+            "epochs": INT,
+            "val_score": REAL,
+            "model": TEXT,
+        }
+    ),
+    ("sweep", "trial"),
+)
+
+ERASURES = Table("erasures", pa.schema({"content_hash": TEXT, "erased_at": TIME}), ("content_hash",))
+
+TABLES: dict[str, Table] = {
+    table.name: table
+    for table in (
+        *(DATASETS, VIDEOS, PHASE_LABELS, TOOL_LABELS, TOOL_SPANS, LABEL_HISTORY),
+        *(FRAMES, FEATURES, MASKS, SCENE_GRAPHS, PREDICTIONS),
+        *(MODELS, METRICS, FAILURES, TRIALS, ERASURES),
+    )
+}

@@ -1,0 +1,1 @@
+"""Ray Serve deployments, streams, routes and the review page."""
