@@ -1,0 +1,123 @@
+// The cards that show an evaluation, on the review page and in the report.
+import { confusionMatrix, intervalBar, lineChart, shaded } from "./charts.js";
+import { card, choice, count, h, offlineBadge, show, table } from "./dom.js";
+import { colouring, phaseChip } from "./ribbons.js";
+
+const PHASE_METRICS = ["f1", "jaccard", "precision", "recall"];
+
+const number = (value, metric) => (value * (metric.fraction ? 100 : 1)).toFixed(1);
+const modelName = (model) => [model.name, " ", offlineBadge(model.offline)];
+const metricName = (metric) => h("span", { title: metric.meaning }, metric.label);
+
+function summaryCard({ models, metrics, protocol, caveat, videos }) {
+  const cell = (model, metric) => {
+    const [value, interval, sd] = [model.summary, model.intervals, model.seed_sd].map((row) => row[metric.name]);
+    if (value === null) return "–";
+    return h(
+      "div",
+      { class: "score" },
+      h("b", {}, number(value, metric), sd !== undefined && h("small", {}, ` ± ${number(sd, metric)}`)),
+      h("small", {}, interval?.map((bound) => number(bound, metric)).join(" to ")),
+      metric.fraction && intervalBar(value, interval),
+    );
+  };
+  const note = [
+    `Protocol ${protocol}, ${count(videos.length, "video")}.`,
+    models.some((model) => Object.keys(model.intervals).length) && "Ranges are 95% bootstrap intervals over videos.",
+    videos.length === 1 && "One video gives no interval.",
+    models.some((model) => model.seeds.length > 1) && "± is the standard deviation over seeds.",
+  ];
+  return card(
+    "Scores",
+    note.filter(Boolean).join(" "),
+    [caveat, ...models.map((model) => model.caveat)].map((text) => text && h("p", { class: "notice" }, text)),
+    table(
+      ["", ...models.map(modelName)],
+      metrics.map((metric) => [metricName(metric), ...models.map((model) => cell(model, metric))]),
+      "scores",
+    ),
+  );
+}
+
+function comparisonCard({ challenger, baseline, differences }, metrics) {
+  const compared = metrics.filter(({ name }) => differences[name]);
+  const reach = (name) => [differences[name].difference, ...(differences[name].interval ?? [])].map(Math.abs);
+  const widest = 1.1 * Math.max(0.01, ...compared.flatMap(({ name, fraction }) => (fraction ? reach(name) : [])));
+  const rows = compared.map((metric) => {
+    const { difference, interval, p_value, wins, losses } = differences[metric.name];
+    const signed = (value) => (value > 0 ? "+" : "") + number(value, metric);
+    const score = h(
+      "div",
+      { class: "score" },
+      h("b", {}, signed(difference)),
+      h("small", {}, interval?.map(signed).join(" to ")),
+      metric.fraction && intervalBar(difference, interval, -widest, widest),
+    );
+    return [metricName(metric), score, `${wins} / ${losses}`, p_value < 0.001 ? "< 0.001" : p_value.toFixed(3)];
+  });
+  return card(
+    `${challenger} against ${baseline}`,
+    "Paired over the same videos. An interval that spans zero does not show a difference.",
+    table(["", "Difference", "Videos better / worse", "p"], rows, "scores"),
+  );
+}
+
+/** A card with one column per model, for the metric that the reader picks. */
+function breakdownCard(title, key, names, labelOf, models, metrics) {
+  const body = h("div");
+  const draw = (metric) =>
+    show(
+      body,
+      table(
+        ["", ...models.map(modelName)],
+        names.map((name) => [labelOf(name), ...models.map((model) => shaded(model[key][name][metric]))]),
+        "breakdown",
+      ),
+    );
+  draw(metrics[0].name);
+  const options = metrics.map(({ name, label }) => [name, label]);
+  return card(title, null, options.length > 1 && choice("Score", options, metrics[0].name, draw), body);
+}
+
+function curvesCard(models) {
+  const blocks = models
+    .filter((model) => model.curves.length)
+    .map((model) => [
+      h("h3", {}, modelName(model)),
+      h(
+        "div",
+        { class: "grid small" },
+        [...Map.groupBy(model.curves, (curve) => curve.metric)].map(([metric, lines]) => lineChart(metric, lines)),
+      ),
+    ]);
+  return blocks.length > 0 && card("Training", null, blocks);
+}
+
+/** `videoLabel` turns a video's id into what the table shows, such as a link. */
+export function resultCards(result, videoLabel = (id) => id) {
+  const { models, metrics, phases, videos } = result;
+  const colourOf = colouring(phases);
+  const named = (names) => names.flatMap((name) => metrics.filter((metric) => metric.name === name));
+  const [noun, byPhase] = result.protocol === "miou" ? ["class", [{ name: "iou", label: "IoU" }]] : ["phase", named(PHASE_METRICS)];
+  const names = phases.map(({ name }) => name);
+  return [
+    summaryCard(result),
+    result.comparisons.map((comparison) => comparisonCard(comparison, metrics)),
+    h(
+      "div",
+      { class: "grid" },
+      breakdownCard(`By ${noun}`, "per_phase", names, (name) => phaseChip(name, colourOf), models, byPhase),
+      breakdownCard("By video", "per_video", videos, videoLabel, models, metrics.filter((m) => m.fraction)),
+    ),
+    card(
+      "Confusion",
+      `Per cent of each true ${noun}.`,
+      h(
+        "div",
+        { class: "grid" },
+        models.map((model) => h("div", {}, h("h3", {}, modelName(model)), confusionMatrix(model.confusion, phases))),
+      ),
+    ),
+    curvesCard(models),
+  ];
+}
