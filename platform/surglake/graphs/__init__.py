@@ -1,0 +1,1 @@
+"""Mask -> static scene graph -> dynamic window."""

@@ -1,0 +1,88 @@
+"""Dynamic scene graphs, built a batch at a time from the descriptors of static ones."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from surglake.graphs.descriptor import GEOMETRY_WIDTH
+
+CODE_WIDTH = 16
+
+
+class Windows(NamedTuple):
+    """Several dynamic graphs as one graph of disjoint parts."""
+
+    features: Tensor
+    """(nodes, feature width)."""
+    edge_index: Tensor
+    """(2, edges), sorted by first row. Holds both directions of every edge, and a loop on every node."""
+    window_ids: Tensor
+    class_ids: Tensor
+    lags: Tensor
+    """Per node, how many steps before its window's end it lies."""
+
+
+@dataclass(frozen=True)
+class WindowBuilder:
+    """A window has `steps` graphs, `dilation` samples apart, and ends at the sample it stands for."""
+
+    class_count: int
+    steps: int = 30
+    dilation: int = 3
+    position: bool = True
+    size: bool = True
+    time: bool = True
+    embedding_width: int = 0
+
+    @property
+    def feature_width(self) -> int:
+        return self.class_count + CODE_WIDTH * (self.position + self.time) + self.size + self.embedding_width
+
+    @property
+    def span(self) -> int:
+        """Samples from a window's first to its last."""
+        return (self.steps - 1) * self.dilation + 1
+
+    def rows(self, ends: Tensor, firsts: Tensor | int = 0) -> Tensor:
+        """(windows, steps) rows, newest first, for windows that end at `ends`; -1 before row `firsts`."""
+        rows = ends[:, None] - self.dilation * torch.arange(self.steps, device=ends.device)
+        return rows.masked_fill(rows < torch.as_tensor(firsts, device=ends.device).view(-1, 1), -1)
+
+    def build(self, descriptors: Tensor, rows: Tensor) -> Windows:
+        """`descriptors` is (samples, descriptor width), and `rows` as `rows` returns it."""
+        count, device = self.class_count, descriptors.device
+        slots = descriptors.view(len(descriptors), count, -1)
+        present = (slots.diagonal(dim1=1, dim2=2)[rows] > 0) & (rows >= 0)[..., None]
+        window_ids, lags, class_ids = present.nonzero(as_tuple=True)
+        nodes = slots.flatten(0, 1).index_select(0, rows[window_ids, lags] * count + class_ids)
+
+        # Number the nodes on a grid with an empty step at each end, where a neighbour is a fixed offset away.
+        grid = torch.nn.functional.pad(present, (0, 0, 1, 1)).flatten()
+        numbers = grid.cumsum(0) - 1
+        cells = grid.nonzero()[:, 0]
+        linked = torch.cat([grid[cells - count, None], nodes[:, :count] > 0, grid[cells + count, None]], 1)
+        offsets = torch.arange(-1, count + 1, device=device) - torch.arange(count, device=device)[:, None]
+        offsets[:, 0], offsets[:, -1] = -count, count
+        sources, choices = linked.nonzero(as_tuple=True)
+        targets = numbers[cells[sources] + offsets[class_ids[sources], choices]]
+
+        features = [torch.eye(count, device=device).index_select(0, class_ids)]
+        if self.position:
+            rates = math.pi * 2.0 ** torch.arange(CODE_WIDTH // 4, device=device)
+            features.append(_sinusoids(nodes[:, count : count + 2], rates).flatten(1))
+        if self.size:
+            features.append(nodes[:, count + 2, None])
+        if self.embedding_width:
+            features.append(nodes[:, count + GEOMETRY_WIDTH :])
+        if self.time:
+            rates = 2.0 ** (1 - torch.arange(CODE_WIDTH // 2, device=device))
+            features.append(_sinusoids(torch.arange(self.steps, device=device), rates).index_select(0, lags))
+        return Windows(torch.cat(features, 1), torch.stack([sources, targets]), window_ids, class_ids, lags)
+
+
+def _sinusoids(values: Tensor, rates: Tensor) -> Tensor:
+    angles = values[..., None] * rates
+    return torch.cat([angles.sin(), angles.cos()], -1)

@@ -1,0 +1,56 @@
+"""The scene-graph paper's graph convolutional network (Holm et al., 2023)."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+PAPER_WIDTHS = (64, 64, 128, 128, 192, 128, 64, 64)
+
+
+class _Propagate(torch.autograd.Function):
+    """A product with a sparse symmetric matrix, which is therefore also its own gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, columns: Tensor, row_starts: Tensor, weights: Tensor) -> Tensor:
+        ctx.matrix = columns, row_starts, weights
+        return F.embedding_bag(columns, x.detach(), row_starts, mode="sum", per_sample_weights=weights)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
+        return _Propagate.apply(gradient.contiguous(), *ctx.matrix), None, None, None
+
+
+class Gcn(nn.Module):
+    """Graph convolutions with ReLU, add-pooling and a linear head.
+
+    `GeometricGcn` runs these same parameters through torch-geometric's `GCNConv`, several times slower.
+    """
+
+    def __init__(self, feature_width: int, phase_count: int, widths: Sequence[int] = PAPER_WIDTHS) -> None:
+        super().__init__()
+        shapes = list(pairwise((feature_width, *widths)))
+        self.weights = nn.ParameterList(nn.init.xavier_uniform_(torch.empty(out, in_)) for in_, out in shapes)
+        self.biases = nn.ParameterList(torch.zeros(width) for width in widths)
+        self.head = nn.Linear(widths[-1], phase_count)
+
+    def forward(self, x: Tensor, edge_index: Tensor, graph_ids: Tensor, graph_count: int) -> Tensor:
+        """(graph_count, phases) logits; a graph with no node gets the head's bias.
+
+        `edge_index` must be sorted by its first row, symmetric, and have a loop on every node.
+        """
+        rows, columns = edge_index
+        degrees = torch.bincount(rows, minlength=len(x))
+        scales = degrees.to(x.dtype).rsqrt()
+        matrix = columns, degrees.cumsum(0) - degrees, scales[rows] * scales[columns]
+        for weight, bias in zip(self.weights, self.biases, strict=True):
+            # Propagation commutes with the linear map, so it runs on the narrower side.
+            if weight.shape[1] <= weight.shape[0]:
+                x = F.linear(_Propagate.apply(x, *matrix), weight, bias)
+            else:
+                x = _Propagate.apply(F.linear(x, weight), *matrix).add_(bias)
+            x = x.relu_()
+        return self.head(x.new_zeros(graph_count, x.shape[1]).index_add(0, graph_ids, x))

@@ -1,0 +1,5 @@
+"""Segmentation networks.
+
+Each takes normalised images (batch, 3, height, width) and returns a `Segmentation`; its `loss` compares
+that with masks (batch, height, width), in which an id beyond the last class is ignored.
+"""

@@ -1,0 +1,35 @@
+"""A feature pyramid on a small encoder, quick enough for live video on a CPU."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torchvision.ops import Conv2dNormActivation
+
+from surglake.models.segmenters.lovasz import lovasz_softmax
+from surglake.models.segmenters.output import Segmentation, resize
+
+
+class LightSegmenter(nn.Module):
+    """`encoder` gives a list of maps, finest first, with these `channels`."""
+
+    def __init__(self, encoder: nn.Module, channels: Sequence[int], class_count: int, width: int) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.laterals = nn.ModuleList(Conv2dNormActivation(count, width, 1) for count in channels)
+        self.head = nn.Sequential(Conv2dNormActivation(width, width, 3), nn.Conv2d(width, class_count, 1))
+
+    def forward(self, images: Tensor) -> Segmentation:
+        levels = [lateral(maps) for lateral, maps in zip(self.laterals, self.encoder(images), strict=True)]
+        merged = levels.pop()
+        for finer in reversed(levels):
+            merged = finer + resize(merged, finer)
+        return Segmentation(self.head(merged))
+
+    def loss(self, output: Segmentation, masks: Tensor) -> Tensor:
+        """Cross-entropy, which starts fast, plus Lovász, which minds thin tools."""
+        # Sorting pixels costs more than this network does, so the loss sees one per score.
+        masks = F.interpolate(masks[:, None], output.scores.shape[-2:], mode="nearest-exact")[:, 0].long()
+        logits, labelled = output.scores.float(), masks < output.scores.shape[1]
+        entropy = F.cross_entropy(logits, masks.where(labelled, -100), reduction="sum")
+        return entropy / labelled.sum().clamp(min=1) + lovasz_softmax(logits, masks)

@@ -1,0 +1,82 @@
+"""Mask2Former (Cheng et al., 2022) from the transformers library, on a Swin encoder."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from transformers import Mask2FormerConfig, Mask2FormerForUniversalSegmentation, SwinBackbone, SwinConfig
+
+from surglake.models.segmenters.output import Segmentation
+
+SWINS = {
+    "swin-micro": {"embed_dim": 16, "depths": [1, 1, 1, 1], "num_heads": [1, 2, 4, 8], "window_size": 2},
+    "swin-tiny": {"drop_path_rate": 0.3},
+    "swin-small": {"depths": [2, 2, 18, 2], "drop_path_rate": 0.3},
+    "swin-base": {
+        "embed_dim": 128,
+        "depths": [2, 2, 18, 2],
+        "num_heads": [4, 8, 16, 32],
+        "drop_path_rate": 0.3,
+    },
+}
+_STAGES = ["stage1", "stage2", "stage3", "stage4"]
+_SURELY_NOT = -30.0
+
+
+class Mask2Former(nn.Module):
+    """The published network has `width` 256, 100 `queries` and 9 `layers` in its decoder."""
+
+    def __init__(self, encoder: str, class_count: int, width: int, queries: int, layers: int) -> None:
+        super().__init__()
+        config = Mask2FormerConfig(
+            backbone_config=SwinConfig(**SWINS[encoder], out_features=_STAGES),
+            num_labels=class_count,
+            num_queries=queries,
+            feature_size=width,
+            mask_feature_size=width,
+            hidden_dim=width,
+            num_attention_heads=max(1, width // 32),
+            encoder_feedforward_dim=4 * width,
+            dim_feedforward=8 * width,
+            encoder_layers=max(1, 2 * layers // 3),
+            decoder_layers=layers + 1,
+            train_num_points=(7 * width // 16) ** 2,
+        )
+        self.network = Mask2FormerForUniversalSegmentation(config)
+
+    @property
+    def encoder(self) -> nn.Module:
+        return self.network.model.pixel_level_module.encoder
+
+    def load_encoder(self, folder: str) -> None:
+        """Take the weights of a Swin classifier saved by transformers."""
+        pretrained = SwinBackbone.from_pretrained(folder, out_features=_STAGES, local_files_only=True)
+        self.encoder.load_state_dict(pretrained.state_dict())
+
+    def forward(self, images: Tensor) -> Segmentation:
+        """A class's embedding is its logit in each of the queries."""
+        output = self.network(pixel_values=images, output_auxiliary_logits=True)
+        classes, masks = output.class_queries_logits, output.masks_queries_logits
+        scores = torch.einsum("bqc,bqhw->bchw", classes.softmax(-1)[..., :-1], masks.sigmoid())
+        last = {"class_queries_logits": classes, "masks_queries_logits": masks}
+        return Segmentation(scores, classes[..., :-1].mT, [*output.auxiliary_logits, last])
+
+    def loss(self, output: Segmentation, masks: Tensor) -> Tensor:
+        """The network's own matching loss, summed over the decoder's layers."""
+        class_count = output.scores.shape[1]
+        present = [mask[mask < class_count].unique().long() for mask in masks]
+        targets = [(mask == ids[:, None, None]).float() for mask, ids in zip(masks, present, strict=True)]
+        # That loss has no ignore label. An ignored pixel is in no target, so fixing its logits makes it free.
+        ignored = F.interpolate(masks[:, None], output.scores.shape[-2:], mode="nearest-exact") >= class_count
+        *earlier, last = (
+            {
+                "class_queries_logits": layer["class_queries_logits"].float(),
+                "masks_queries_logits": layer["masks_queries_logits"]
+                .float()
+                .masked_fill(ignored, _SURELY_NOT),
+            }
+            for layer in output.auxiliary
+        )
+        terms = self.network.get_loss_dict(
+            **last, mask_labels=targets, class_labels=present, auxiliary_predictions=earlier
+        )
+        return self.network.get_loss(terms).squeeze()
