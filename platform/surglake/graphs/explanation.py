@@ -1,0 +1,34 @@
+"""An explanation in the user's terms: class names and seconds ago."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Node:
+    class_id: int
+    class_name: str
+    seconds_ago: float
+    importance: float
+
+
+@dataclass(frozen=True)
+class Edge:
+    """Two classes that touch in one frame, or one class in two neighbouring steps."""
+
+    class_a: str
+    seconds_ago_a: float
+    class_b: str
+    seconds_ago_b: float
+    importance: float
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """Nodes and edges are sorted, most important first."""
+
+    model: str
+    time_s: float
+    phase: str
+    confidence: float
+    nodes: list[Node]
+    edges: list[Edge]

@@ -1,0 +1,58 @@
+"""Which nodes and edges of a window a GCN's answer rests on, by GNNExplainer (Ying et al., 2019)."""
+
+from copy import deepcopy
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from surglake.graphs.windows import Windows
+from surglake.models.gcn import Gcn
+from surglake.models.gcn_geometric import GeometricGcn
+
+# Mean sizes weigh the same in any window. Entropy terms would push masks to 0 or 1 and lose their ranking.
+_SEARCH = {
+    "epochs": 100,
+    "lr": 0.05,
+    "node_feat_ent": 0,
+    "edge_ent": 0,
+    "edge_size": 1,
+    "edge_reduction": "mean",
+}
+
+
+class Importances(NamedTuple):
+    """Each between 0 and 1."""
+
+    nodes: Tensor
+    edge_index: Tensor
+    """(2, edges): each edge once, and no loops."""
+    edges: Tensor
+
+
+def weigh_window(gcn: Gcn, window: Windows, phase_id: int) -> Importances:
+    """Importances for `phase_id` in a single window. The same input always gives the same answer."""
+    # The explainer alters layers while it runs, and `gcn` may be answering streams meanwhile.
+    network = GeometricGcn(deepcopy(gcn).cpu().requires_grad_(False))
+    features, count = window.features.cpu(), len(window.features)
+    edge_index = window.edge_index[:, window.edge_index[0] != window.edge_index[1]].cpu()
+
+    def search(part: str) -> Tensor:
+        from torch_geometric.explain import Explainer, GNNExplainer
+
+        task = {"mode": "multiclass_classification", "task_level": "graph", "return_type": "raw"}
+        explainer = Explainer(
+            network, GNNExplainer(**_SEARCH), "phenomenon", task, **{f"{part}_type": "object"}
+        )
+        graph = {"graph_ids": torch.zeros(count, dtype=torch.long), "graph_count": 1}
+        with torch.random.fork_rng([]):
+            torch.manual_seed(0)
+            return explainer(features, edge_index, target=torch.tensor([phase_id]), **graph)[part].flatten()
+
+    # Searched together, eight layers of half-masked edges silence the nodes, whose ranking is then noise.
+    nodes = search("node_mask") if count else torch.empty(0)
+    directed = torch.zeros(count, count)
+    if edge_index.numel():
+        directed[tuple(edge_index)] = search("edge_mask")
+    edge_index = edge_index[:, edge_index[0] < edge_index[1]]
+    return Importances(nodes, edge_index, ((directed + directed.T) / 2)[tuple(edge_index)])
