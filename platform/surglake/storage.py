@@ -6,6 +6,7 @@ import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from urllib.parse import quote
 
 import pyarrow as pa
 from pyarrow import fs
@@ -52,6 +53,11 @@ class Location:
         return self.uri.removeprefix("s3://")
 
     @property
+    def url(self) -> str:
+        """Percent-encoded, for libraries that parse it."""
+        return f"{'file' if self.is_local else 's3'}://{quote(self.path)}"
+
+    @property
     def filesystem(self) -> fs.FileSystem:
         return _LOCAL if self.is_local else s3.filesystem()
 
@@ -93,9 +99,12 @@ class Location:
         return self.filesystem.open_input_file(self.path)
 
     def create(self) -> pa.NativeFile:
-        if self.is_local:
-            os.makedirs(self.parent.path, exist_ok=True)
+        self.parent.make_folder()
         return self.filesystem.open_output_stream(self.path, compression=None)
+
+    def make_folder(self) -> None:
+        if self.is_local:
+            os.makedirs(self.path, exist_ok=True)
 
     def read_bytes(self) -> bytes:
         with self.open() as file:

@@ -18,6 +18,11 @@ def fingerprint(*inputs: object) -> str:
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:20]
 
 
+def video_key(dataset: str, video_id: str) -> str:
+    """Stands for a video in folder names and bundles, where its id could be unsafe or name a patient."""
+    return fingerprint(dataset, video_id)
+
+
 class Interval(NamedTuple):
     """`name` holds from `start_s` up to, but not at, `end_s`."""
 

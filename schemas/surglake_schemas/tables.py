@@ -33,7 +33,7 @@ class SampleTable(Table):
         return (*self.keys, "fingerprint")
 
 
-def _video_table(name: str, **columns: pa.DataType) -> Table:
+def _video_table(name: str, /, **columns: pa.DataType) -> Table:
     return Table(name, pa.schema({"dataset": TEXT, "video_id": TEXT, **columns}), ("dataset", "video_id"))
 
 

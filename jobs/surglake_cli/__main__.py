@@ -1,0 +1,3 @@
+from surglake_cli.app import main
+
+main()

@@ -1,0 +1,32 @@
+"""Options that several commands share."""
+
+import logging
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def _set_verbose(verbose: bool) -> bool:
+    if verbose:
+        logging.getLogger("surglake").setLevel(logging.DEBUG)
+    return verbose
+
+
+DEFAULT_LAKE = "lake"
+
+LakeUri = Annotated[
+    str, typer.Option("--lake", envvar="SURGLAKE_LAKE", help="A folder, or s3://bucket/prefix.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Verbose = Annotated[
+    bool, typer.Option("--verbose", callback=_set_verbose, help="Show Ray's logs and tracebacks.")
+]
+DatasetName = Annotated[str | None, typer.Option("--dataset", help="Needed if the lake holds several.")]
+ConfigFile = Annotated[Path | None, typer.Option("--config", help="A TOML file of settings.")]
+SetPairs = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting.")]
+Preset = Annotated[str, typer.Option("--preset", help="default, tiny, or a paper's recipe: tecno, dsg.")]
+Seed = Annotated[int | None, typer.Option("--seed", help="Seeds weights, order and augmentation.")]
+Workers = Annotated[
+    int, typer.Option("--workers", min=1, help="Data-parallel workers, one GPU each if there are any.")
+]

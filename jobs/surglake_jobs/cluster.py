@@ -1,0 +1,120 @@
+"""Reaching Ray: the cluster named by RAY_ADDRESS, or else a private one that ends with this process."""
+
+import atexit
+import logging
+import os
+import secrets
+import shutil
+import tempfile
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from surglake.lake import Lake
+from surglake_schemas.errors import UsageError
+
+_EMBEDDED_ENVIRONMENT = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    # Otherwise Ray swaps 127.0.0.1 for the LAN address.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # Some Ray processes listen on every interface whatever they are told.
+    "RAY_AUTH_MODE": "token",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+}
+_DEFAULTS = {
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
+    "RAY_DISABLE_DOCKER_CPU_WARNING": "1",
+}
+_QUIET = {"RAY_DATA_DISABLE_PROGRESS_BARS": "1", "RAY_SCHEDULER_EVENTS": "0"}
+
+
+@dataclass(frozen=True)
+class Resources:
+    cpus: int
+    gpus: int
+    cpus_per_node: int
+    """On the smallest node that has any."""
+
+
+def is_external() -> bool:
+    """`ray job submit` sets RAY_ADDRESS too."""
+    return os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
+
+
+def is_verbose() -> bool:
+    return logging.getLogger("surglake").isEnabledFor(logging.DEBUG)
+
+
+def check_reachable(lake: Lake) -> None:
+    """Workers on other machines would each write to a folder of their own."""
+    if is_external() and lake.root.is_local and os.environ.get("SURGLAKE_SHARED_LAKE") != "1":
+        raise UsageError(
+            f"The cluster's workers cannot see the local folder {lake.root}. Use --lake s3://bucket/prefix, "
+            "or set SURGLAKE_SHARED_LAKE=1 if every node mounts it at this path"
+        )
+
+
+def connect() -> Resources:
+    """Start or join Ray, once. Call it before importing Ray, which reads its settings on import."""
+    _start()
+    import ray
+
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    cpus = [int(node["CPU"]) for node in nodes if node.get("CPU", 0) >= 1] or [1]
+    return Resources(sum(cpus), int(sum(node.get("GPU", 0) for node in nodes)), min(cpus))
+
+
+@cache
+def _start() -> None:
+    for name, value in {**_DEFAULTS, **({} if is_verbose() else _QUIET)}.items():
+        os.environ.setdefault(name, value)
+    if not is_external():
+        os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+        os.environ.update(_EMBEDDED_ENVIRONMENT)
+    import ray
+
+    level = logging.INFO if is_verbose() else logging.CRITICAL
+    if ray.is_initialized():
+        return
+    if is_external():
+        ray.init(logging_level=level, log_to_driver=is_verbose())
+        return
+
+    # Ray's socket paths must fit in 107 bytes, which rules out a long TMPDIR.
+    scratch = Path(tempfile.mkdtemp(prefix="surglake-", dir="/tmp"))
+    atexit.register(_stop, scratch)
+    home = Path.home()
+    os.environ.setdefault("XDG_CACHE_HOME", str(home / ".cache"))
+    os.environ["HOME"] = str(_private_home(scratch / "home", home))
+    try:
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            logging_level=level,
+            log_to_driver=is_verbose(),
+            _temp_dir=str(scratch),
+        )
+    finally:
+        os.environ["HOME"] = str(home)
+
+
+def _private_home(folder: Path, home: Path) -> Path:
+    """A Ray head asks cloud metadata addresses where it is, unless its home holds this file.
+
+    Workers inherit that home, so it links to all that is in the user's: credentials, caches, packages.
+    """
+    folder.mkdir()
+    (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
+    for entry in home.glob("*"):
+        if not (folder / entry.name).exists():
+            (folder / entry.name).symlink_to(entry)
+    return folder
+
+
+def _stop(scratch: Path) -> None:
+    import ray
+
+    ray.shutdown()
+    if not is_verbose():
+        shutil.rmtree(scratch, ignore_errors=True)

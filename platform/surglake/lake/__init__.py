@@ -1,0 +1,86 @@
+"""A lake: one folder or `s3://` prefix that holds the Delta tables and the models."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import pyarrow as pa
+
+from surglake.lake.delta import Log
+from surglake.lake.freshness import expected_fingerprints, fresh
+from surglake.lake.labels import LabelStore
+from surglake.lake.registry import Registry
+from surglake.lake.rows import Rows
+from surglake.lake.samples import Samples, Stored
+from surglake.storage import Location
+from surglake_schemas.errors import UsageError
+from surglake_schemas.records import Dataset, Video
+from surglake_schemas.tables import DATASETS, FRAMES, TABLES, VIDEOS, SampleTable, Table
+
+
+class Lake:
+    """Opening one reads and writes nothing. It is safe across threads, and pickles as its location."""
+
+    def __init__(self, uri: str | os.PathLike[str] | Location | None = None) -> None:
+        self.root = Location.of(uri or os.environ.get("SURGLAKE_LAKE") or "lake")
+        self._logs = {name: Log(self.root, table) for name, table in TABLES.items()}
+        self.rows = Rows(self.log)
+        self.samples = Samples(self.root, self.log)
+        self.labels = LabelStore(self.rows)
+        self.models = Registry(self.root, self.rows)
+
+    def __reduce__(self) -> tuple[type["Lake"], tuple[Location]]:
+        return Lake, (self.root,)
+
+    def __repr__(self) -> str:
+        return f"Lake({self.root.uri!r})"
+
+    def log(self, table: Table) -> Log:
+        return self._logs[table.name]
+
+    def sql(
+        self, query: str, parameters: Sequence[Any] = (), versions: Mapping[str, int] | None = None
+    ) -> pa.Table:
+        """Run a DuckDB query. `parameters` fill each `?`; `versions` reads tables as they once were."""
+        from surglake.lake.sql import run_query
+
+        return run_query(self, query, parameters, versions or {})
+
+    def datasets(self) -> list[Dataset]:
+        return [Dataset(**row) for row in self.rows.read(DATASETS).sort_by("dataset").to_pylist()]
+
+    def dataset(self, name: str | None = None) -> Dataset:
+        """The named dataset, or the only one."""
+        known = {dataset.dataset: dataset for dataset in self.datasets()}
+        if not known:
+            raise UsageError(f"{self.root} holds no dataset: load one with `surglake ingest PATH`")
+        if name is None and len(known) == 1:
+            return next(iter(known.values()))
+        if name not in known:
+            problem = "Choose a dataset with --dataset" if name is None else f"There is no dataset {name!r}"
+            raise UsageError(f"{problem} (datasets: {', '.join(known)})")
+        return known[name]
+
+    def videos(
+        self, dataset: str | None = None, split: str | None = None, status: str | None = "ready"
+    ) -> list[Video]:
+        rows = self.rows.read(VIDEOS, dataset=dataset, split=split, status=status)
+        ordered = rows.sort_by([("dataset", "ascending"), ("video_id", "ascending")])
+        return [Video(**row) for row in ordered.to_pylist(maps_as_pydicts="strict")]
+
+    def save_videos(self, videos: Sequence[Video]) -> None:
+        self.rows.replace(VIDEOS, [asdict(video) for video in videos])
+
+    def current(self, table: SampleTable, dataset: str, maker: str | None = None) -> dict[str, Stored]:
+        """By video id: the rows of ready videos that are not stale."""
+        return fresh(
+            self.samples.index(table, dataset, maker), expected_fingerprints(self, table, dataset, maker)
+        )
+
+    def frames(self, dataset: str) -> dict[str, Stored]:
+        return self.current(FRAMES, dataset)
+
+    def table_versions(self, *tables: Table) -> dict[str, int]:
+        versions = {table.name: self.log(table).version() for table in tables}
+        return {name: version for name, version in versions.items() if version is not None}

@@ -1,0 +1,63 @@
+"""What each table's rows must have been made from. Rows that carry another fingerprint are stale.
+
+An extraction's fingerprint covers the video's pixels and the model version that read them. A model version
+never changes and pins its parents, so nothing further up the chain needs comparing.
+"""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from surglake.lake.samples import Stored
+from surglake_schemas.records import Labels, Video, fingerprint
+from surglake_schemas.tables import FEATURES, GROUND_TRUTH, IMPORTED, MASKS, PREDICTIONS, TABLES, SampleTable
+
+if TYPE_CHECKING:
+    from surglake.lake import Lake
+
+
+def expected_fingerprints(
+    lake: "Lake", table: SampleTable, dataset: str, maker: str | None
+) -> dict[str, str]:
+    """By id, for each ready video that `maker` can make rows for."""
+    videos = {video.video_id: video for video in lake.videos(dataset)}
+    if maker is None:
+        return {video_id: video.fingerprint or "" for video_id, video in videos.items()}
+    if maker in (GROUND_TRUTH, IMPORTED):
+        # Ingest keeps these rows in step with the videos; graphs follow the masks they were made from.
+        ingested = lake.samples.index(MASKS if maker == GROUND_TRUTH else FEATURES, dataset, maker)
+        return {video_id: stored.fingerprint for video_id, stored in ingested.items() if video_id in videos}
+    if table is PREDICTIONS:
+        inputs = lake.models.get(maker).manifest.inputs
+        return {v: fingerprint(maker, made) for v, made in input_fingerprints(lake, dataset, inputs).items()}
+    return {
+        video_id: fingerprint(maker, stored.fingerprint) for video_id, stored in lake.frames(dataset).items()
+    }
+
+
+def input_fingerprints(lake: "Lake", dataset: str, inputs: Mapping[str, str]) -> dict[str, list[str]]:
+    """For each video that has or can get all of a phase model's `inputs`: what they are made from."""
+    found = []
+    for name, source in sorted(inputs.items()):
+        table = TABLES[name]
+        if isinstance(table, SampleTable):
+            found.append(expected_fingerprints(lake, table, dataset, source))
+        else:
+            labels = lake.labels.read(dataset)
+            with_tools = (v for v in lake.videos(dataset) if labels.get(v.video_id, Labels()).tool_spans)
+            found.append(
+                {video.video_id: _tool_fingerprint(video, labels[video.video_id]) for video in with_tools}
+            )
+    return {v: [made[v] for made in found] for v in found[0] if all(v in made for made in found)}
+
+
+def _tool_fingerprint(video: Video, labels: Labels) -> str:
+    signals = Labels(tools=labels.tools, tool_spans=labels.tool_spans)
+    return fingerprint(video.fps, video.frame_count, signals.fingerprint)
+
+
+def fresh(stored: Mapping[str, Stored], expected: Mapping[str, str]) -> dict[str, Stored]:
+    return {
+        v: stored[v]
+        for v, made_from in expected.items()
+        if v in stored and stored[v].fingerprint == made_from
+    }

@@ -1,0 +1,66 @@
+"""DuckDB over the lake. Only the tables that a query names are opened."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import and_
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+import pyarrow as pa
+import pyarrow.dataset as ds
+
+from surglake.lake.views import VIEWS
+from surglake_schemas.errors import SurglakeError, UsageError
+from surglake_schemas.tables import TABLES, Table
+
+if TYPE_CHECKING:
+    from surglake.lake import Lake
+
+
+def run_query(lake: "Lake", query: str, parameters: Sequence[Any], versions: Mapping[str, int]) -> pa.Table:
+    if unknown := set(versions) - set(TABLES):
+        raise UsageError(f"There is no table {unknown.pop()!r} (tables: {', '.join(TABLES)})")
+    # Extensions would be downloaded, and replacement scans would expose Python variables.
+    config: dict[str, Any] = dict.fromkeys(
+        ("autoinstall_known_extensions", "autoload_known_extensions", "python_enable_replacements"), False
+    )
+    with duckdb.connect(config=config) as connection:
+        attached: set[str] = set()
+
+        def attach(text: str) -> None:
+            words = set(re.findall(r"\w+", text.lower()))
+            listing = bool(words & {"tables", "information_schema"})
+            for name in (*TABLES, *VIEWS):
+                if (name in words or listing) and name not in attached:
+                    attached.add(name)
+                    if name in TABLES:
+                        connection.register(name, _scan(lake, TABLES[name], versions.get(name)))
+                    else:
+                        attach(VIEWS[name])
+                        connection.execute(f"CREATE VIEW {name} AS {VIEWS[name]}")
+
+        try:
+            attach(query)
+            result = connection.sql(query, params=parameters or None)
+            return pa.table({}) if result is None else result.to_arrow_table()
+        except duckdb.CatalogException as error:
+            raise UsageError(f"{error}\nTables and views: {', '.join((*TABLES, *VIEWS))}") from None
+        except (duckdb.ProgrammingError, duckdb.DataError) as error:
+            raise UsageError(str(error)) from None
+        except duckdb.Error as error:
+            raise SurglakeError(str(error)) from None
+
+
+def _scan(lake: "Lake", table: Table, version: int | None) -> ds.Dataset:
+    """Partition values become guarantees, so that a filter on them skips files unopened."""
+    log = lake.log(table)
+    files = log.files(version)
+    always = ds.scalar(True)
+    return ds.FileSystemDataset.from_paths(
+        [(log.location / file.path).path for file in files],
+        schema=table.schema,
+        format=ds.ParquetFileFormat(),
+        filesystem=log.location.filesystem,
+        partitions=[reduce(and_, (ds.field(k) == v for k, v in f.partition.items()), always) for f in files],
+    )

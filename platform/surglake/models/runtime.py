@@ -1,0 +1,79 @@
+"""The device and arithmetic that suit this machine, and weights to and from bytes."""
+
+import copy
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_weights
+
+Network = TypeVar("Network", bound=nn.Module)
+PRECISION_NAMES = {torch.float32: "fp32", torch.bfloat16: "bf16", torch.float16: "fp16"}
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def fast_dtype(device: torch.device) -> torch.dtype:
+    """Half precision only where the hardware computes it: emulated, it is slower than fp32."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager[Any]:
+    return torch.autocast(device.type, dtype, enabled=dtype != torch.float32)
+
+
+def dump_tensors(tensors: dict[str, Tensor]) -> bytes:
+    # Copies, because safetensors refuses tensors that share memory or are channels-last.
+    plain = {name: t.detach().to("cpu", copy=True).contiguous() for name, t in tensors.items()}
+    return safetensors.torch.save(plain)
+
+
+def with_weights(network: Network, weights: bytes) -> Network:
+    network.load_state_dict(safetensors.torch.load(weights))
+    return network.eval().requires_grad_(False)
+
+
+@torch.no_grad()
+def fold_batch_norms(network: Network, example: Tensor) -> Network:
+    """A copy, for inference, with each batch norm folded into the convolution that feeds it.
+
+    The pairs are found by running `example`. If a convolution also feeds something else, folding changes the
+    output, and the network is returned as it is.
+    """
+    folded = copy.deepcopy(network).eval()
+    last: list[Any] = [None, None]
+    pairs: list[tuple[nn.Conv2d, str]] = []
+    names = {module: name for name, module in folded.named_modules()}
+
+    def watch(module: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        if isinstance(module, nn.Conv2d):
+            last[:] = module, output
+        elif inputs[0] is last[1]:
+            pairs.append((last[0], names[module]))
+
+    hooks = [m.register_forward_hook(watch) for m in names if isinstance(m, nn.Conv2d | nn.BatchNorm2d)]
+    expected = folded(example)
+    for hook in hooks:
+        hook.remove()
+    if not pairs:
+        return network
+    for convolution, name in pairs:
+        norm: Any = folded.get_submodule(name)
+        convolution.weight, convolution.bias = fuse_conv_bn_weights(
+            convolution.weight,
+            convolution.bias,
+            norm.running_mean,
+            norm.running_var,
+            norm.eps,
+            norm.weight,
+            norm.bias,
+        )
+        # timm's batch norms carry their activation.
+        folded.set_submodule(name, getattr(norm, "act", nn.Identity()))
+    return folded if (folded(example) - expected).norm() <= 1e-3 * expected.norm() else network

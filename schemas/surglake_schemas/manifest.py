@@ -1,0 +1,56 @@
+"""The JSON half of a model bundle: all that is needed to rebuild the network and trace where it came from."""
+
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from surglake_schemas.settings.base import Sampling
+
+BUNDLE_FORMAT_VERSION = 1
+NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
+
+Kind = Literal["backbone", "segmenter", "tcn", "lstm", "gcn"]
+Role = Literal["backbone", "segmenter"]
+PHASE_KINDS: tuple[Kind, ...] = ("tcn", "lstm", "gcn")
+
+
+class Manifest(BaseModel):
+    format_version: int = BUNDLE_FORMAT_VERSION
+    name: str = Field(pattern=f"^{NAME_PATTERN}$")
+    version: int = 0
+    """Given by the registry."""
+    kind: Kind
+    settings: dict[str, Any]
+    sampling: Sampling = Sampling()
+    phases: list[str] = []
+    tools: list[str] = []
+    classes: list[str] = []
+    anatomy_class_ids: list[int] = []
+    instrument_class_ids: list[int] = []
+
+    parents: dict[Role, str] = {}
+    """The `name@version` of each model whose output this one reads."""
+    inputs: dict[str, str] = {}
+    """The tables read at prediction time (`features`, `scene_graphs`, `tool_labels`), each with its source."""
+    network: dict[str, Any] = {}
+    """What the data or the pretrained weights decided: input widths, pixel normalisation."""
+    offline: bool = False
+    """True if an output may depend on later frames."""
+
+    dataset: str
+    trained_on: dict[str, str] = {}
+    """For each training and validation video, by `video_key`: a fingerprint of its pixels, labels and split."""
+    content_hashes: list[str] = []
+    table_versions: dict[str, int] = {}
+    fingerprint: str = ""
+    """Of settings, parents and data. Training again on the same fingerprint would make the same model."""
+    precision: str = "fp32"
+    """The arithmetic it was trained in."""
+    best_epoch: int | None = None
+    val_score: float | None = None
+    created_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+    @property
+    def id(self) -> str:
+        return f"{self.name}@{self.version}"
