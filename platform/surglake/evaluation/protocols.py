@@ -8,7 +8,6 @@ import numpy as np
 from surglake.evaluation.segments import Runs
 from surglake_schemas.errors import UsageError
 
-UNLABELLED = -1
 PHASE_METRICS = ("precision", "recall", "jaccard", "f1")
 RELAXED_WINDOW_S = 10
 RELAXED_ORDER = (
@@ -32,6 +31,9 @@ class Protocol:
     phases_last: bool = True
     """Average each phase over videos and then the phases; otherwise average the videos' own means."""
     caveat: str | None = None
+    fits: Callable[[Sequence[str]], bool] = lambda phases: True
+    needs: str = ""
+    """What `fits` asks of the phases."""
 
 
 def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, size: int) -> np.ndarray:
@@ -62,11 +64,6 @@ def _strict(truth: np.ndarray, predicted: np.ndarray, phases: Sequence[str], fps
 def _cholec80_relaxed(
     truth: np.ndarray, predicted: np.ndarray, phases: Sequence[str], fps: float
 ) -> Judgement:
-    if foreign := [name for name in phases if name not in RELAXED_ORDER]:
-        raise UsageError(
-            f"Protocol cholec80-relaxed is defined for Cholec80's seven phases, and {foreign[0]!r} is not "
-            "one of them. Use --protocol strict"
-        )
     numbers = np.array([RELAXED_ORDER.index(name) + 1 for name in phases])
     errors = numbers[predicted] - numbers[truth]
     for start, end, number in zip(*Runs.of(numbers[truth]), strict=True):
@@ -88,10 +85,7 @@ def _cholec80_relaxed(
 
 
 def _cataracts2020(truth: np.ndarray, predicted: np.ndarray, phases: Sequence[str], fps: float) -> Judgement:
-    names = [name.casefold() for name in phases]
-    if "idle" not in names:
-        raise UsageError("Protocol cataracts2020 needs a phase named Idle. Use --protocol strict")
-    idle = names.index("idle")
+    idle = [name.casefold() for name in phases].index("idle")
     runs = Runs.of(truth)
     before = np.repeat(np.r_[idle, runs.ids[:-1]], runs.ends - runs.starts)
     after = np.repeat(np.r_[runs.ids[1:], idle], runs.ends - runs.starts)
@@ -107,12 +101,23 @@ PROTOCOLS = {
     "cholec80-relaxed": Protocol(
         _cholec80_relaxed,
         caveat="Relaxed boundaries, with the original script's fault: not comparable with strict scores.",
+        fits=lambda phases: set(phases) <= set(RELAXED_ORDER),
+        needs="Cholec80's seven phases",
     ),
-    "cataracts2020": Protocol(_cataracts2020, phases_last=False),
+    "cataracts2020": Protocol(
+        _cataracts2020,
+        phases_last=False,
+        fits=lambda phases: "idle" in map(str.casefold, phases),
+        needs="a phase named Idle",
+    ),
 }
 
 
-def find_protocol(name: str) -> Protocol:
+def find_protocol(name: str, phases: Sequence[str]) -> Protocol:
     if name not in PROTOCOLS:
         raise UsageError(f"There is no protocol {name!r} (protocols: {', '.join(PROTOCOLS)})")
+    if not PROTOCOLS[name].fits(phases):
+        raise UsageError(
+            f"Protocol {name} needs {PROTOCOLS[name].needs}, not {', '.join(phases)}: use strict"
+        )
     return PROTOCOLS[name]

@@ -10,12 +10,12 @@ import numpy as np
 from surglake.evaluation.protocols import (
     PHASE_METRICS,
     PROTOCOLS,
-    UNLABELLED,
     confusion_matrix,
     find_protocol,
     ratio,
 )
 from surglake.evaluation.segments import OVERLAPS, Runs, change_delays, edit_score, overlap_hits
+from surglake.timeline import UNLABELLED
 from surglake_schemas.errors import SurglakeError
 
 CALIBRATION_BINS = 15
@@ -110,7 +110,7 @@ def score(
     Samples whose truth is `UNLABELLED` are left out, and so are videos that have no others.
     `confidences` are those of the predicted phases; without them there is no calibration error.
     """
-    judge = find_protocol(protocol).judge
+    judge = find_protocol(protocol, phases).judge
     videos, tallies, all_delays_s = [], [], []
     confusion = np.zeros((len(phases), len(phases)), np.int64)
     for video, whole_truth in truths.items():

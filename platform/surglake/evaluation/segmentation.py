@@ -1,14 +1,15 @@
 """Intersection over union, from one confusion matrix pooled over all images."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from surglake.evaluation.protocols import confusion_matrix, ratio
 from surglake.evaluation.scores import defined
+from surglake.graphs.static import IGNORE
 from surglake_schemas.errors import SurglakeError
-
-IGNORE = 255
 
 
 def mask_confusion(truth: np.ndarray, predicted: np.ndarray, class_count: int) -> np.ndarray:
@@ -44,3 +45,40 @@ def mask_scores(
     means = {name: ratio(np.nansum(values), np.isfinite(values).sum()) for name, values in groups.items()}
     means["pixel_accuracy"] = ratio(confusion.trace(), confusion.sum())
     return {name: defined(float(value)) for name, value in means.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class MaskScores:
+    """A segmenter's scores by video, shaped like `Scores` so that intervals and comparisons take either."""
+
+    classes: Sequence[str]
+    videos: tuple[str, ...]
+    confusions: np.ndarray
+    """One `mask_confusion` for each video."""
+    anatomy_class_ids: Sequence[int]
+    instrument_class_ids: Sequence[int]
+    protocol: str = "miou"
+
+    @property
+    def confusion(self) -> np.ndarray:
+        return self.confusions.sum(0)[:, :-1]
+
+    @cached_property
+    def summary(self) -> dict[str, float | None]:
+        return self._scores(self.confusions.sum(0))
+
+    @cached_property
+    def per_video(self) -> dict[str, dict[str, float | None]]:
+        return dict(zip(self.videos, map(self._scores, self.confusions), strict=True))
+
+    @cached_property
+    def per_phase(self) -> dict[str, dict[str, float | None]]:
+        iou = class_iou(self.confusions.sum(0))
+        return {name: {"iou": defined(value)} for name, value in zip(self.classes, iou, strict=True)}
+
+    def resampled(self, counts: np.ndarray) -> dict[str, np.ndarray]:
+        draws = [self._scores(pooled) for pooled in np.tensordot(counts, self.confusions.astype(float), 1)]
+        return {name: np.array([draw[name] for draw in draws], float) for name in draws[0]}
+
+    def _scores(self, confusion: np.ndarray) -> dict[str, float | None]:
+        return mask_scores(confusion, self.anatomy_class_ids, self.instrument_class_ids)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from surglake.evaluation.scores import Scores, defined
+from surglake.evaluation.segmentation import MaskScores
 from surglake_schemas.errors import SurglakeError
 
 DRAWS = 2000
@@ -16,6 +17,7 @@ EXACT_TEST_VIDEOS = 16
 LOWER_IS_BETTER = frozenset({"false_switches_per_hour", "delay_s", "missed_changes", "ece"})
 
 Row = Mapping[str, float | None]
+Seeds = Sequence[Scores | MaskScores]
 
 
 class Difference(NamedTuple):
@@ -34,19 +36,19 @@ def mean_row(rows: Iterable[Row]) -> dict[str, float | None]:
     return {name: float(np.mean(values)) if values else None for name, values in _columns(rows).items()}
 
 
-def seed_spread(seeds: Sequence[Scores]) -> dict[str, float]:
+def seed_spread(seeds: Seeds) -> dict[str, float]:
     """Sample standard deviation of each summary score; empty for one seed."""
     columns = _columns(seed.summary for seed in seeds)
     return {name: float(np.std(values, ddof=1)) for name, values in columns.items() if len(values) > 1}
 
 
-def intervals(seeds: Sequence[Scores]) -> dict[str, tuple[float, float]]:
+def intervals(seeds: Seeds) -> dict[str, tuple[float, float]]:
     """95% percentile bootstrap over videos, of the mean over seeds; empty for one video."""
     bounds = {name: _bounds(values, seeds[0]) for name, values in _bootstrap(seeds, seeds[0]).items()}
     return {name: interval for name, interval in bounds.items() if interval}
 
 
-def compare(challenger: Sequence[Scores], baseline: Sequence[Scores]) -> dict[str, Difference]:
+def compare(challenger: Seeds, baseline: Seeds) -> dict[str, Difference]:
     """Paired: each bootstrap draw takes the same videos for both."""
     first = baseline[0]
     drawn = [_bootstrap(seeds, first) for seeds in (challenger, baseline)]
@@ -84,7 +86,7 @@ def _gap(ours: float | None, theirs: float | None) -> float:
     return np.nan if ours is None or theirs is None else ours - theirs
 
 
-def _bootstrap(seeds: Sequence[Scores], like: Scores) -> dict[str, np.ndarray]:
+def _bootstrap(seeds: Seeds, like: Scores | MaskScores) -> dict[str, np.ndarray]:
     for seed in seeds:
         if (seed.videos, seed.protocol) != (like.videos, like.protocol):
             raise SurglakeError("Scores can be pooled or compared only on the same videos and protocol")
@@ -94,7 +96,7 @@ def _bootstrap(seeds: Sequence[Scores], like: Scores) -> dict[str, np.ndarray]:
     return {name: np.mean([draw[name] for draw in drawn], 0) for name in drawn[0]}
 
 
-def _bounds(values: np.ndarray, scores: Scores) -> tuple[float, float] | None:
+def _bounds(values: np.ndarray, scores: Scores | MaskScores) -> tuple[float, float] | None:
     if len(scores.videos) < 2 or np.isnan(values).all():
         return None
     low, high = np.nanpercentile(values, [2.5, 97.5])

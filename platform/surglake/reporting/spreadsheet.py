@@ -2,7 +2,10 @@
 
 import csv
 import io
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Mapping, Sequence
+
+from surglake.storage import Location
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -21,3 +24,13 @@ def csv_text(rows: Iterable[Iterable[object]], delimiter: str = ",") -> str:
     out = io.StringIO()
     csv.writer(out, delimiter=delimiter, lineterminator="\n").writerows(map(as_text, row) for row in rows)
     return out.getvalue()
+
+
+def write_csv(
+    path: str | os.PathLike[str] | Location, rows: Sequence[Mapping[str, object]], columns: Sequence[str] = ()
+) -> None:
+    """`columns` default to the first row's keys."""
+    header = columns or [*(rows[0] if rows else ())]
+    Location.of(path).write_bytes(
+        csv_text([header, *([row[name] for name in header] for row in rows)]).encode()
+    )

@@ -9,7 +9,7 @@ const number = (value, metric) => (value * (metric.fraction ? 100 : 1)).toFixed(
 const modelName = (model) => [model.name, " ", offlineBadge(model.offline)];
 const metricName = (metric) => h("span", { title: metric.meaning }, metric.label);
 
-function summaryCard({ models, metrics, protocol, caveat, videos }) {
+function summaryCard({ models, metrics, protocol, warnings, videos }) {
   const cell = (model, metric) => {
     const [value, interval, sd] = [model.summary, model.intervals, model.seed_sd].map((row) => row[metric.name]);
     if (value === null) return "–";
@@ -22,7 +22,7 @@ function summaryCard({ models, metrics, protocol, caveat, videos }) {
     );
   };
   const note = [
-    `Protocol ${protocol}, ${count(videos.length, "video")}.`,
+    `Protocol ${protocol}, ${count(videos.length, "video")}. In per cent, unless a unit is given.`,
     models.some((model) => Object.keys(model.intervals).length) && "Ranges are 95% bootstrap intervals over videos.",
     videos.length === 1 && "One video gives no interval.",
     models.some((model) => model.seeds.length > 1) && "± is the standard deviation over seeds.",
@@ -30,7 +30,7 @@ function summaryCard({ models, metrics, protocol, caveat, videos }) {
   return card(
     "Scores",
     note.filter(Boolean).join(" "),
-    [caveat, ...models.map((model) => model.caveat)].map((text) => text && h("p", { class: "notice" }, text)),
+    warnings.map((text) => h("p", { class: "notice" }, text)),
     table(
       ["", ...models.map(modelName)],
       metrics.map((metric) => [metricName(metric), ...models.map((model) => cell(model, metric))]),

@@ -1,0 +1,38 @@
+"""Predictions in the files that the field's own scoring scripts read."""
+
+from collections.abc import Mapping
+from urllib.parse import quote
+
+import numpy as np
+
+from surglake.reporting.spreadsheet import csv_text
+from surglake.scoring.result import Result
+from surglake.storage import Location
+from surglake_schemas.records import Video
+
+
+def write_field_files(result: Result, videos: Mapping[str, Video], folder: Location) -> list[Location]:
+    """A folder for each model, with a row for each native frame: a sample holds until the next.
+
+    Under protocol `cataracts2020` a file is that challenge's `Frame,Steps`, counting from 1. Otherwise it is
+    Cholec80's `Frame<TAB>Phase`.
+    """
+    folders = []
+    for run in result.runs:
+        folders.append(folder / f"{run.name}{'-offline' * run.offline}")
+        for video_id, said in run.answers.items():
+            video = videos[video_id]
+            native_fps = video.native_fps or said.fps
+            duration_s = video.duration_s or said.times_s[-1] + 1 / said.fps
+            frames = np.arange(round(duration_s * native_fps))
+            # Sample k shows the frame that is on screen at its time, so that frame is the first it speaks for.
+            sampled = np.floor(said.times_s * native_fps + 1e-6)
+            ids = said.phase_ids[np.maximum(np.searchsorted(sampled, frames, "right") - 1, 0)].tolist()
+            stem = quote(video_id, safe=" ")
+            if result.protocol == "cataracts2020":
+                name, text = f"{stem}.csv", csv_text([("Frame", "Steps"), *enumerate(ids, 1)])
+            else:
+                rows = enumerate(said.phases[index] for index in ids)
+                name, text = f"{stem}-phase.txt", csv_text([("Frame", "Phase"), *rows], "\t")
+            (folders[-1] / name).write_bytes(text.encode())
+    return folders

@@ -1,0 +1,134 @@
+"""The HTML report: one file that holds its data, its styles and the review page's charts."""
+
+import base64
+import html
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from surglake.lake import Lake
+from surglake.reporting import tables
+from surglake.reporting.stills import small_jpeg
+from surglake.scoring.result import Result
+from surglake.storage import Location
+from surglake_schemas.errors import UsageError
+from surglake_schemas.records import fingerprint
+
+ASSETS = Path(__file__).with_name("assets")
+STILLS_PER_VIDEO = 8
+FORMATS = (".html", ".md", ".tex", ".csv", ".json")
+
+_PAGE = """<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; script-src 'unsafe-inline' data:; style-src 'unsafe-inline'; img-src data:">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>{title}</title>
+<link rel="icon" href="data:,">
+<style>{style}</style>
+<script type="importmap">{imports}</script>
+<script type="application/json" id="data">{data}</script>
+<script type="module">import "report.js";</script>
+</head>
+<body><main><noscript><pre>{text}</pre></noscript></main></body>
+</html>
+"""
+
+Stills = Mapping[str, Sequence[bytes]]
+
+
+def report_folder(lake: Lake, dataset: str) -> Location:
+    """Every report on this dataset that the lake holds."""
+    return lake.root / "reports" / fingerprint(dataset)
+
+
+def save_report(lake: Lake, result: Result, stills: Stills | None = None) -> Location:
+    """Write the report into the lake, in place of an earlier one of the same evaluation."""
+    first, *others = (run.name for run in result.runs)
+    name = "-".join(
+        [first, *([f"vs-{fingerprint(others)[:6]}"] if others else []), str(result.split), result.protocol]
+    )
+    target = report_folder(lake, result.dataset) / f"{name}.html"
+    write_result(result, target, stills)
+    return target
+
+
+def check_format(path: str | os.PathLike[str] | Location) -> Location:
+    target = Location.of(path)
+    if target.suffix not in FORMATS:
+        raise UsageError(f"Cannot write {target.name}: end the name in one of {', '.join(FORMATS)}")
+    return target
+
+
+def write_result(
+    result: Result, path: str | os.PathLike[str] | Location, stills: Stills | None = None
+) -> None:
+    """The report, Markdown, LaTeX, CSV or JSON, by extension."""
+    target = check_format(path)
+    writers = {
+        ".html": lambda _: _report(result, stills or {}),
+        ".md": tables.markdown,
+        ".tex": tables.latex,
+        ".csv": tables.spreadsheet,
+        ".json": lambda described: json.dumps(described, indent=2),
+    }
+    target.write_bytes(writers[target.suffix](result.described).encode())
+
+
+def read_stills(lake: Lake, result: Result) -> Stills:
+    """Small frames from evenly spaced moments of each scored video. They show patients."""
+    frames, stills = lake.frames(result.dataset), {}
+    for video in frames.keys() & result.videos:
+        positions = ((np.arange(STILLS_PER_VIDEO) + 0.5) * len(frames[video]) / STILLS_PER_VIDEO).astype(int)
+        rows = (next(frames[video].batches(["jpeg"], 1, at, at + 1)) for at in positions.tolist())
+        stills[video] = [small_jpeg(row["jpeg"][0].as_py()) for row in rows]
+    return stills
+
+
+def _data_url(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def _timeline(result: Result, video: str) -> dict[str, Any]:
+    lanes = [{"name": "Truth", "segments": [list(interval[:3]) for interval in result.truths[video]]}]
+    for first, *_ in result.recipes:
+        name, accuracy = (
+            f"{first.name}{' (offline)' * first.offline}",
+            first.scores.per_video[video]["accuracy"],
+        )
+        lanes.append({"name": name, "segments": first.answers[video].segments(), "accuracy": accuracy})
+    return {"video": video, "duration_s": max(lane["segments"][-1][1] for lane in lanes), "lanes": lanes}
+
+
+def _report(result: Result, stills: Stills) -> str:
+    described = result.described
+    title = ", ".join(map(tables.model_label, described["models"]))
+    data = {
+        "title": title,
+        "subtitle": tables.headline(described),
+        "result": described,
+        "timelines": [_timeline(result, video) for video in result.videos if video in result.truths],
+        "images": [
+            (video, [_data_url("image/jpeg", jpeg) for jpeg in jpegs]) for video, jpegs in stills.items()
+        ],
+    }
+    # A module in a data: address has no folder, so its neighbours are imported by bare name.
+    modules = {
+        file.name: file.read_bytes().replace(b'from "./', b'from "') for file in sorted(ASSETS.glob("*.js"))
+    }
+    return _PAGE.format(
+        title=html.escape(title),
+        style=(ASSETS / "charts.css").read_text("utf-8"),
+        imports=json.dumps(
+            {"imports": {name: _data_url("text/javascript", js) for name, js in modules.items()}}
+        ),
+        # No name may close the script element that holds it.
+        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+        text=html.escape(tables.markdown(described)),
+    )

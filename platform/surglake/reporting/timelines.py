@@ -1,0 +1,133 @@
+"""One video's timeline as a file, in the format that its extension names."""
+
+import html
+import io
+import json
+import os
+
+from surglake.reporting.palette import phase_colour
+from surglake.reporting.spreadsheet import csv_text
+from surglake.storage import Location
+from surglake.timeline import Timeline
+from surglake_schemas.errors import UsageError
+
+_DECIMALS = 6
+
+
+def byline(timeline: Timeline) -> str:
+    return f"{timeline.model} (offline: looks at later frames)" if timeline.offline else timeline.model
+
+
+def clock(time_s: float) -> str:
+    minutes, seconds = divmod(int(time_s + 1e-6), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if minutes >= 60 else f"{minutes}:{seconds:02}"
+
+
+def timeline_csv(timeline: Timeline) -> str:
+    header = ["time_s", "phase", "confidence", "mode", *(f"p_{phase}" for phase in timeline.phases)]
+    mode = "offline" if timeline.offline else "online"
+    rows = ([s["time_s"], s["phase"], s["confidence"], mode, *s["probabilities"]] for s in _samples(timeline))
+    return csv_text([header, *rows])
+
+
+def timeline_json(timeline: Timeline) -> dict[str, object]:
+    return {
+        "model": timeline.model,
+        "offline": timeline.offline,
+        "fps": timeline.fps,
+        "phases": timeline.phases,
+        "segments": [{"start_s": s.start_s, "end_s": s.end_s, "phase": s.name} for s in timeline.segments()],
+        "samples": _samples(timeline),
+    }
+
+
+def _samples(timeline: Timeline) -> list[dict]:
+    times_s, confidences, probabilities = (
+        values.astype(float).round(_DECIMALS).tolist()
+        for values in (timeline.times_s, timeline.confidence, timeline.probabilities)
+    )
+    keys = ("time_s", "phase", "confidence", "probabilities")
+    rows = zip(times_s, timeline.names, confidences, probabilities, strict=True)
+    return [dict(zip(keys, row, strict=True)) for row in rows]
+
+
+def _chapters(timeline: Timeline) -> str:
+    def stamp(time_s: float) -> str:
+        seconds, milliseconds = divmod(round(1000 * time_s), 1000)
+        return f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}.{milliseconds:03}"
+
+    cues = (
+        f"{number}\n{stamp(start_s)} --> {stamp(end_s)}\n{html.escape(' '.join(name.split()), quote=False)}\n"
+        for number, (start_s, end_s, name, _) in enumerate(timeline.segments(), 1)
+    )
+    return "\n".join([f"WEBVTT - Phases by {byline(timeline)}\n", *cues])
+
+
+def _ribbon_png(timeline: Timeline) -> bytes:
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator
+
+    segments = timeline.segments()
+    seen = [(index, name) for index, name in enumerate(timeline.phases) if index in timeline.phase_ids]
+    figure = Figure((11, 2.6 + 0.25 * len(seen)), layout="constrained")
+    ribbon, rows, curve = figure.subplots(3, sharex=True, height_ratios=(1.6, len(seen), 3.5))
+    for row, (index, name) in enumerate(seen):
+        spans = [(s.start_s / 60, (s.end_s - s.start_s) / 60) for s in segments if s.name == name]
+        ribbon.broken_barh(spans, (0, 1), facecolor=phase_colour(index))
+        rows.broken_barh(spans, (row - 0.35, 0.7), facecolor=phase_colour(index))
+    ribbon.set_title(f"Phases by {byline(timeline)}", loc="left", parse_math=False)
+    ribbon.set_axis_off()
+    # A row per phase names the colours in place, and reads without them.
+    rows.set_yticks(range(len(seen)), [name for _, name in seen], parse_math=False)
+    rows.set_ylim(len(seen) - 0.5, -0.5)
+    rows.tick_params(length=0)
+    rows.grid(axis="y", color="0.92")
+    rows.set(axisbelow=True, frame_on=False)
+    curve.fill_between(timeline.times_s / 60, timeline.confidence, facecolor="#e1e9f3")
+    curve.plot(timeline.times_s / 60, timeline.confidence, color="#17375e", linewidth=0.9)
+    curve.set(ylim=(0, 1.02), ylabel="Confidence", xlabel="Time")
+    curve.margins(x=0)
+    curve.spines[["top", "right"]].set_visible(False)
+    curve.xaxis.set_major_locator(MaxNLocator(steps=[1, 2, 2.5, 5, 10]))
+    curve.xaxis.set_major_formatter(lambda minutes, _: clock(60 * minutes))
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=130)
+    return png.getvalue()
+
+
+_WRITERS = {
+    ".csv": lambda timeline: timeline_csv(timeline).encode(),
+    ".json": lambda timeline: json.dumps(timeline_json(timeline)).encode(),
+    ".png": _ribbon_png,
+    ".vtt": lambda timeline: _chapters(timeline).encode(),
+}
+
+
+def check_destination(path: str | os.PathLike[str] | Location, video: Location | None = None) -> Location:
+    """Refuse, before any work is done, a file that `write_timeline` could not or must not write."""
+    target = Location.of(path)
+    if target.suffix not in (*_WRITERS, ".mp4"):
+        raise UsageError(f"Cannot write {target.name}: end the name in {', '.join(_WRITERS)} or .mp4")
+    if target.suffix == ".mp4":
+        if video is None:
+            raise UsageError(f"Cannot write {target.name}: there is no video to draw on")
+        from surglake.reporting.overlay import is_overlay
+
+        if target.exists() and not is_overlay(target):
+            raise UsageError(
+                f"{target} is a video that surglake did not write: give the overlay another name"
+            )
+    return target
+
+
+def write_timeline(
+    timeline: Timeline, path: str | os.PathLike[str] | Location, video: Location | None = None
+) -> None:
+    """CSV, JSON, a PNG ribbon, WebVTT chapters, or an MP4 of `video` with the phases drawn under it."""
+    target = check_destination(path, video)
+    if video is not None and target.suffix == ".mp4":
+        from surglake.reporting.overlay import write_overlay
+
+        write_overlay(timeline, video, target)
+    else:
+        target.write_bytes(_WRITERS[target.suffix](timeline))

@@ -1,0 +1,101 @@
+"""Scores of the lake's models, from the `predictions` table and the current labels."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from surglake.bundle import Bundle
+from surglake.evaluation import score
+from surglake.lake import Lake
+from surglake.scoring.answers import read_answers
+from surglake.scoring.coverage import NothingToScore, covered, videos_of
+from surglake.scoring.names import match_names
+from surglake.scoring.provenance import leak_warnings, store_scores, training_curves
+from surglake.scoring.result import Result, Run, listed
+from surglake.scoring.segmenters import score_segmenters
+from surglake.timeline import phase_ids
+from surglake_schemas.errors import UsageError
+from surglake_schemas.manifest import PHASE_KINDS
+from surglake_schemas.records import Interval, Labels
+from surglake_schemas.tables import PREDICTIONS
+
+
+def score_model(
+    lake: Lake, model: str, dataset: str | None = None, split: str = "test", protocol: str = "strict"
+) -> Result:
+    """Score one model whose predictions are in the lake, and keep the scores in `metrics`."""
+    bundle = lake.models.registered(model, [*PHASE_KINDS, "segmenter"])
+    result = score_models(lake, [[bundle]], dataset or bundle.manifest.dataset, split, protocol)
+    store_scores(lake, result)
+    return result
+
+
+def score_models(
+    lake: Lake, recipes: Sequence[Sequence[Bundle]], dataset: str, split: str, protocol: str
+) -> Result:
+    """Each recipe is a list of seeds. All are scored on the same videos. Nothing is written."""
+    bundles = [bundle for seeds in recipes for bundle in seeds]
+    if are_segmenters(bundles):
+        return score_segmenters(lake, recipes, dataset, split)
+    truths = true_phases(lake, dataset, split)
+    renames = match_phases(lake, bundles, dataset, truths)
+    stored = {bundle.id: lake.current(PREDICTIONS, dataset, bundle.id) for bundle in bundles}
+    videos, unscored, warnings = covered(list(truths), stored, ["predict", "--dataset", dataset])
+    theirs = (name for rename in renames.values() for name in rename.values())
+    phases = list(dict.fromkeys([*lake.dataset(dataset).phases, *theirs]))
+
+    def run(bundle: Bundle) -> Run:
+        fps = bundle.manifest.sampling.fps
+        found = read_answers({video: stored[bundle.id][video] for video in videos}, fps)
+        answers = {video: said.in_terms_of(phases, renames[bundle.id]) for video, said in found.items()}
+        scores = score(
+            {
+                video: phase_ids(Labels(truths[video]), said.times_s, phases)
+                for video, said in answers.items()
+            },
+            {video: said.phase_ids for video, said in answers.items()},
+            phases,
+            protocol,
+            fps,
+            {video: said.confidence for video, said in answers.items() if said.confidence is not None},
+        )
+        return Run(bundle.id, scores, answers, bundle.manifest.offline, training_curves(lake, bundle))
+
+    scored = set(videos)
+    warnings += leak_warnings(bundles, [video for video in lake.videos(dataset) if video.video_id in scored])
+    runs = [[run(bundle) for bundle in seeds] for seeds in recipes]
+    return Result(runs, dataset, split, phases, truths, warnings, unscored)
+
+
+def are_segmenters(bundles: Collection[Bundle]) -> bool:
+    kinds = {bundle.manifest.kind == "segmenter" for bundle in bundles}
+    if len(kinds) > 1:
+        raise UsageError("A segmenter and a phase model have no score in common: evaluate them separately")
+    return kinds.pop()
+
+
+def true_phases(lake: Lake, dataset: str, split: str) -> dict[str, tuple[Interval, ...]]:
+    """By video, for those that have any. What a model labelled is not truth."""
+    labels = lake.labels.read(dataset)
+    truths = {
+        video.video_id: tuple(i for i in labels.get(video.video_id, Labels()).phases if i.origin != "model")
+        for video in videos_of(lake, dataset, split)
+    }
+    if not any(truths.values()):
+        raise NothingToScore(dataset, split, "phase labels")
+    return {video: intervals for video, intervals in truths.items() if intervals}
+
+
+def match_phases(
+    lake: Lake, bundles: Collection[Bundle], dataset: str, truths: Mapping[str, Sequence[Interval]]
+) -> dict[str, dict[str, str]]:
+    """For each model, its phases as the dataset spells them. One from elsewhere must know every true phase."""
+    phases = lake.dataset(dataset).phases
+    present = {interval.name for intervals in truths.values() for interval in intervals}
+    renames = {bundle.id: match_names(bundle.manifest.phases, phases) for bundle in bundles}
+    for bundle in bundles:
+        unknown = sorted(present - set(renames[bundle.id].values()))
+        if unknown and bundle.manifest.dataset != dataset:
+            raise UsageError(
+                f"{bundle.id} cannot be scored on {dataset}: it has no phase named {listed(unknown)} "
+                f"(its phases: {', '.join(bundle.manifest.phases)})"
+            )
+    return renames
