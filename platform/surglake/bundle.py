@@ -26,7 +26,12 @@ class Bundle:
 
     @classmethod
     def open(cls, folder: Location) -> "Bundle":
-        """An exported model."""
+        """An exported model, with its parents."""
+        part = cls.open_part(folder)
+        return cls(part.manifest, folder, {role: cls.open(folder / role) for role in part.manifest.parents})
+
+    @classmethod
+    def open_part(cls, folder: Location) -> "Bundle":
         try:
             values = json.loads((folder / MANIFEST).read_bytes())
             if values["format_version"] > BUNDLE_FORMAT_VERSION:
@@ -35,7 +40,7 @@ class Bundle:
             (folder / WEIGHTS).stat()
         except (OSError, ValueError, KeyError, TypeError, ValidationError) as error:
             raise SurglakeError(f"{folder} is not a whole exported model: {error}") from error
-        return cls(manifest, folder, {role: cls.open(folder / role) for role in manifest.parents})
+        return cls(manifest, folder)
 
     def read_weights(self) -> bytes:
         return (self.folder / WEIGHTS).read_bytes()

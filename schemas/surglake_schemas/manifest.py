@@ -12,6 +12,8 @@ NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
 
 Kind = Literal["backbone", "segmenter", "tcn", "lstm", "gcn"]
 Role = Literal["backbone", "segmenter"]
+TRAINING = "training"
+"""The `protocol` of the rows in `metrics` that hold a training curve."""
 PHASE_KINDS: tuple[Kind, ...] = ("tcn", "lstm", "gcn")
 
 

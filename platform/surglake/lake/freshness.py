@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from surglake.lake.samples import Stored
+from surglake_schemas.manifest import Kind
 from surglake_schemas.records import Labels, Video, fingerprint
 from surglake_schemas.tables import FEATURES, GROUND_TRUTH, IMPORTED, MASKS, PREDICTIONS, TABLES, SampleTable
 
@@ -48,6 +49,27 @@ def input_fingerprints(lake: "Lake", dataset: str, inputs: Mapping[str, str]) ->
                 {video.video_id: _tool_fingerprint(video, labels[video.video_id]) for video in with_tools}
             )
     return {v: [made[v] for made in found] for v in found[0] if all(v in made for made in found)}
+
+
+def training_fingerprints(
+    lake: "Lake", dataset: str, kind: Kind, inputs: Mapping[str, str]
+) -> dict[str, str]:
+    """By id, for each training or validation video that such a model can learn from: what it would learn from."""
+    labels = lake.labels.read(dataset)
+    examples: Mapping[str, object]
+    if kind == "segmenter":
+        examples = expected_fingerprints(lake, MASKS, dataset, GROUND_TRUTH)
+    elif kind == "backbone":
+        examples = {v: found.fingerprint for v, found in labels.items() if found.phases or found.tool_spans}
+    else:
+        examples = {v: Labels(phases=found.phases).fingerprint for v, found in labels.items() if found.phases}
+    pixels = {video_id: [stored.fingerprint] for video_id, stored in lake.frames(dataset).items()}
+    read = input_fingerprints(lake, dataset, inputs) if inputs else pixels
+    return {
+        video.video_id: fingerprint(video.split, read[video.video_id], examples[video.video_id])
+        for video in lake.videos(dataset)
+        if video.split in ("train", "val") and video.video_id in read and video.video_id in examples
+    }
 
 
 def _tool_fingerprint(video: Video, labels: Labels) -> str:

@@ -1,5 +1,7 @@
 """SQL views. Each shows one source per video, so that a plain query counts nothing twice."""
 
+from surglake.lake.graph_views import GRAPH_VIEWS
+
 _PHASE_VIEWS = {
     # Runs of one predicted phase, for every model.
     "predicted_segments": """
@@ -34,4 +36,4 @@ _PHASE_VIEWS = {
     """,
 }
 
-VIEWS = {**_PHASE_VIEWS}
+VIEWS = {**_PHASE_VIEWS, **GRAPH_VIEWS}

@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -29,6 +29,7 @@ class TrainingSettings(Settings):
     epochs: int = Field(25, ge=1)
     patience: int | None = Field(None, ge=1, description="Stop after this many epochs without a new best")
     learning_rate: float = Field(5e-4, gt=0)
+    schedule: Literal["constant", "cosine"] = Field("constant", description="Cosine also warms up")
     weight_decay: float = Field(0.0, ge=0)
     seed: int = Field(0, ge=0, lt=2**32)
 
@@ -68,6 +69,12 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
             nested = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
             merged[key] = merge(merged[key], value) if nested else value
     return merged
+
+
+def preset(presets: Mapping[str, Mapping[str, Any]], name: str) -> Mapping[str, Any]:
+    if name not in presets:
+        raise UsageError(f"There is no preset {name!r} for this model (presets: {', '.join(presets)})")
+    return presets[name]
 
 
 def resolve(kind: type[S], *layers: Mapping[str, Any]) -> S:

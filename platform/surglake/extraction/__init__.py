@@ -1,0 +1,1 @@
+"""Filling the derived tables: only what is missing or stale, a whole video at a time."""

@@ -1,0 +1,70 @@
+"""A phase model's answers for the videos of a dataset."""
+
+from collections.abc import Collection, Iterator
+from functools import partial
+
+from surglake.bundle import Bundle
+from surglake.extraction.fill import Filled, Mapper, fill
+from surglake.inference.inputs import VideoInputs, video_inputs
+from surglake.lake import Lake
+from surglake.lake.samples import Columns
+from surglake_schemas.errors import SurglakeError
+from surglake_schemas.tables import PREDICTIONS, TOOL_LABELS
+
+_SAMPLES_PER_TASK = 20_000
+
+
+def check_fits(lake: Lake, dataset: str, model: Bundle, only: Collection[str]) -> None:
+    """A temporal model run at another rate, or on other tools, gives plausible and wrong answers."""
+    manifest = model.manifest
+    for video in lake.videos(dataset):
+        if video.video_id in only and video.fps != manifest.sampling.fps:
+            rate = "no regular rate" if video.fps is None else f"{video.fps:g} fps"
+            raise SurglakeError(
+                f"{model.id} works at {manifest.sampling.fps:g} fps, but {video.video_id} is stored at {rate}: "
+                f"ingest it with --fps {manifest.sampling.fps:g}"
+            )
+    if TOOL_LABELS.name in manifest.inputs and (
+        absent := set(manifest.tools) - set(lake.dataset(dataset).tools)
+    ):
+        raise SurglakeError(
+            f"{model.id} reads tools that {dataset!r} does not label: {', '.join(sorted(absent))}"
+        )
+
+
+def extract_predictions(
+    lake: Lake, dataset: str, model: Bundle, only: Collection[str], mapper: Mapper = map
+) -> Filled:
+    """From the model's input tables as they are: a video that lacks its input fails."""
+    check_fits(lake, dataset, model, only)
+    inputs = video_inputs(lake, dataset, model.manifest.inputs)
+    sources = {v: (source, source.video.frame_count) for v, source in inputs.items() if v in only}
+    report = fill(
+        lake,
+        PREDICTIONS,
+        dataset,
+        model.id,
+        sources,
+        partial(_compute, model),
+        mapper,
+        _SAMPLES_PER_TASK,
+        divisible=False,
+    )
+    needs = " and ".join(f"{table} ({source})" for table, source in model.manifest.inputs.items())
+    report.failed |= {video_id: f"It has no current {needs}" for video_id in only if video_id not in inputs}
+    return report
+
+
+def _compute(model: Bundle, source: VideoInputs, _: range) -> Iterator[Columns]:
+    from surglake.inference.loading import loaded
+    from surglake.inference.recognizer import Recognizer
+
+    indices, times_s = source.grid()
+    timeline = loaded(Recognizer, model).run([source.load(model.manifest)], times_s)
+    yield {
+        "frame_index": indices,
+        "time_s": times_s,
+        "phase": timeline.names,
+        "confidence": timeline.confidence,
+        "probabilities": timeline.probabilities,
+    }

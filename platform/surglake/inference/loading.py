@@ -1,0 +1,24 @@
+"""Keeping a worker's networks loaded from one task to the next."""
+
+from collections.abc import Callable
+from threading import Lock
+from typing import Any, TypeVar
+
+from cachetools import LRUCache, cached
+
+from surglake.bundle import Bundle
+
+Part = TypeVar("Part")
+
+
+@cached(
+    LRUCache(4), key=lambda build, bundle: (build, bundle.folder, bundle.manifest.created_at), lock=Lock()
+)
+def _load(build: Callable[[Bundle], Any], bundle: Bundle) -> Any:
+    return build(bundle)
+
+
+def loaded(build: Callable[[Bundle], Part], bundle: Bundle) -> Part:
+    """`build(bundle)`, once per process."""
+    part: Part = _load(build, bundle)
+    return part

@@ -1,0 +1,62 @@
+"""Image networks: a trunk that gives one feature vector per frame, with a phase head and a tool head."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import safetensors.torch
+import timm
+import torch
+import torchvision
+from torch import Tensor, nn
+
+from surglake.models.pretrained import HUB, RANDOM, create_timm, pretrained_file
+
+ALEXNET = "alexnet"
+_IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+
+
+def is_known(architecture: str) -> bool:
+    if architecture == ALEXNET:
+        return True
+    tagged = "." in architecture
+    return architecture in timm.list_pretrained(architecture) if tagged else bool(timm.is_model(architecture))
+
+
+class Backbone(nn.Module):
+    """Takes (B, 3, size, size) pixels from 0 to 255. The normalisation is saved with the weights."""
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(
+        self, architecture: str, size_px: int, phase_count: int, tool_count: int, weights: str = RANDOM
+    ) -> None:
+        super().__init__()
+        statistics: Sequence[Sequence[float]] = _IMAGENET
+        if architecture == ALEXNET:
+            self.trunk, self.width = _alexnet(weights), 4096
+        else:
+            config = timm.get_pretrained_cfg(architecture)
+            sized = {"img_size": size_px} if config.fixed_input_size else {}
+            self.trunk = create_timm(architecture, weights, num_classes=0, **sized)
+            self.width = int(self.trunk.head_hidden_size)  # type: ignore[arg-type]
+            statistics = config.mean, config.std
+        for name, values in zip(("mean", "deviation"), statistics, strict=True):
+            self.register_buffer(name, 255 * torch.tensor(values).view(1, 3, 1, 1))
+        self.phase_head = nn.Linear(self.width, phase_count) if phase_count else None
+        self.tool_head = nn.Linear(self.width, tool_count) if tool_count else None
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """(B, width) features."""
+        normalised = (pixels.float() - self.mean.float()) / self.deviation.float()
+        features: Tensor = self.trunk(normalised.to(next(self.trunk.parameters()).dtype))
+        return features
+
+
+def _alexnet(weights: str) -> nn.Module:
+    """timm has none. torchvision's weights come from PyTorch's site, not the hub."""
+    network: nn.Module = torchvision.models.alexnet(weights="IMAGENET1K_V1" if weights == HUB else None)
+    if weights not in (HUB, RANDOM):
+        network.load_state_dict(safetensors.torch.load_file(Path(pretrained_file(ALEXNET, weights))))
+    network.set_submodule("classifier.6", nn.Identity())
+    return network

@@ -1,0 +1,116 @@
+"""From a user's request to a plan: everything about a model that is known before it is trained."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from surglake.bundle import Bundle
+from surglake.lake import Lake
+from surglake.lake.freshness import training_fingerprints
+from surglake_schemas import tables
+from surglake_schemas.errors import SurglakeError
+from surglake_schemas.manifest import Kind, Manifest, Role
+from surglake_schemas.records import Video, fingerprint, video_key
+from surglake_schemas.settings.base import Sampling, TrainingSettings
+
+if TYPE_CHECKING:
+    from surglake.training.loop import Task
+    from surglake.training.team import Team
+
+_PLANNERS: dict[Kind, str] = {
+    "backbone": "backbone",
+    "tcn": "temporal",
+    "lstm": "temporal",
+    "segmenter": "segmenter",
+    "gcn": "gcn",
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    kind: Kind
+    dataset: str
+    name: str
+    preset: str = "default"
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    parents: Mapping[Role, str] = field(default_factory=dict)
+    """Those that the user named. The others are chosen with `lake.models.choose`."""
+    has_gpu: bool = False
+    """Whether the workers will have one, which changes the default preset."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Picklable, and holds no data: each worker calls `make_task`, which reads the lake."""
+
+    manifest: Manifest
+    settings: TrainingSettings
+    make_task: Callable[["Team"], "Task"]
+
+
+def make_plan(lake: Lake, request: Request) -> Plan:
+    """Check the request against the lake, quickly, and raise whatever would make the training fail."""
+    lake.models.check_name(request.name, request.kind)
+    plan: Plan = import_module(f"surglake.training.{_PLANNERS[request.kind]}").plan(lake, request)
+    return plan
+
+
+def draft_manifest(
+    lake: Lake,
+    request: Request,
+    settings: TrainingSettings,
+    network: Mapping[str, Any],
+    parents: Mapping[Role, Bundle] | None = None,
+    inputs: Mapping[str, str] | None = None,
+) -> tuple[Manifest, list[Video]]:
+    """The manifest, and the training and validation videos it covers. The test split is never among them.
+
+    A model with `inputs` reads those tables; one without reads frames.
+    """
+    dataset, inputs = lake.dataset(request.dataset), dict(inputs or {})
+    read = [tables.TABLES[name] for name in inputs] or [tables.FRAMES]
+    truth = [tables.MASKS] if request.kind == "segmenter" else [tables.PHASE_LABELS, tables.TOOL_LABELS]
+    versions = lake.table_versions(tables.VIDEOS, *read, *truth)
+    examples = training_fingerprints(lake, dataset.dataset, request.kind, inputs) if settings.epochs else {}
+    ready = lake.videos(dataset.dataset)
+    videos = [video for video in ready if video.video_id in examples]
+    if settings.epochs and not any(video.split == "train" for video in videos):
+        needs = " and ".join(table.name for table in (*read, truth[0]))
+        raise SurglakeError(
+            f"No video in the train split of {dataset.dataset!r} has both {needs}, which a {request.kind} "
+            "learns from. `surglake status` shows what there is"
+        )
+    classes = (parents or {}).get("segmenter")
+    described = {
+        "kind": request.kind,
+        "dataset": dataset.dataset,
+        "settings": settings.model_dump(mode="json"),
+        "sampling": _common_sampling(videos or ready, timed=bool(inputs)).model_dump(),
+        "phases": dataset.phases if examples else [],
+        "tools": dataset.tools if examples else [],
+        **{
+            name: getattr(classes.manifest if classes else dataset, name)
+            for name in ("classes", "anatomy_class_ids", "instrument_class_ids")
+        },
+        "parents": {role: parent.id for role, parent in (parents or {}).items()},
+        "inputs": inputs,
+        "network": dict(network),
+        "trained_on": {video_key(dataset.dataset, video_id): made for video_id, made in examples.items()},
+    }
+    manifest = Manifest(
+        **described,
+        name=request.name,
+        fingerprint=fingerprint(described),
+        content_hashes=sorted({video.content_hash for video in videos if video.content_hash}),
+        table_versions=versions,
+    )
+    return manifest, videos
+
+
+def _common_sampling(videos: list[Video], timed: bool) -> Sampling:
+    rates = {video.fps for video in videos}
+    if timed and (None in rates or len(rates) > 1):
+        found = ", ".join(sorted("sparse stills" if rate is None else f"{rate:g} fps" for rate in rates))
+        raise SurglakeError(f"A temporal model needs videos at one sampling rate, but these are at: {found}")
+    return videos[0].sampling if videos else Sampling()

@@ -1,0 +1,66 @@
+"""Whole videos as input and target sequences, for the TCN, the LSTM and the GCN."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from cachetools import LRUCache
+
+from surglake.inference.inputs import VideoInputs, video_inputs
+from surglake.lake import Lake
+from surglake.timeline import UNLABELLED, phase_ids
+from surglake_schemas.errors import SurglakeError
+from surglake_schemas.manifest import Manifest
+from surglake_schemas.records import Video, video_key
+
+_CACHE_BYTES = 2 * 2**30
+# One for the process, so that a sweep's trials share it. Larger datasets are read again each epoch.
+_loaded: LRUCache[object, np.ndarray] = LRUCache(_CACHE_BYTES, lambda array: min(array.nbytes, _CACHE_BYTES))
+
+
+@dataclass(frozen=True)
+class LabelledSequence:
+    source: VideoInputs
+    manifest: Manifest
+    targets: np.ndarray
+    """(T,) phase ids, with at least one labelled."""
+
+    def inputs(self) -> np.ndarray:
+        """(T, width) float32. It is shared: do not write to it."""
+        video, manifest = self.source.video, self.manifest
+        made_from = manifest.trained_on[video_key(video.dataset, video.video_id)]
+        files = tuple(stored.files[0].path for stored in self.source.stored.values())
+        key = (made_from, files, tuple(manifest.tools), manifest.network.get("embedding_width"))
+        if key not in _loaded:
+            _loaded[key] = self.source.load(manifest)
+        return _loaded[key]
+
+
+def find_sources(lake: Lake, manifest: Manifest, videos: Sequence[Video]) -> list[VideoInputs]:
+    """For planning. Leaving out a video whose extraction is not done would silently change the model."""
+    found = video_inputs(lake, manifest.dataset, manifest.inputs)
+    if missing := [video.video_id for video in videos if video.video_id not in found]:
+        steps = {"features": "features", "scene_graphs": "graphs"}
+        commands = " and ".join(
+            f"`surglake extract {steps[table]} --dataset {manifest.dataset}"
+            + (f" --model {source}`" if "@" in source else "`")
+            for table, source in manifest.inputs.items()
+        )
+        raise SurglakeError(
+            f"{len(missing)} videos, such as {missing[0]}, have no current input: run {commands}"
+        )
+    return [found[video.video_id] for video in videos]
+
+
+def labelled_sequences(
+    sources: Sequence[VideoInputs], manifest: Manifest, split: str
+) -> list[LabelledSequence]:
+    """For a task. Model-made labels are learnt from, but never validated against."""
+    sequences = [
+        LabelledSequence(
+            source, manifest, phase_ids(source.labels, source.grid()[1], manifest.phases, split != "train")
+        )
+        for source in sources
+        if source.video.split == split
+    ]
+    return [sequence for sequence in sequences if (sequence.targets != UNLABELLED).any()]

@@ -1,0 +1,50 @@
+from typing import Any
+
+from pydantic import Field
+
+from surglake_schemas.settings.base import TrainingSettings
+
+
+class BackboneSettings(TrainingSettings):
+    """The defaults are TeCNO's recipe."""
+
+    architecture: str = Field("resnet50.tv_in1k", description="Any timm model, or alexnet")
+    weights: str = Field("hub", description="hub, random, or a folder")
+    size_px: int = Field(224, ge=32, le=1024, description="Frames are stretched to this square")
+    frozen: bool = Field(False, description="Train only the heads")
+    epochs: int = Field(15, ge=0, description="0 registers the pretrained trunk as it is, with no heads")
+    patience: int | None = Field(3, ge=1)
+    batch_size: int = Field(80, ge=2)
+    tool_head: bool = Field(True, description="Learn tool presence too, where it is labelled")
+    shift: float = Field(0.1, ge=0, le=1, description="Augmentation: a fraction of the side")
+    scale: float = Field(0.2, ge=0, lt=1)
+    rotation_degrees: float = Field(15, ge=0, le=180)
+    colour: float = Field(0, ge=0, lt=1, description="Augmentation: relative change of brightness and tint")
+
+
+def backbone_presets(has_gpu: bool) -> dict[str, dict[str, Any]]:
+    frozen = {"architecture": "vit_small_patch14_dinov2.lvd142m", "frozen": True, "epochs": 0}
+    fine_tuned = {
+        "architecture": "convnext_tiny.fb_in22k_ft_in1k",
+        "epochs": 6,
+        "learning_rate": 1e-4,
+        "weight_decay": 0.05,
+        "schedule": "cosine",
+        "colour": 0.2,
+    }
+    return {
+        "default": fine_tuned if has_gpu else frozen,
+        "tecno": {},
+        "tiny": {
+            "architecture": "test_resnet",
+            "weights": "random",
+            "size_px": 96,
+            "epochs": 5,
+            "batch_size": 16,
+            "learning_rate": 3e-3,
+            "schedule": "cosine",
+            "rotation_degrees": 5,
+            "scale": 0.1,
+            "shift": 0.05,
+        },
+    }
