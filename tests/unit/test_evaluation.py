@@ -8,10 +8,10 @@ from scipy import stats
 from sklearn import metrics
 
 from surglake.evaluation import score
-from surglake.evaluation.protocols import RELAXED_ORDER
 from surglake.evaluation.segmentation import class_iou, mask_confusion, mask_scores
 from surglake.evaluation.uncertainty import compare, intervals, seed_spread
 from surglake_schemas.errors import SurglakeError, UsageError
+from surglake_schemas.procedures import CHOLEC80_PHASES
 
 PHASES = list("ABCD")
 
@@ -104,9 +104,9 @@ def test_unlabelled_samples_change_nothing():
 
 
 @pytest.mark.parametrize("fps", [1, 25])
-@pytest.mark.parametrize("order", [RELAXED_ORDER, RELAXED_ORDER[::-1]])
+@pytest.mark.parametrize("order", [CHOLEC80_PHASES, CHOLEC80_PHASES[::-1]])
 def test_relaxed_forgives_a_late_switch_but_not_an_early_one(fps, order):
-    ids = [order.index(name) for name in RELAXED_ORDER[:2]]
+    ids = [order.index(name) for name in CHOLEC80_PHASES[:2]]
     for switch_s, accuracy in ((25, 55 / 60), (35, 1.0)):
         predicted = np.repeat(ids, [switch_s * fps, (60 - switch_s) * fps])
         result = one(np.repeat(ids, 30 * fps), predicted, order, protocol="cholec80-relaxed", fps=fps)
@@ -116,7 +116,7 @@ def test_relaxed_forgives_a_late_switch_but_not_an_early_one(fps, order):
 
 def test_relaxed_applies_the_tails_mask_to_the_head():
     predicted = np.repeat([0, 4, 0, 1], [5, 5, 15, 35])
-    result = one(np.repeat([0, 1], 30), predicted, RELAXED_ORDER, protocol="cholec80-relaxed")
+    result = one(np.repeat([0, 1], 30), predicted, CHOLEC80_PHASES, protocol="cholec80-relaxed")
     assert result["accuracy"] == pytest.approx(55 / 60)
 
 

@@ -7,18 +7,10 @@ import numpy as np
 
 from surglake.evaluation.segments import Runs
 from surglake_schemas.errors import UsageError
+from surglake_schemas.procedures import CHOLEC80_PHASES
 
 PHASE_METRICS = ("precision", "recall", "jaccard", "f1")
 RELAXED_WINDOW_S = 10
-RELAXED_ORDER = (
-    "Preparation",
-    "CalotTriangleDissection",
-    "ClippingCutting",
-    "GallbladderDissection",
-    "GallbladderPackaging",
-    "CleaningCoagulation",
-    "GallbladderRetraction",
-)
 
 Judgement = tuple[float, np.ndarray]
 """Accuracy, and `PHASE_METRICS` by phase: shape (4, phases), NaN where the protocol leaves a value out."""
@@ -64,7 +56,7 @@ def _strict(truth: np.ndarray, predicted: np.ndarray, phases: Sequence[str], fps
 def _cholec80_relaxed(
     truth: np.ndarray, predicted: np.ndarray, phases: Sequence[str], fps: float
 ) -> Judgement:
-    numbers = np.array([RELAXED_ORDER.index(name) + 1 for name in phases])
+    numbers = np.array([CHOLEC80_PHASES.index(name) + 1 for name in phases])
     errors = numbers[predicted] - numbers[truth]
     for start, end, number in zip(*Runs.of(numbers[truth]), strict=True):
         window = min(max(round(RELAXED_WINDOW_S * fps), 1), end - start)
@@ -101,7 +93,7 @@ PROTOCOLS = {
     "cholec80-relaxed": Protocol(
         _cholec80_relaxed,
         caveat="Relaxed boundaries, with the original script's fault: not comparable with strict scores.",
-        fits=lambda phases: set(phases) <= set(RELAXED_ORDER),
+        fits=lambda phases: set(phases) <= set(CHOLEC80_PHASES),
         needs="Cholec80's seven phases",
     ),
     "cataracts2020": Protocol(

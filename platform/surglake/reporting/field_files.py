@@ -1,6 +1,6 @@
 """Predictions in the files that the field's own scoring scripts read."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from urllib.parse import quote
 
 import numpy as np
@@ -8,24 +8,27 @@ import numpy as np
 from surglake.reporting.spreadsheet import csv_text
 from surglake.scoring.result import Result
 from surglake.storage import Location
+from surglake_schemas.errors import UsageError
 from surglake_schemas.records import Video
 
 
-def write_field_files(result: Result, videos: Mapping[str, Video], folder: Location) -> list[Location]:
+def write_field_files(result: Result, videos: Iterable[Video], folder: Location) -> list[Location]:
     """A folder for each model, with a row for each native frame: a sample holds until the next.
 
     Under protocol `cataracts2020` a file is that challenge's `Frame,Steps`, counting from 1. Otherwise it is
     Cholec80's `Frame<TAB>Phase`.
     """
-    folders = []
+    if not result.truths:
+        raise UsageError("--export writes phase predictions, and a segmenter makes none")
+    folders, by_id = [], {video.video_id: video for video in videos}
     for run in result.runs:
         folders.append(folder / f"{run.name}{'-offline' * run.offline}")
         for video_id, said in run.answers.items():
-            video = videos[video_id]
+            video = by_id[video_id]
             native_fps = video.native_fps or said.fps
             duration_s = video.duration_s or said.times_s[-1] + 1 / said.fps
             frames = np.arange(round(duration_s * native_fps))
-            # Sample k shows the frame that is on screen at its time, so that frame is the first it speaks for.
+            # Sample k shows the frame that is on screen at its time, so it speaks from that frame on.
             sampled = np.floor(said.times_s * native_fps + 1e-6)
             ids = said.phase_ids[np.maximum(np.searchsorted(sampled, frames, "right") - 1, 0)].tolist()
             stem = quote(video_id, safe=" ")

@@ -63,7 +63,7 @@ def _summary(result: Described) -> TextTable:
     rows = [
         [m["label"], *(cell(model, m["name"], m["fraction"]) for model in models)] for m in result["metrics"]
     ]
-    return TextTable(" ".join([*notes, *result["warnings"]]), ["Score", *map(model_label, models)], rows)
+    return TextTable("\n".join([*notes, *result["warnings"]]), ["Score", *map(model_label, models)], rows)
 
 
 def _comparison(result: Described, challenger: Described, differences: Described) -> TextTable:

@@ -87,7 +87,7 @@ def true_phases(lake: Lake, dataset: str, split: str) -> dict[str, tuple[Interva
 def match_phases(
     lake: Lake, bundles: Collection[Bundle], dataset: str, truths: Mapping[str, Sequence[Interval]]
 ) -> dict[str, dict[str, str]]:
-    """For each model, its phases as the dataset spells them. One from elsewhere must know every true phase."""
+    """For each model, its phases as the dataset spells them. A foreign one must know every true phase."""
     phases = lake.dataset(dataset).phases
     present = {interval.name for intervals in truths.values() for interval in intervals}
     renames = {bundle.id: match_names(bundle.manifest.phases, phases) for bundle in bundles}

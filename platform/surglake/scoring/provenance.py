@@ -55,7 +55,7 @@ def training_curves(lake: Lake, bundle: Bundle) -> list[dict[str, Any]]:
 
 
 def store_scores(lake: Lake, result: Result) -> None:
-    """Rows of `metrics` for each model version: one set for each video, and the summary with no `video_id`."""
+    """Rows of `metrics` for each model version: a set for each video, and a summary with no `video_id`."""
     rows = [
         {
             "dataset": result.dataset,

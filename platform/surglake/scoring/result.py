@@ -61,7 +61,7 @@ class Result:
 
     @cached_property
     def described(self) -> dict[str, Any]:
-        """All of it as JSON. `summary` and `per_video` are the first model's; `models` holds them for each."""
+        """As JSON. `summary` and `per_video` are the first model's; `models` holds them for each."""
         models = [self._describe(seeds) for seeds in self.recipes]
         scores = [[run.scores for run in seeds] for seeds in self.recipes]
         comparisons = [

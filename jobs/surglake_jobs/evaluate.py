@@ -1,0 +1,51 @@
+"""Compute the predictions that an evaluation lacks, then score them."""
+
+from collections.abc import Sequence
+
+from surglake.evaluation.protocols import find_protocol
+from surglake.lake import Lake
+from surglake.scoring import Result, score_models
+from surglake.scoring.models import are_segmenters, match_phases, true_phases
+from surglake.scoring.provenance import store_scores
+from surglake.scoring.segmenters import match_classes, true_masks
+from surglake_jobs.predict import predict_dataset
+from surglake_jobs.scenes import extract_masks
+from surglake_schemas.errors import UsageError
+from surglake_schemas.manifest import PHASE_KINDS
+
+
+def evaluate_models(
+    lake: Lake,
+    recipes: Sequence[Sequence[str]],
+    dataset: str | None,
+    split: str = "test",
+    protocol: str = "strict",
+) -> Result:
+    """Each recipe names one model or several seeds. What would be refused is refused before any work."""
+    grouped = [
+        [lake.models.registered(model, [*PHASE_KINDS, "segmenter"]) for model in seeds] for seeds in recipes
+    ]
+    bundles = [bundle for seeds in grouped for bundle in seeds]
+    ids = [bundle.id for bundle in bundles]
+    if twice := [model for model in ids if ids.count(model) > 1]:
+        raise UsageError(
+            f"{twice[0]} is named twice: an earlier version is NAME@VERSION (see `surglake models`)"
+        )
+    homes = {bundle.manifest.dataset for bundle in bundles} & {known.dataset for known in lake.datasets()}
+    record = lake.dataset(dataset or (homes.pop() if len(homes) == 1 else None))
+    dataset = record.dataset
+    if are_segmenters(bundles):
+        if protocol != "strict":
+            raise UsageError("--protocol is for phase models: a segmenter is scored by mIoU")
+        true_masks(lake, dataset, split)
+        match_classes(lake, bundles, dataset)
+        for bundle in bundles:
+            extract_masks(lake, dataset, bundle.id)
+    else:
+        find_protocol(protocol, record.phases)
+        match_phases(lake, bundles, dataset, true_phases(lake, dataset, split))
+        for bundle in bundles:
+            predict_dataset(lake, bundle.id, dataset, None if split == "all" else split)
+    result = score_models(lake, grouped, dataset, split, protocol)
+    store_scores(lake, result)
+    return result
