@@ -1,0 +1,104 @@
+"""`surglake ingest`."""
+
+import logging
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from surglake_cli import options
+from surglake_cli.output import emit, next_step
+
+if TYPE_CHECKING:
+    from surglake.ingestion import IngestReport
+    from surglake.lake import Lake
+
+_SHOWN_IDS = 8
+
+
+def register(app: typer.Typer) -> None:
+    app.command(rich_help_panel="Step by step")(ingest)
+
+
+def ingest(
+    path: Annotated[str, typer.Argument(help="A folder, one video, or s3://bucket/prefix.")],
+    dataset: Annotated[
+        str | None, typer.Option(help="Its name in the lake; by default the folder's.")
+    ] = None,
+    fps: Annotated[float | None, typer.Option(help="Samples per second; 1 in a new dataset.")] = None,
+    source_fps: Annotated[
+        float | None, typer.Option(help="The rate of frame numbers that come with none.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List every problem, and load nothing.")] = False,
+    config: options.ConfigFile = None,
+    pairs: options.SetPairs = None,
+    lake: options.LakeUri = options.DEFAULT_LAKE,
+    as_json: options.AsJson = False,
+    verbose: options.Verbose = False,
+) -> None:
+    """Detect a folder's layout, check it, and load its videos and labels."""
+    from surglake.lake import Lake
+    from surglake.storage import Location
+    from surglake_jobs.ingest import ingest as run
+    from surglake_schemas.settings.base import read_overrides, resolve
+    from surglake_schemas.settings.ingest import IngestSettings
+
+    flags = {
+        name: value for name, value in {"fps": fps, "source_fps": source_fps}.items() if value is not None
+    }
+    settings = resolve(IngestSettings, read_overrides(config, pairs or ()), flags)
+    opened = Lake(lake)
+    report = run(opened, Location.of(path), dataset, settings, dry_run)
+    log_problems(report)
+    emit(asdict(report), as_json, *summary(report))
+    if not report.ok:
+        raise typer.Exit(1)
+    if dry_run:
+        given = [f"--{name.replace('_', '-')}={value:g}" for name, value in flags.items()]
+        given += [*([f"--config={config}"] if config else []), *(f"--set={pair}" for pair in pairs or ())]
+        next_step(lake, "ingest", path, "--dataset", report.dataset, *given)
+    else:
+        next_step(lake, *_next_command(opened, report.dataset))
+
+
+def log_problems(report: "IngestReport") -> None:
+    lines = [f"Warning: {warning}" for warning in report.warnings]
+    lines += [f"Error: {problem}" for problem in report.problems]
+    lines += [f"Failed: {video_id}: {why}" for video_id, why in report.failed.items()]
+    for line in lines:
+        logging.getLogger("surglake").warning("%s", "".join(c if c.isprintable() else " " for c in line))
+
+
+def summary(report: "IngestReport") -> list[str]:
+    lines = [f"Dataset {report.dataset} ({report.layout} layout){', dry run' * report.dry_run}"]
+    groups = {
+        "to add" if report.dry_run else "added": report.added,
+        "to update" if report.dry_run else "updated": report.updated,
+        "unchanged": report.unchanged,
+        "erased, left out": report.erased,
+        "failed": list(report.failed),
+    }
+    for what, ids in groups.items():
+        if ids:
+            lines.append(
+                f"  {len(ids)} {what}: {', '.join(ids[:_SHOWN_IDS])}{', ...' * (len(ids) > _SHOWN_IDS)}"
+            )
+    return lines
+
+
+def _next_command(lake: "Lake", dataset: str) -> list[str]:
+    from surglake_schemas.tables import FEATURES, IMPORTED
+
+    names, has_frames = lake.dataset(dataset), bool(lake.frames(dataset))
+    if names.phases and lake.samples.index(FEATURES, dataset, IMPORTED):
+        return ["train", "tcn", "--dataset", dataset, "--name", f"{dataset}-tcn"]
+    if has_frames and (names.phases or names.classes):
+        kind = "backbone" if names.phases else "segmenter"
+        return ["train", kind, "--dataset", dataset, "--name", f"{dataset}-{kind}"]
+    if names.classes:
+        return ["extract", "graphs", "--dataset", dataset]
+    if names.phases and names.tools:
+        return ["train", "tcn", "--input", "tools", "--dataset", dataset, "--name", f"{dataset}-tools"]
+    if has_frames:
+        return ["predict", "--dataset", dataset, "--model", "MODEL"]
+    return ["sql", "SELECT * FROM phase_durations"]

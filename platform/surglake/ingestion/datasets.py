@@ -1,0 +1,53 @@
+"""The `datasets` row. Names already in it keep their place, since that is their id."""
+
+from collections.abc import Set
+from dataclasses import asdict, replace
+
+import pyarrow as pa
+
+from surglake.lake import Lake
+from surglake.lake.rows import Key, Row
+from surglake.readers.collection import Collection
+from surglake_schemas.errors import SurglakeError
+from surglake_schemas.records import Dataset
+from surglake_schemas.tables import DATASETS, GROUND_TRUTH, MASKS, PHASE_LABELS
+
+
+def check_classes(lake: Lake, stored: Dataset, collection: Collection) -> None:
+    """New mask classes must replace all the masks that were stored with the old ones."""
+    if collection.classes and collection.classes.names != stored.classes:
+        others = lake.samples.index(MASKS, stored.dataset, GROUND_TRUTH).keys() - collection.recordings.keys()
+        if others:
+            raise SurglakeError(
+                f"Dataset {stored.dataset!r} holds masks with other classes ({', '.join(stored.classes)}): "
+                "choose another --dataset"
+            )
+
+
+def phases_in_use(lake: Lake, dataset: str) -> set[str]:
+    return set(lake.rows.read(PHASE_LABELS, dataset=dataset)["phase"].unique().to_pylist())
+
+
+def save_dataset(lake: Lake, name: str, collection: Collection, retired: Set[str] = frozenset()) -> None:
+    """`retired` phases, such as a typing error that has been mended, are dropped."""
+
+    def decide(current: pa.Table) -> tuple[list[Row], list[Key]]:
+        rows = [Dataset(**row) for row in current.to_pylist() if row["dataset"] == name]
+        old = rows[0] if rows else Dataset(name, collection.layout)
+        new = replace(
+            old,
+            phases=list(
+                dict.fromkeys([*(phase for phase in old.phases if phase not in retired), *collection.phases])
+            ),
+            tools=list(dict.fromkeys([*old.tools, *collection.tools])),
+        )
+        if classes := collection.classes:
+            new = replace(
+                new,
+                classes=classes.names,
+                anatomy_class_ids=classes.anatomy_ids,
+                instrument_class_ids=classes.instrument_ids,
+            )
+        return [] if [new] == rows else [asdict(new)], []
+
+    lake.rows.transact(DATASETS, decide)

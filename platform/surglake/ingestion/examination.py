@@ -1,0 +1,245 @@
+"""One new or changed recording: what it is, whether its labels fit, and the work that would load it."""
+
+from dataclasses import astuple, dataclass, field, replace
+
+from surglake.ingestion import stills
+from surglake.ingestion.hashing import content_hash, size_prefix, stamp
+from surglake.ingestion.payloads import feature_shape, image_size
+from surglake.ingestion.tasks import DecodeTask, FeatureTask, ImageTask, Still, Task
+from surglake.lake.samples import Slot
+from surglake.readers.alignment import FrameClock, align, frame_clock
+from surglake.readers.records import MaskClasses, Recording
+from surglake.storage import Location
+from surglake.video import VideoInfo, first_sample_from, probe
+from surglake_schemas.errors import SurglakeError
+from surglake_schemas.records import Labels, Video, fingerprint
+from surglake_schemas.settings.ingest import IngestSettings
+from surglake_schemas.tables import FEATURES, FRAMES, GROUND_TRUTH, IMPORTED, MASKS, SampleTable
+
+MAKERS = {FRAMES.name: None, MASKS.name: GROUND_TRUTH, FEATURES.name: IMPORTED}
+"""The sample tables that ingest fills, with the `source` of its rows."""
+
+
+@dataclass
+class Plan:
+    video: Video
+    labels: Labels | None = None
+    """None leaves the stored labels alone."""
+    tasks: list[Task] = field(default_factory=list)
+    dropped: list[SampleTable] = field(default_factory=list)
+    """Tables that hold rows from files which the source no longer has."""
+
+    def fail(self, *problems: str) -> None:
+        self.video = replace(self.video, status="failed", error="; ".join(problems), fingerprint=None)
+        self.labels, self.tasks, self.dropped = None, [], []
+
+
+@dataclass(frozen=True)
+class Examination:
+    """Picklable, so that hashing and probing can run near the data."""
+
+    lake: Location
+    dataset: str
+    recording: Recording
+    settings: IngestSettings
+    classes: MaskClasses | None
+    stored: Video | None
+    skip_hashing: bool = False
+
+    @property
+    def adds_to_stored(self) -> bool:
+        """Labels or features that come without their video belong to the one that the lake already holds."""
+        recording, stored = self.recording, self.stored
+        if recording.videos or recording.stills or stored is None or stored.status != "ready":
+            return False
+        return stored.max_short_side_px is not None or (
+            not recording.content and stored.source_stamp is not None
+        )
+
+    @property
+    def known_hash(self) -> str | None:
+        content = self.recording.content
+        if self.stored and (self.adds_to_stored or (content and self.stored.source_stamp == stamp(content))):
+            return self.stored.content_hash
+        return None if content else fingerprint(self.dataset, self.recording.video_id)
+
+    @property
+    def label_hash(self) -> str:
+        """Of all that a row depends on besides the content and `videos.csv`'s descriptions."""
+        r = self.recording
+        labels = [
+            (a.intervals, a.spans, a.in_frames, a.first_frame, a.step) for a in (r.phases, r.tools) if a
+        ]
+        extras = (
+            stamp([*r.masks.values(), *filter(None, [r.features])]),
+            self.classes and astuple(self.classes),
+        )
+        settings = self.settings.model_dump(exclude={"fps", "split", "seed", "val_fraction", "test_fraction"})
+        return fingerprint(labels, extras, r.source_fps, r.stated_frames, r.problems, r.warnings, settings)
+
+    @property
+    def is_unchanged(self) -> bool:
+        """Known without opening a file."""
+        row = self.stored
+        if row is None or row.status != "ready" or not self.known_hash or row.label_hash != self.label_hash:
+            return False
+        return row.fps in (None, self.settings.fps) or bool(self.recording.stills)
+
+    @property
+    def cost_s(self) -> float:
+        unread = [] if self.known_hash or self.skip_hashing else self.recording.content
+        files = [*unread, *self.recording.masks.values()]
+        reading_s = sum(1e-4 + f.size / 4e9 if f.location.is_local else 0.02 + f.size / 1e8 for f in files)
+        return 0.001 + 0.01 * len(self.recording.videos) + reading_s
+
+
+def examine(examination: Examination) -> Plan:
+    recording, stored = examination.recording, examination.stored
+    content = recording.content
+    row = Video(examination.dataset, recording.video_id, source_stamp=stamp(content) if content else None)
+    plan = Plan(stored if stored and examination.adds_to_stored else row)
+    try:
+        digest = examination.known_hash or (
+            size_prefix(content) + recording.video_id if examination.skip_hashing else content_hash(content)
+        )
+        plan.video = replace(plan.video, content_hash=digest, label_hash=examination.label_hash, warnings=[])
+        _Planner(examination, plan).run()
+    except (SurglakeError, OSError) as error:
+        plan.fail(*recording.problems, str(error))
+    else:
+        if recording.problems:
+            plan.fail(*recording.problems)
+    return plan
+
+
+class _Planner:
+    def __init__(self, examination: Examination, plan: Plan) -> None:
+        self.examination, self.plan = examination, plan
+        self.recording, self.settings = examination.recording, examination.settings
+        self.warnings = list(self.recording.warnings)
+
+    def run(self) -> None:
+        recording = self.recording
+        infos = [probe(file.location) for file in recording.videos]
+        clock = frame_clock(recording, infos, self.settings)
+        if clock.fps is None and (stored := self.examination.stored):
+            clock = replace(clock, fps=stored.native_fps)
+        images: list[Still] = []
+        if infos:
+            self._videos(infos)
+        elif (recording.stills or recording.masks) and not self.examination.adds_to_stored:
+            images = self._stills(clock)
+        if recording.masks:
+            self._masks(clock, images)
+        if recording.features:
+            self._features(recording.features.location)
+        aligned = align(recording, clock, self.plan.video.duration_s, self.settings)
+        if self.plan.video.duration_s is None:
+            rate = (
+                min(self.settings.fps, round(1 / aligned.step_s, 9)) if aligned.step_s else self.settings.fps
+            )
+            self._grid(aligned.duration_s, rate, native_fps=clock.fps)
+        self.plan.labels = aligned.labels
+        self.plan.video = replace(self.plan.video, warnings=self.warnings + aligned.warnings)
+
+    def _grid(self, duration_s: float, fps: float | None, **columns: object) -> None:
+        """Fix the video's length and rate, and with them its fingerprint."""
+        if self.recording.videos or self.recording.stills:
+            columns |= self.settings.sampling.model_dump(exclude={"fps"})
+        if fps is not None:
+            columns["frame_count"] = max(1, first_sample_from(duration_s, fps))
+        video = replace(self.plan.video, duration_s=duration_s, fps=fps, **columns)  # type: ignore[arg-type]
+        # Images and labels take their times from names and settings, which their bytes do not show.
+        timing = [] if self.recording.videos else [duration_s, sorted(self.recording.stills)]
+        made_from = fingerprint(video.content_hash, video.sampling.model_dump(), *timing)
+        self.plan.video = replace(video, fingerprint=made_from)
+
+    def _slot(self, table: SampleTable, *inputs: object) -> Slot:
+        video = self.plan.video
+        made_from = fingerprint(video.fingerprint, *inputs) if inputs else video.fingerprint or ""
+        return Slot(
+            self.examination.lake, table, video.dataset, video.video_id, MAKERS[table.name], made_from
+        )
+
+    def _videos(self, infos: list[VideoInfo]) -> None:
+        first, fps, offset_s = infos[0], self.settings.fps, 0.0
+        duration_s = sum(info.duration_s for info in infos)
+        self._grid(duration_s, fps, width=first.width, height=first.height, native_fps=first.native_fps)
+        for file, info in zip(self.recording.videos, infos, strict=True):
+            samples = range(
+                first_sample_from(offset_s, fps), first_sample_from(offset_s + info.duration_s, fps)
+            )
+            if samples:
+                task = DecodeTask(
+                    self._slot(FRAMES), file.location, info, offset_s, self.settings.sampling, samples
+                )
+                self.plan.tasks.append(task)
+            if info.stated_duration_s - info.duration_s > self.settings.label_tolerance_s:
+                lengths = (
+                    f"{info.duration_s:.1f} s of the {info.stated_duration_s:.1f} s that its header states"
+                )
+                self.warnings.append(f"{file.location.name} holds only {lengths}: it may have been cut off")
+            offset_s += info.duration_s
+
+    def _stills(self, clock: FrameClock) -> list[Still]:
+        files = self.recording.stills or self.recording.masks
+        width, height = image_size(files[min(files)].location)
+        described = {"width": width, "height": height, "native_fps": clock.fps}
+        if not self.recording.is_sparse and (grid := stills.regular(files, clock)):
+            images, fps = grid
+            if fps > 120:
+                raise SurglakeError(
+                    f"its frames come at {fps:g} fps, over the limit of 120: check --source-fps"
+                )
+            self._grid(len(images) / fps, fps, **described)
+            if len(images) > len(files):
+                self.warnings.append(
+                    f"{len(images) - len(files)} frames are missing; the one before each stands in"
+                )
+        else:
+            images = stills.scattered(files, clock)
+            self._grid(clock.seconds(max(files) + 1), None, frame_count=len(images), **described)
+            if not self.recording.is_sparse:
+                self.warnings.append(
+                    "its frames are not evenly spaced, so they have no rate for a temporal model"
+                )
+        if self.recording.stills:
+            self.plan.tasks.append(
+                ImageTask(self._slot(FRAMES), images, width * height, self.settings.sampling)
+            )
+        return images
+
+    def _masks(self, clock: FrameClock, images: list[Still]) -> None:
+        recording, video, classes = self.recording, self.plan.video, self.examination.classes
+        if images:
+            masks = stills.masks_of_stills(recording.masks, recording.stills or recording.masks, images)
+        elif video.fps:
+            masks = stills.masks_of_samples(recording.masks, clock, video.fps, video.frame_count)
+        else:
+            masks = stills.scattered(recording.masks, clock)
+        if unused := len(recording.masks) - len({mask.source for mask in masks}):
+            self.warnings.append(
+                f"{unused} of its {len(recording.masks)} masks are of frames that are not sampled"
+            )
+        if masks and classes:
+            digest = self.examination.skip_hashing or content_hash(list(recording.masks.values()))
+            slot = self._slot(MASKS, digest, [mask.frame_index for mask in masks], astuple(classes))
+            pixels = (video.width or 0) * (video.height or 0)
+            self.plan.tasks.append(ImageTask(slot, masks, pixels, self.settings.sampling, classes))
+
+    def _features(self, source: Location) -> None:
+        shape, video, settings = feature_shape(source), self.plan.video, self.settings
+        rate = settings.features_fps or video.fps or ("fps" in settings.model_fields_set and settings.fps)
+        if not rate:
+            raise SurglakeError(f"{source.name} comes with no rate: give one, such as --set features_fps=1")
+        if video.duration_s is None:
+            self._grid(shape[0] / rate, rate)
+            video, slot = self.plan.video, self._slot(FEATURES)
+        elif abs(shape[0] / rate - video.duration_s) > settings.label_tolerance_s + 1 / rate or not video.fps:
+            raise SurglakeError(
+                f"{source.name} has {shape[0]} rows, which at {rate:g} a second do not fill the video's "
+                f"{video.duration_s:.1f} s: set features_fps, and save arrays as (time, width)"
+            )
+        else:
+            slot = self._slot(FEATURES, self.examination.skip_hashing or content_hash([source.stat()]), rate)
+        self.plan.tasks.append(FeatureTask(slot, source, shape, rate, video.fps or rate, video.frame_count))

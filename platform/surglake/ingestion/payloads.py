@@ -1,0 +1,105 @@
+"""Reading still images, masks and feature arrays."""
+
+import io
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps
+
+from surglake.readers.records import MaskClasses
+from surglake.storage import Location
+from surglake.video.pictures import MAX_PIXELS, Rgb
+from surglake_schemas.errors import SurglakeError
+
+_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
+
+
+@contextmanager
+def _opened(source: Location) -> Iterator[Image.Image]:
+    data = source.read_bytes()
+    try:
+        with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise ValueError(f"it is over the limit of {MAX_PIXELS >> 20} megapixels")
+            yield image
+    except Image.UnidentifiedImageError as error:
+        raise SurglakeError(f"{source.name} is not an image") from error
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise SurglakeError(f"{source.name} cannot be read as an image: {error}") from error
+
+
+def image_size(source: Location) -> tuple[int, int]:
+    """(width, height) as shown."""
+    with _opened(source) as image:
+        is_turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return (image.height, image.width) if is_turned else image.size
+
+
+def read_image(source: Location) -> Rgb:
+    with _opened(source) as image:
+        upright = ImageOps.exif_transpose(image)
+        if upright.mode.startswith("I;16"):  # Pillow would clip it to white.
+            upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+        return np.asarray(upright.convert("RGB"))
+
+
+def read_mask_png(source: Location, classes: MaskClasses) -> bytes:
+    """The mask as uint8 class ids, at its own resolution."""
+    with _opened(source) as image:
+        if classes.by_colour:
+            values = np.asarray(image.convert("RGB")).astype(np.int32) @ np.array(
+                [1 << 16, 1 << 8, 1], np.int32
+            )
+        else:
+            values = np.asarray(image.convert("L") if image.mode in ("1", "LA") else image)
+    if values.ndim == 3:
+        if (values[..., 1:3] != values[..., :1]).any():
+            raise SurglakeError(
+                f"{source.name} is in colour: give each class's colour as its id in classes.csv"
+            )
+        values = values[..., 0]
+    lookup = np.full(max(*classes.ids, 255) + 2, -1, np.int16)
+    lookup[list(classes.ids)] = list(classes.ids.values())
+    ids = lookup.take(values if values.dtype.kind in "iu" else values.astype(np.int32), mode="clip")
+    if ids.min() < 0:
+        value = int(values.flat[ids.argmin()])
+        shown = f"colour #{value:06x}" if classes.by_colour else f"value {value}"
+        raise SurglakeError(
+            f"{source.name} holds the {shown}, which is no class: list the classes in classes.csv"
+        )
+    png = io.BytesIO()
+    Image.fromarray(ids.astype(np.uint8)).save(png, "PNG", compress_level=3)
+    return png.getvalue()
+
+
+def feature_shape(source: Location) -> tuple[int, int]:
+    """(rows, width), from the header alone."""
+    with source.open() as file:
+        header = io.BytesIO(file.read(16384))
+        size = file.size()
+    try:
+        major, _ = np.lib.format.read_magic(header)
+        read_header = (
+            np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
+        )
+        shape, _, dtype = read_header(header)
+    except ValueError as error:
+        raise SurglakeError(f"{source.name} is not a NumPy array: {error}") from error
+    if len(shape) < 2 or math.prod(shape[2:]) != 1 or 0 in shape or dtype.kind not in "fiub":
+        raise SurglakeError(
+            f"{source.name} holds {dtype} of shape {shape}, not numbers of shape (time, width)"
+        )
+    if size < header.tell() + math.prod(shape) * dtype.itemsize:
+        raise SurglakeError(f"{source.name} is cut off")
+    return shape[0], shape[1]
+
+
+def read_features(source: Location) -> NDArray[np.float32]:
+    stored = np.load(io.BytesIO(source.read_bytes()), allow_pickle=False)
+    features = stored.reshape(len(stored), -1).astype(np.float32, copy=False)
+    if not (finite := np.isfinite(features).all(axis=1)).all():
+        raise SurglakeError(f"{source.name} has NaN or infinity in row {finite.argmin()}")
+    return features

@@ -1,0 +1,97 @@
+"""The steps of an ingest, in order."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from natsort import natsorted
+
+from surglake.ingestion.bundles import Mapper, map_in_bundles
+from surglake.ingestion.committing import Committer
+from surglake.ingestion.datasets import check_classes, phases_in_use, save_dataset
+from surglake.ingestion.planning import Planning
+from surglake.ingestion.report import IngestReport
+from surglake.ingestion.tasks import Outcome, Task, run_task
+from surglake.lake import Lake
+from surglake.readers import read_collection
+from surglake.readers.folder import Folder
+from surglake.readers.names import tidy
+from surglake.storage import Location
+from surglake_schemas.errors import UsageError
+from surglake_schemas.records import Dataset, Video
+from surglake_schemas.settings.ingest import IngestSettings
+
+_PIECES = 24
+_PIECE_LIMITS_S = (1.0, 20.0)
+"""A job is cut into about `_PIECES` tasks, so that workers finish together, each of a cost within these."""
+
+
+def ingest(
+    lake: Lake,
+    source: Location,
+    dataset: str | None,
+    settings: IngestSettings,
+    mapper: Mapper = map,
+    dry_run: bool = False,
+) -> IngestReport:
+    """Load what is new or changed in `source`. The dataset is named after its folder unless given.
+
+    A video that fails is listed, and stops no other. A dry run decodes one frame of each and writes nothing.
+    """
+    folder = Folder.of(source)
+    name = tidy(folder.root.name if dataset is None else dataset)
+    if not name:
+        raise UsageError("Name the dataset with --dataset")
+    known = next((row for row in lake.datasets() if row.dataset == name), Dataset(name, ""))
+    stored = {video.video_id: video for video in lake.videos(name, status=None)}
+    settings = _following(stored.values(), settings)
+    collection = read_collection(folder, settings, known.phases, known.tools)
+    check_classes(lake, known, collection)
+    report = IngestReport(
+        name, collection.layout, dry_run, problems=collection.problems, warnings=collection.warnings
+    )
+    planning = Planning(lake, folder.root, collection, settings, report, stored)
+    planning.run(mapper)
+
+    committer = Committer(planning)
+    if dry_run:
+        for plan in planning.plans.values():
+            committer.add(plan)
+        committer.flush()
+    else:
+        used_before = phases_in_use(lake, name)
+        save_dataset(lake, name, collection)
+        _load(planning, committer, mapper)
+        save_dataset(lake, name, collection, retired=used_before - phases_in_use(lake, name))
+    for video_ids in (report.added, report.updated, report.unchanged):
+        video_ids[:] = natsorted(video_ids)
+    return report
+
+
+def _following(stored: Iterable[Video], settings: IngestSettings) -> IngestSettings:
+    """A rerun without `--fps 5` must not decode everything again at 1 fps."""
+    samplings = Counter(video.sampling for video in stored if video.status == "ready" and video.fps)
+    if not samplings:
+        return settings
+    usual = samplings.most_common(1)[0][0].model_dump()
+    return settings.model_copy(update={key: usual[key] for key in usual.keys() - settings.model_fields_set})
+
+
+def _load(planning: Planning, committer: Committer, mapper: Mapper) -> None:
+    whole = [task for plan in planning.plans.values() for task in plan.tasks]
+    piece_s = min(max(sum(task.cost_s for task in whole) / _PIECES, _PIECE_LIMITS_S[0]), _PIECE_LIMITS_S[1])
+    tasks: list[Task] = [piece for task in whole for piece in task.split(math.ceil(task.cost_s / piece_s))]
+    expected = Counter(task.slot.video_id for task in tasks)
+    for video_id, plan in planning.plans.items():
+        if video_id not in expected:
+            committer.add(plan)
+    outcomes: dict[str, list[Outcome]] = defaultdict(list)
+    try:
+        for outcome in map_in_bundles(mapper, run_task, tasks):
+            video_id = outcome.slot.video_id
+            outcomes[video_id].append(outcome)
+            if len(outcomes[video_id]) == expected[video_id]:
+                committer.add(planning.plans[video_id], outcomes.pop(video_id))
+            committer.flush_if_due()
+    finally:
+        committer.flush()

@@ -1,0 +1,221 @@
+"""Compare a source with the lake. Recordings whose listing and labels are unchanged are not opened."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from surglake.ingestion.bundles import Mapper, map_in_bundles
+from surglake.ingestion.examination import MAKERS, Examination, Plan, examine
+from surglake.ingestion.hashing import size_prefix
+from surglake.ingestion.report import IngestReport
+from surglake.ingestion.splits import Member, assign_splits
+from surglake.ingestion.tasks import FeatureTask
+from surglake.lake import Lake
+from surglake.readers.collection import Collection
+from surglake.readers.records import Recording
+from surglake.storage import Location
+from surglake_schemas.records import Video
+from surglake_schemas.settings.ingest import IngestSettings
+from surglake_schemas.tables import ERASURES, FEATURES, FRAMES, MASKS
+
+
+def erased_hashes(lake: Lake) -> set[str]:
+    return set(lake.rows.read(ERASURES)["content_hash"].to_pylist())
+
+
+@dataclass
+class Planning:
+    lake: Lake
+    root: Location
+    collection: Collection
+    settings: IngestSettings
+    report: IngestReport
+    stored: Mapping[str, Video]
+    plans: dict[str, Plan] = field(default_factory=dict)
+    renamed: dict[str, str] = field(default_factory=dict)
+    """From a new id to the one that the same video had before."""
+
+    def run(self, mapper: Mapper) -> None:
+        """Fill `plans` with one for each recording that may enter the lake; their tasks are those not yet done."""
+        erased = erased_hashes(self.lake)
+        self._examine(mapper, erased)
+        for video_id, plan in list(self.plans.items()):
+            if plan.video.content_hash in erased:
+                self.report.erased.append(video_id)
+                del self.plans[video_id]
+            elif clash := self._clash(plan.video):
+                self.report.failed[video_id] = clash
+                del self.plans[video_id]
+            else:
+                plan.video = self._described(plan.video, self.collection.recordings[video_id])
+        self._catch_copies()
+        self._catch_odd_features()
+        self._split()
+
+    def _examine(self, mapper: Mapper, erased: set[str]) -> None:
+        dataset, recordings = self.report.dataset, self.collection.recordings
+        held = {t: self.lake.samples.index(t, dataset, MAKERS[t.name]) for t in (FRAMES, MASKS, FEATURES)}
+        sizes = Counter(size_prefix(recording.content) for recording in recordings.values())
+        hashes = (*erased, *(video.content_hash or "" for video in self.stored.values()))
+        sizes.update(digest[: digest.find("-") + 1] for digest in hashes)
+        plans, waiting = {}, {}
+        for video_id, recording in recordings.items():
+            row = self.stored.get(video_id)
+            skip_hashing = self.report.dry_run and sizes[size_prefix(recording.content)] == 1
+            examination = Examination(
+                self.lake.root, dataset, recording, self.settings, self.collection.classes, row, skip_hashing
+            )
+            frames = held[FRAMES].get(video_id)
+            if (
+                row
+                and examination.is_unchanged
+                and (not row.max_short_side_px or (frames and frames.fingerprint == row.fingerprint))
+            ):
+                plans[video_id] = Plan(row)
+            else:
+                waiting[video_id] = examination
+        has_labels = any(recording.phases or recording.tools for recording in recordings.values())
+        for plan in map_in_bundles(mapper, examine, list(waiting.values())):
+            video_id = plan.video.video_id
+            plans[video_id] = plan
+            if plan.video.status == "ready":
+                made = {table: rows[video_id].fingerprint for table, rows in held.items() if video_id in rows}
+                is_new = plan.video.fingerprint != getattr(self.stored.get(video_id), "fingerprint", None)
+                if not waiting[video_id].adds_to_stored:
+                    wanted = {task.slot.table for task in plan.tasks}
+                    # Features are often imported from a folder of their own, and stay while the video does.
+                    plan.dropped = [t for t in made if t not in wanted and (is_new or t is not FEATURES)]
+                plan.tasks = [
+                    task for task in plan.tasks if made.get(task.slot.table) != task.slot.fingerprint
+                ]
+                plan.labels = plan.labels if has_labels else None
+        self.plans = {video_id: plans[video_id] for video_id in recordings}
+
+    def _source(self, recording: Recording) -> str | None:
+        if not (content := recording.content):
+            return None
+        is_file = recording.videos or content == [recording.features]
+        return str(content[0].location if is_file else content[0].location.parent)
+
+    def _described(self, video: Video, recording: Recording) -> Video:
+        row = self.stored.get(video.video_id)
+        if self.collection.has_video_sheet or recording.metadata or recording.patient or row is None:
+            video = replace(
+                video, patient=recording.patient, metadata=dict(sorted(recording.metadata.items()))
+            )
+        else:
+            video = replace(video, patient=row.patient, metadata=row.metadata)
+        if recording.private_names:
+            return replace(video, source=None)
+        is_its_own = recording.videos or recording.stills or video.source is None
+        return replace(video, source=self._source(recording)) if is_its_own else video
+
+    def _is_from_here(self, video: Video) -> bool:
+        return video.source is not None and f"{video.source}/".startswith(f"{self.root}/")
+
+    def _clash(self, video: Video) -> str | None:
+        """Two folders may each have a `case1.mp4`, and the second must not replace the first."""
+        row = self.stored.get(video.video_id)
+        if (
+            row is None
+            or row.status != "ready"
+            or row.content_hash == video.content_hash
+            or not row.max_short_side_px
+        ):
+            return None
+        if row.source is None or self._is_from_here(row):
+            return None
+        return (
+            f"the dataset already has another video with this id, from {row.source}: "
+            "give this one a new id in videos.csv, or choose another --dataset"
+        )
+
+    def _catch_copies(self) -> None:
+        """The same content under a second id is a copy, unless the first id has left the source."""
+        owners = {}
+        for row in self.stored.values():
+            now = self.plans[row.video_id].video if row.video_id in self.plans else row
+            if row.status == "ready" and now.content_hash == row.content_hash:
+                owners[row.content_hash] = row
+        for video_id, plan in self.plans.items():
+            if plan.video.status != "ready":
+                continue
+            owner = owners.setdefault(plan.video.content_hash, plan.video)
+            if owner.video_id == video_id:
+                continue
+            is_gone = owner.video_id not in self.collection.recordings and (
+                self._is_from_here(owner)
+                or (owner.source is None and owner.source_stamp == plan.video.source_stamp)
+            )
+            if is_gone and not self._is_corrected(owner):
+                self.renamed[video_id] = owner.video_id
+                owners[plan.video.content_hash] = plan.video
+            else:
+                twin = self.collection.recordings.get(owner.video_id)
+                splits = (twin and twin.split) or owner.split, self.collection.recordings[video_id].split
+                leak = (
+                    f", and the two are in {splits[0]} and {splits[1]}"
+                    if all(splits) and len(set(splits)) > 1
+                    else ""
+                )
+                plan.fail(
+                    f"it is a copy of {owner.video_id}{leak}{', whose labels were corrected' * is_gone}"
+                )
+
+    def _is_corrected(self, video: Video) -> bool:
+        labels = self.lake.labels.read(video.dataset, video.video_id).get(video.video_id)
+        return labels is not None and any(interval.origin != "file" for interval in labels.phases)
+
+    def _catch_odd_features(self) -> None:
+        tasks = {
+            v: task for v, plan in self.plans.items() for task in plan.tasks if isinstance(task, FeatureTask)
+        }
+        widths = Counter(task.shape[1] for task in tasks.values())
+        others = [
+            s
+            for v, s in self.lake.samples.index(FEATURES, self.report.dataset, MAKERS[FEATURES.name]).items()
+            if v not in tasks
+        ]
+        if tasks and others:
+            widths = Counter([len(next(others[0].batches(["vector"], 1))["vector"][0])])
+        for video_id, task in tasks.items():
+            width, count = widths.most_common(1)[0]
+            # Arrays saved as (width, time) agree in their first axis only.
+            if task.shape[1] != width or (count == 1 and len(widths) > 1):
+                self.plans[video_id].fail(
+                    f"{task.source.name} has the shape {task.shape}, unlike the others: "
+                    "every array must be (time, width), with one width"
+                )
+
+    def _split(self) -> None:
+        members = []
+        for video_id, plan in self.plans.items():
+            recording, row = (
+                self.collection.recordings[video_id],
+                self.stored.get(self.renamed.get(video_id, video_id)),
+            )
+            stored = row.split if row else None
+            plan.video = replace(plan.video, split=stored)
+            if plan.video.status == "ready":
+                members.append(
+                    Member(video_id, plan.video.patient, recording.is_labelled, recording.split, stored)
+                )
+        others = self.stored.keys() - self.plans.keys() - set(self.renamed.values())
+        rows = [self.stored[video_id] for video_id in sorted(others)]
+        # The patient of a video from another source keeps its split, since that row is not rewritten.
+        patients = {member.patient for member in members} - {None}
+        members += [
+            Member(r.video_id, r.patient, True, r.split if r.patient in patients else None, r.split)
+            for r in rows
+            if r.split
+        ]
+        splits, conflicts = assign_splits(members, self.settings)
+        for video_id, plan in self.plans.items():
+            if video_id in conflicts:
+                plan.fail(conflicts[video_id])
+            elif video_id in splits:
+                if plan.video.split not in (None, splits[video_id]):
+                    self.report.warnings.append(
+                        f"{video_id} moves from {plan.video.split} to {splits[video_id]}: train its models again"
+                    )
+                plan.video = replace(plan.video, split=splits[video_id])

@@ -1,0 +1,139 @@
+"""The work that workers do. A task writes one file for one video, which the driver then commits."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from surglake.ingestion.payloads import read_features, read_image, read_mask_png
+from surglake.lake.delta import DataFile
+from surglake.lake.samples import Columns, Slot
+from surglake.readers.records import MaskClasses
+from surglake.storage import Location
+from surglake.video import VideoInfo, encode_frame, sample_jpegs
+from surglake_schemas.errors import SurglakeError
+from surglake_schemas.settings.base import Sampling
+
+_DECODE_PIXELS_PER_S = 6e8
+_IMAGE_PIXELS_PER_S = 6e7
+"""Rough speeds of one core. They only decide how work is cut up."""
+Warn = Callable[[str], None]
+
+
+class Still(NamedTuple):
+    frame_index: int
+    time_s: float
+    source: Location
+
+
+@dataclass(frozen=True)
+class DecodeTask:
+    slot: Slot
+    source: Location
+    info: VideoInfo
+    offset_s: float
+    sampling: Sampling
+    samples: range
+
+    @property
+    def cost_s(self) -> float:
+        pixels = len(self.samples) * self.info.width * self.info.height
+        return 0.02 + pixels * (self.info.native_fps / self.sampling.fps + 3) / _DECODE_PIXELS_PER_S
+
+    def split(self, count: int) -> list["DecodeTask"]:
+        return [
+            replace(self, samples=self.samples[s])
+            for s in _slices(len(self.samples), count if self.info.is_seekable else 1)
+        ]
+
+    def rows(self, warn: Warn) -> Iterator[Columns]:
+        damaged_s: list[float] = []
+        samples = sample_jpegs(self.source, self.sampling, self.samples, self.offset_s, damaged_s.append)
+        next_index = self.samples.start
+        while batch := list(islice(samples, self.slot.table.rows_per_group)):
+            next_index += len(batch)
+            yield dict(zip(("frame_index", "time_s", "jpeg"), zip(*batch, strict=True), strict=True))
+        if next_index != self.samples.stop:
+            raise SurglakeError(
+                f"{self.source.name} cannot be decoded after {next_index / self.sampling.fps:g} s"
+            )
+        if damaged_s:
+            warn(f"{self.source.name} has damaged frames from {min(damaged_s):.1f} to {max(damaged_s):.1f} s")
+
+
+@dataclass(frozen=True)
+class ImageTask:
+    """Still frames, or with `classes` masks."""
+
+    slot: Slot
+    stills: list[Still]
+    pixels: int
+    sampling: Sampling
+    classes: MaskClasses | None = None
+
+    @property
+    def cost_s(self) -> float:
+        return len(self.stills) * (3e-4 + self.pixels / _IMAGE_PIXELS_PER_S)
+
+    def split(self, count: int) -> list["ImageTask"]:
+        return [replace(self, stills=self.stills[s]) for s in _slices(len(self.stills), count)]
+
+    def rows(self, warn: Warn) -> Iterator[Columns]:
+        for batch in map(self.stills.__getitem__, _slices(len(self.stills), math.ceil(len(self.stills) / 8))):
+            indices, times_s, sources = zip(*batch, strict=True)
+            if self.classes:
+                payload = {"png": [read_mask_png(source, self.classes) for source in sources]}
+            else:
+                payload = {"jpeg": [encode_frame(read_image(source), self.sampling) for source in sources]}
+            yield {"frame_index": indices, "time_s": times_s, **payload}
+
+
+@dataclass(frozen=True)
+class FeatureTask:
+    """Sample k takes the row that is current at its time, as it would a frame."""
+
+    slot: Slot
+    source: Location
+    shape: tuple[int, int]
+    source_fps: float
+    fps: float
+    frame_count: int
+
+    @property
+    def cost_s(self) -> float:
+        return 0.005 + math.prod(self.shape) / 5e7
+
+    def split(self, count: int) -> list["FeatureTask"]:
+        return [self]
+
+    def rows(self, warn: Warn) -> Iterator[Columns]:
+        features, indices = read_features(self.source), np.arange(self.frame_count)
+        rows = np.minimum((indices * self.source_fps / self.fps + 1e-6).astype(int), len(features) - 1)
+        yield {"frame_index": indices, "time_s": indices / self.fps, "vector": features[rows]}
+
+
+Task = DecodeTask | ImageTask | FeatureTask
+
+
+def _slices(length: int, count: int) -> list[slice]:
+    size = math.ceil(length / count)
+    return [slice(start, start + size) for start in range(0, length, size)]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    slot: Slot
+    file: DataFile | None
+    error: str | None
+    warnings: list[str]
+
+
+def run_task(task: Task) -> Outcome:
+    warnings: list[str] = []
+    try:
+        return Outcome(task.slot, task.slot.write(task.rows(warnings.append)), None, warnings)
+    except (SurglakeError, OSError) as error:
+        return Outcome(task.slot, None, str(error), warnings)

@@ -1,0 +1,159 @@
+"""Where labels meet their video: frame numbers become seconds, and the two lengths are compared."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from surglake.readers.intervals import Times
+from surglake.readers.records import Annotation, Recording
+from surglake.video import VideoInfo, frame_edges_s
+from surglake.video.container import MAX_DURATION_S
+from surglake_schemas.errors import SurglakeError
+from surglake_schemas.records import Interval, Labels
+from surglake_schemas.settings.ingest import IngestSettings
+
+_ROUNDING_S = 1e-3
+_SAME_RATE = 0.1
+"""A stated rate this near the video's is a rounded one (30 for 29.18), so the video's own frames count."""
+
+
+@dataclass(frozen=True)
+class FrameClock:
+    """From the numbers in label files and image names to seconds."""
+
+    fps: float | None
+    edges_s: Times | None = None
+    """The true start of each frame, then the end of the last. Beyond them, frames go on at `fps`."""
+    first_image: int | None = None
+
+    def seconds(self, number: float, first_frame: int | None = None) -> float:
+        if self.fps is None:
+            raise SurglakeError(
+                "its frame numbers come with no rate: give --source-fps, such as --source-fps 25"
+            )
+        position = number - (first_frame or 0 if self.first_image is None else self.first_image)
+        if self.edges_s is None or position < 0:
+            return position / self.fps
+        known = int(min(position, len(self.edges_s) - 1))
+        return float(self.edges_s[known]) + (position - known) / self.fps
+
+
+def frame_clock(recording: Recording, infos: Sequence[VideoInfo], settings: IngestSettings) -> FrameClock:
+    """`infos` describes the recording's videos, whose frames are timed only if something counts them."""
+    stated_fps = settings.source_fps or recording.source_fps
+    if recording.stills and not infos:
+        return FrameClock(stated_fps, first_image=0 if recording.is_sparse else min(recording.stills))
+    counts_frames = recording.masks or any(a and a.in_frames for a in (recording.phases, recording.tools))
+    if not infos or not counts_frames:
+        return FrameClock(stated_fps)
+    offsets_s = np.cumsum([0, *(info.duration_s for info in infos)])
+    parts = [frame_edges_s(f.location)[:-1] + offsets_s[n] for n, f in enumerate(recording.videos)]
+    edges_s = np.concatenate([*parts, offsets_s[-1:]])
+    native_fps = float((len(edges_s) - 1) / edges_s[-1])
+    if stated_fps and abs(stated_fps / native_fps - 1) > _SAME_RATE:
+        return FrameClock(stated_fps)
+    return FrameClock(native_fps, edges_s)
+
+
+@dataclass
+class Aligned:
+    labels: Labels
+    duration_s: float
+    step_s: float | None
+    """How long each phase label lasts, if they were given per sample."""
+    warnings: list[str] = field(default_factory=list)
+
+
+def align(
+    recording: Recording, clock: FrameClock, duration_s: float | None, settings: IngestSettings
+) -> Aligned:
+    """Labels in seconds, cut to the video's length. With no video, they decide the length themselves."""
+    phases, tools = recording.phases, recording.tools
+    if phases and _counts_images_from_its_own_start(phases, recording):
+        clock = FrameClock(clock.fps)
+    step_s = None
+    if phases and phases.step:
+        step_s = phases.step / clock.fps if phases.in_frames and clock.fps else phases.step
+    has_video = duration_s is not None
+    if duration_s is None and recording.stated_frames:
+        duration_s = clock.seconds(recording.stated_frames)
+    ends_s = [_end_s(annotation, clock) if annotation else 0.0 for annotation in (phases, tools)]
+    aligned = Aligned(Labels(), (ends_s[0] or ends_s[1]) if duration_s is None else duration_s, step_s)
+    if not 0 < aligned.duration_s <= MAX_DURATION_S:
+        limit = f"the limit is {MAX_DURATION_S // 3600} hours"
+        raise SurglakeError(f"it lasts {aligned.duration_s:.0f} s ({limit}): check the unit of its times")
+    for annotation, end_s in zip((phases, tools), ends_s, strict=True):
+        if annotation:
+            aligned.warnings += _compare_lengths(annotation, end_s, aligned.duration_s, clock, settings)
+    if phases and not has_video and not recording.stated_frames and phases.intervals[-1].end_s == math.inf:
+        aligned.warnings.append(
+            f"with no video to say where it ends, the last {phases.intervals[-1].name!r} was left out"
+        )
+
+    def in_seconds(annotation: Annotation | None, part: str) -> tuple[Interval, ...]:
+        timed = (
+            (_timed(annotation, interval, clock) for interval in getattr(annotation, part))
+            if annotation
+            else ()
+        )
+        cut = (Interval(max(i.start_s, 0.0), min(i.end_s, aligned.duration_s), i.name) for i in timed)
+        return tuple(sorted(interval for interval in cut if interval.start_s < interval.end_s))
+
+    aligned.labels = Labels(
+        in_seconds(phases, "intervals"), in_seconds(tools, "intervals"), in_seconds(tools, "spans")
+    )
+    return aligned
+
+
+def _counts_images_from_its_own_start(phases: Annotation, recording: Recording) -> bool:
+    """Images 1 to N, as ffmpeg numbers them, often come with labels 0 to N - 1; or the other way round."""
+    if not (recording.stills and phases.covers_video and phases.step == 1 and phases.first_frame is not None):
+        return False
+    span, first = phases.spans[0], min(recording.stills)
+    return first <= 1 and span.end_s - span.start_s == max(recording.stills) - first + 1
+
+
+def _timed(annotation: Annotation, interval: Interval, clock: FrameClock) -> Interval:
+    if not annotation.in_frames:
+        return interval
+    start_s, end_s = (clock.seconds(number, annotation.first_frame) for number in interval[:2])
+    return Interval(start_s, end_s, interval.name)
+
+
+def _end_s(annotation: Annotation, clock: FrameClock) -> float:
+    given = (_timed(annotation, interval, clock) for interval in (*annotation.intervals, *annotation.spans))
+    return max((i.start_s if i.end_s == math.inf else i.end_s for i in given), default=0.0)
+
+
+def _compare_lengths(
+    annotation: Annotation, end_s: float, duration_s: float, clock: FrameClock, settings: IngestSettings
+) -> list[str]:
+    step_s = (annotation.step or 0) / (clock.fps or 1 if annotation.in_frames else 1)
+    lengths = f"the labels in {annotation.file} end at {end_s:.2f} s and the video at {duration_s:.2f} s"
+    if annotation.in_frames:
+        remedy = f"Their frame numbers were read at {clock.fps:.4g} fps; for another rate give --source-fps"
+    else:
+        remedy = "If the times are frame numbers or milliseconds, name the columns start_frame or start_ms, and so on"
+    # The last per-sample label may reach up to one step beyond the last frame.
+    over_s, short_s = end_s - step_s - duration_s, duration_s - end_s
+    limit = f"more than label_tolerance_s = {settings.label_tolerance_s:g} apart"
+    if over_s > settings.label_tolerance_s:
+        raise SurglakeError(f"{lengths}, {limit}. {remedy}")
+    if (
+        annotation.covers_video
+        and short_s - step_s > settings.label_tolerance_s
+        and not settings.partial_labels
+    ):
+        raise SurglakeError(
+            f"{lengths}, {limit}. {remedy}. If they stop early on purpose, set partial_labels=true"
+        )
+    is_open = any(interval.end_s == math.inf for interval in (*annotation.intervals, *annotation.spans))
+    if -short_s > max(step_s - _ROUNDING_S, _ROUNDING_S) or (
+        annotation.covers_video and short_s > _ROUNDING_S
+    ):
+        return [lengths]
+    if not is_open and not annotation.step and end_s < duration_s / 20:
+        return [f"{lengths}: check their unit"]
+    return []

@@ -1,0 +1,68 @@
+"""A source's recordings, as its reader puts them together."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from surglake.readers.names import VideoNames, tidy, without_video_suffix
+from surglake.readers.records import MaskClasses, Recording
+
+
+@dataclass
+class Collection:
+    recordings: dict[str, Recording] = field(default_factory=dict)
+    layout: str = ""
+    phases: list[str] = field(default_factory=list)
+    tools: list[str] = field(default_factory=list)
+    classes: MaskClasses | None = None
+    has_video_sheet: bool = False
+    problems: list[str] = field(default_factory=list)
+    """Those that belong to no one recording."""
+    warnings: list[str] = field(default_factory=list)
+    has_media: bool = False
+    """If not, the labels alone say which videos there are."""
+    _names: VideoNames = field(default_factory=VideoNames)
+    _current_ids: dict[str, str] = field(default_factory=dict)
+
+    def add(self, video_id: str, *other_names: str) -> Recording:
+        for name in (video_id, *other_names):
+            self._names.add(name, video_id)
+        return self.recordings.setdefault(video_id, Recording(video_id))
+
+    def candidates(self, name: str) -> list[Recording]:
+        ids = {self._current_ids.get(video_id, video_id) for video_id in self._names.find(name)}
+        return [self.recordings[video_id] for video_id in sorted(ids)]
+
+    def find(self, name: str) -> Recording | None:
+        found = self.candidates(name)
+        return found[0] if len(found) == 1 else None
+
+    def to_label(self, name: str) -> Recording | None:
+        """The recording that labels for `name` belong to; None if there are videos, but not this one."""
+        if self.has_media or self.candidates(name):
+            return self.find(name)
+        return self.add(without_video_suffix(tidy(name)))
+
+    def merge(self, members: Iterable[Recording], video_id: str) -> Recording:
+        """Give recordings one new id; their videos play in the order given. The old names still find it."""
+        merged, *rest = members = list(members)
+        old_ids = {member.video_id for member in members}
+        for member in members:
+            del self.recordings[member.video_id]
+        for member in rest:
+            merged.videos += member.videos
+            merged.problems += member.problems
+        if video_id in self.recordings:
+            self.recordings[video_id].problems.append(f"two different recordings have the id {video_id!r}")
+        else:
+            merged.video_id = video_id
+            self.recordings[video_id] = merged
+        if len(self._current_ids) and old_ids & set(self._current_ids.values()):
+            self._current_ids |= {old: video_id for old, now in self._current_ids.items() if now in old_ids}
+        self._current_ids |= dict.fromkeys(old_ids, video_id)
+        self._current_ids.pop(video_id, None)
+        return self.add(video_id)
+
+    def skip_absent(self, names: list[str]) -> None:
+        """Public datasets are often fetched in part."""
+        if names:
+            self.warnings.append(f"Left out, since they have labels but no video: {', '.join(names)}")

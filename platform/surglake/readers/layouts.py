@@ -1,0 +1,70 @@
+"""Tell which layout a source has, and read it."""
+
+from collections.abc import Sequence
+from types import ModuleType
+
+from surglake.readers import (
+    cadis,
+    cataract1k,
+    cataract101,
+    cataracts,
+    cholec80,
+    cholect50,
+    image_pairs,
+    m2cai16,
+    multibypass140,
+    plain,
+)
+from surglake.readers.collection import Collection
+from surglake.readers.folder import Folder
+from surglake.readers.video_sheets import describe, give_ids, read_video_sheet
+from surglake.readers.vocabulary import unify_names
+from surglake_schemas.errors import SurglakeError
+from surglake_schemas.settings.ingest import IngestSettings
+
+_READERS: dict[str, ModuleType] = {
+    "cholec80": cholec80,
+    "m2cai16": m2cai16,
+    "cholect50": cholect50,
+    "multibypass140": multibypass140,
+    "cataracts": cataracts,
+    "cataract-101": cataract101,
+    "cataract-1k": cataract1k,
+    "cadis": cadis,
+    "images": image_pairs,
+}
+"""Each has `matches(folder)` and `read(folder, settings)`. What none matches is a plain folder."""
+
+
+def read_collection(
+    folder: Folder,
+    settings: IngestSettings,
+    known_phases: Sequence[str] = (),
+    known_tools: Sequence[str] = (),
+    predictions: bool = False,
+) -> Collection:
+    """Reads label files and opens no video. Known names keep their spelling."""
+    layout = settings.layout or next(
+        (name for name, reader in _READERS.items() if reader.matches(folder)), "plain"
+    )
+    if layout == "plain":
+        collection = plain.read(folder, settings, predictions)
+    else:
+        collection = _READERS[layout].read(folder, settings)
+    collection.layout = layout
+    if not collection.recordings:
+        raise SurglakeError(
+            " ".join([f"Found no videos, frames or labels in {folder.root}.", *collection.warnings])
+        )
+    if settings.split == "seeded":
+        for recording in collection.recordings.values():
+            recording.split = None
+    if videos := read_video_sheet(folder, "videos"):
+        give_ids(collection, videos)
+        describe(collection, videos, as_metadata=True)
+        collection.has_video_sheet = True
+    if splits := read_video_sheet(folder, "splits", "split"):
+        describe(collection, splits, as_metadata=False)
+    unify_names(collection, "phases", known_phases, settings.phase_names)
+    unify_names(collection, "tools", known_tools, {})
+    return collection

@@ -1,0 +1,68 @@
+"""Names as people type them: the same video or phase, spelt a little differently."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from pathlib import PurePosixPath
+
+from surglake.readers.folder import VIDEO_SUFFIXES
+from surglake_schemas.records import Split
+
+SPLIT_NAMES: dict[str, Split] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+def tidy(name: str) -> str:
+    """Composed accents, single spaces and no invisible characters."""
+    visible = re.sub(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\u200b\ufeff]", "", name)
+    return " ".join(unicodedata.normalize("NFC", visible).split())
+
+
+def fold(name: str) -> str:
+    """Equal for names that differ only in letter case, accents, spacing or punctuation."""
+    letters = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", tidy(name))).casefold()
+    between_digits = re.sub(r"(?<=\d)[\s_./:-]+(?=\d)", "\x00", letters)
+    return re.sub(r"""[\s_./:,;'"()\[\]-]""", "", between_digits) or letters
+
+
+def frame_number(name: str) -> int | None:
+    """The last number in an image's name."""
+    digits = re.findall(r"\d{1,15}", PurePosixPath(name).stem)
+    return int(digits[-1]) if digits else None
+
+
+def without_video_suffix(name: str) -> str:
+    stem, dot, suffix = name.rpartition(".")
+    return stem if f".{suffix.lower()}" in (*VIDEO_SUFFIXES, ".npy") and dot else name
+
+
+class VideoNames:
+    """Finds the one video that a label file or a sheet means, trying stricter spellings first."""
+
+    def __init__(self) -> None:
+        self._ids: dict[tuple[int, str], set[str]] = defaultdict(set)
+
+    def add(self, name: str, video_id: str) -> None:
+        keys = _spellings(name)
+        for key in (*enumerate(keys), (len(keys), _bare(keys[-1]))):
+            self._ids[key].add(video_id)
+
+    def find(self, name: str) -> set[str]:
+        """One id if the name is known, several if it is ambiguous."""
+        keys = _spellings(name)
+        # "4" and "video_4" are one video, but "case4" and "video4" are two.
+        loose = (len(keys), keys[-1]) if keys[-1].isdigit() else (len(keys) - 1, _bare(keys[-1]))
+        return next((self._ids[key] for key in (*enumerate(keys), loose) if key in self._ids), set())
+
+
+def _spellings(name: str) -> list[str]:
+    exact = without_video_suffix(tidy(name)).replace("\\", "/")
+    last = fold(exact.rpartition("/")[2])
+    return [exact, fold(exact), last, re.sub(r"(?<!\d)0+(?=\d)", "", last)]
+
+
+def _bare(key: str) -> str:
+    return re.sub(r"^(video|vid|case)(?=\d+$)", "", key)

@@ -1,0 +1,77 @@
+"""What every reader yields."""
+
+from dataclasses import dataclass, field
+
+from surglake.storage import File
+from surglake_schemas.records import Interval, Split
+
+IGNORE = 255
+
+
+@dataclass(frozen=True)
+class Annotation:
+    """Phases or tools as their file gives them, before they meet the video. An end may be infinite."""
+
+    file: str
+    intervals: tuple[Interval, ...]
+    in_frames: bool = False
+    """Starts and ends are frame numbers (ends exclusive), not seconds."""
+    first_frame: int | None = 0
+    """The number of the video's first frame. None if the numbers are those of image files."""
+    step: float | None = None
+    """How long each label lasts, if they are given per sample."""
+    spans: tuple[Interval, ...] = ()
+    """Where rows were given, whether or not they name anything."""
+    covers_video: bool = False
+    """The format labels every moment, so it must end where the video does."""
+    places: dict[str, str] = field(default_factory=dict, compare=False)
+    """Where each name first appears, for messages."""
+
+
+@dataclass
+class Recording:
+    """One surgery: its files, its labels and what is wrong with them."""
+
+    video_id: str
+    videos: list[File] = field(default_factory=list)
+    """Played one after the other."""
+    stills: dict[int, File] = field(default_factory=dict)
+    """By frame number, as are `masks`."""
+    masks: dict[int, File] = field(default_factory=dict)
+    features: File | None = None
+    is_sparse: bool = False
+    """Its images are scattered frames, with no rate of their own."""
+    phases: Annotation | None = None
+    tools: Annotation | None = None
+    source_fps: float | None = None
+    """The rate that its frame numbers count at, according to the layout or `videos.csv`."""
+    stated_frames: int | None = None
+    split: Split | None = None
+    patient: str | None = None
+    metadata: dict[str, str] = field(default_factory=dict)
+    private_names: list[str] = field(default_factory=list)
+    """Names that a neutral id replaces. They must not reach the lake."""
+    problems: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def content(self) -> list[File]:
+        """The files that are the surgery: its pixels, or failing those its masks or features."""
+        images = self.stills or self.masks
+        return (
+            self.videos or [images[n] for n in sorted(images)] or ([self.features] if self.features else [])
+        )
+
+    @property
+    def is_labelled(self) -> bool:
+        return bool(self.phases or self.tools or self.masks)
+
+
+@dataclass(frozen=True)
+class MaskClasses:
+    names: list[str]
+    ids: dict[int, int]
+    """From a value in a mask file (grey level, palette index or 0xRRGGBB) to its class id, or `IGNORE`."""
+    anatomy_ids: list[int]
+    instrument_ids: list[int]
+    by_colour: bool = False

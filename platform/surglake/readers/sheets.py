@@ -1,0 +1,177 @@
+"""Tables as people save them: any separator, text encoding or workbook, with a title above the header."""
+
+import csv
+import datetime
+import io
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass
+from itertools import islice, zip_longest
+
+from charset_normalizer import from_bytes
+from python_calamine import CalamineError, CalamineWorkbook
+
+from surglake.readers.folder import Entry, Folder
+from surglake.readers.names import fold
+from surglake_schemas.errors import SurglakeError
+
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+SHEET_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
+SHEET_SUFFIX = f"(?:{'|'.join(map(re.escape, SHEET_SUFFIXES))})"
+MAX_TEXT_BYTES = 256 << 20
+_HEADER_WITHIN_ROWS = 30
+
+Roles = Mapping[str, Sequence[str]]
+"""For each thing a column can mean: patterns for its folded name, the best first. A column has one role."""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    name: str
+    """The file, and the worksheet if there are several."""
+    worksheet: str
+    header: list[str]
+    roles: dict[str, int]
+    columns: list[list[str]]
+    lines: list[int]
+
+    def __contains__(self, role: str) -> bool:
+        return role in self.roles
+
+    def __getitem__(self, role: str) -> list[str]:
+        """Empty cells if no column has this role."""
+        return self.columns[self.roles[role]] if role in self else [""] * len(self.lines)
+
+    def where(self, row: int) -> str:
+        return f"{self.name} line {self.lines[row]}"
+
+
+def read_text(entry: Entry) -> str:
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    return str(from_bytes(_read(entry), cp_isolation=encodings, threshold=1.0).best() or "")
+
+
+def read_sheets(entry: Entry, roles: Roles, is_header: Callable[[Set[str]], bool]) -> list[Sheet]:
+    """The file's tables whose header has the roles that `is_header` wants."""
+    try:
+        if entry.suffix in WORKBOOK_SUFFIXES:
+            tables = _worksheets(entry)
+        else:
+            tables = {"": _delimited(read_text(entry), roles, is_header)}
+        sheets = []
+        for title, rows in tables.items():
+            name = f"{entry.path} [{title}]" if len(tables) > 1 else str(entry.path)
+            position = _best_header([row for _, row in rows[:_HEADER_WITHIN_ROWS]], roles, is_header)[1]
+            if position is not None:
+                sheets.append(_sheet(name, title if len(tables) > 1 else "", rows[position:], roles))
+        return sheets
+    except (CalamineError, csv.Error) as error:
+        raise SurglakeError(f"{entry.path} cannot be read: {error}") from error
+
+
+def require_sheet(entry: Entry, roles: Roles, *needed: str) -> Sheet:
+    sheets = read_sheets(entry, roles, lambda found: found >= set(needed))
+    if not sheets:
+        raise SurglakeError(f"{entry.path} needs a header with the columns {', '.join(needed)}")
+    return sheets[0]
+
+
+def root_sheet(folder: Folder, stem: str, roles: Roles, *needed: str) -> Sheet | None:
+    """The table of this name in the source's root, in whatever format it was saved."""
+    entries = [entry for entry, _ in folder.matching(stem + SHEET_SUFFIX) if len(entry.path.parts) == 1]
+    if len(entries) > 1:
+        raise SurglakeError(f"Keep only one of {' and '.join(str(entry.path) for entry in entries)}")
+    return require_sheet(entries[0], roles, *needed) if entries else None
+
+
+def _read(entry: Entry) -> bytes:
+    if entry.file.size > MAX_TEXT_BYTES:
+        raise SurglakeError(f"{entry.path} is over the limit of {MAX_TEXT_BYTES >> 20} MB: split it by video")
+    return entry.file.location.read_bytes()
+
+
+def _assign(header: Sequence[str], roles: Roles) -> dict[str, int]:
+    keys = [fold(cell[:80]) for cell in header]
+    found: dict[str, int] = {}
+    for role, patterns in roles.items():
+        hits = (i for pattern in patterns for i, key in enumerate(keys) if re.fullmatch(pattern, key))
+        if (position := next((i for i in hits if i not in found.values()), None)) is not None:
+            found[role] = position
+    return found
+
+
+def _best_header(
+    rows: Iterable[list[str]], roles: Roles, is_header: Callable[[Set[str]], bool]
+) -> tuple[tuple[int, int], int | None]:
+    best: tuple[tuple[int, int], int | None] = (0, 0), None
+    for position, row in enumerate(rows):
+        found = _assign(row, roles)
+        score = len(found), sum(map(bool, row))
+        if is_header(found.keys()) and score > best[0]:
+            best = score, position
+    return best
+
+
+def _delimited(text: str, roles: Roles, is_header: Callable[[Set[str]], bool]) -> list[tuple[int, list[str]]]:
+    head = [line[:10_000] for line in islice(io.StringIO(text[:100_000], newline=None), _HEADER_WITHIN_ROWS)]
+
+    def score(separator: str) -> tuple[int, int]:
+        rows = (next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in head)
+        return _best_header(rows, roles, is_header)[0]
+
+    separator = max(",;\t|", key=score)
+    if not any(score(separator)) and not any(score(separator := " ")):
+        return []
+    reader = csv.reader(
+        io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    rows = []
+    try:
+        for row in reader:
+            if "".join(row).strip():
+                rows.append((reader.line_num, row))
+    except csv.Error as error:
+        raise csv.Error(
+            f"{error} after line {rows[-1][0] if rows else 0}; check its quotation marks"
+        ) from error
+    return rows
+
+
+def _worksheets(entry: Entry) -> dict[str, list[tuple[int, list[str]]]]:
+    workbook = CalamineWorkbook.from_filelike(io.BytesIO(_read(entry)))
+    tables = {}
+    for title in workbook.sheet_names:
+        worksheet = workbook.get_sheet_by_name(title)
+        rows = [[_as_text(cell) for cell in row] for row in worksheet.to_python(skip_empty_area=False)]
+        for (top, left), (bottom, _) in worksheet.merged_cell_ranges or ():
+            for row in rows[top + 1 : bottom + 1]:
+                row[left : left + 1] = rows[top][left : left + 1]
+        tables[title] = [(line, row) for line, row in enumerate(rows, 1) if "".join(row).strip()]
+    return {title: rows for title, rows in tables.items() if rows}
+
+
+def _as_text(cell: object) -> str:
+    if isinstance(cell, datetime.timedelta):
+        minutes, seconds = divmod(cell.total_seconds(), 60)
+        return f"{minutes:.0f}:{seconds:09.6f}"
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def _sheet(name: str, worksheet: str, rows: list[tuple[int, list[str]]], roles: Roles) -> Sheet:
+    (header_line, header), *body = rows
+    found = _assign(header, roles)
+    for position in found.values():
+        if sum(fold(cell) == fold(header[position]) for cell in header) > 1:
+            raise SurglakeError(f"{name} line {header_line}: two columns are named {header[position]!r}")
+    body = [numbered for numbered in body if numbered[1] != header]  # Joined files repeat it.
+    cells = [
+        list(map(str.strip, column)) for column in zip_longest(header, *(r for _, r in body), fillvalue="")
+    ]
+    lines = [line for line, _ in body]
+    for surplus in cells[len(header) :]:
+        if any(surplus):
+            line = lines[next(row for row, cell in enumerate(surplus[1:]) if cell)]
+            raise SurglakeError(
+                f"{name} line {line} has more cells than the header: put quotes around a value that holds the separator"
+            )
+    return Sheet(name, worksheet, [c[0] for c in cells], found, [c[1:] for c in cells], lines)

@@ -1,0 +1,94 @@
+"""Times and frame numbers as people write them."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import NDArray
+
+UNITS_S = {
+    "ms|msec|millis|milliseconds?": 0.001,
+    "s|secs?|seconds?": 1.0,
+    "m|mins?|minutes?": 60.0,
+    "h|hours?": 3600.0,
+}
+_CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d+)?)(?: ?([ap]m))?")
+_AMOUNT = re.compile(r"(\d[\d.,]*) ?([a-z]+) ?")
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:([ '\u2019.,])\d{3})(?:\1\d{3})*([.,]\d+)?")
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """What a file's other numbers show that 1,234 means. None if they do not."""
+    text = "\n".join(cell for cell in cells if ":" not in cell)
+    for mark, other in (",.", ".,"):
+        # Thousands come in threes, after one to three digits that are not a lone zero.
+        if mark in text and re.search(
+            rf"(?m)[{mark}](\d\d?|\d{{4,}})$|(^0|\d{{4}}|[{other} ]\d{{3}})[{mark}]\d+$", text
+        ):
+            return mark
+    return None
+
+
+def parse_times(
+    cells: Sequence[str], unit_s: float, mark: str | None
+) -> tuple[NDArray[np.float64], dict[int, str]]:
+    """Seconds for each cell, and what is wrong with those that are NaN. Plain numbers count in `unit_s`."""
+    if mark != ",":
+        with suppress(ValueError):
+            values = np.array(cells, np.float64)
+            if np.isfinite(values).all() and (values >= 0).all():
+                return values * unit_s, {}
+    values, errors = np.full(len(cells), np.nan), {}
+    for row, cell in enumerate(cells):
+        try:
+            values[row] = _seconds(unicodedata.normalize("NFKC", cell).lower(), unit_s, mark)
+        except _Ambiguous:
+            errors[row] = (
+                f"the comma in {cell!r} may mark decimals or thousands: write it with a point, or without"
+            )
+        except ValueError:
+            errors[row] = f"{cell[:40]!r} is not a time or frame number (such as 75, 75.5, 1:15 or 0:01:15.5)"
+    return values, errors
+
+
+class _Ambiguous(ValueError):
+    pass
+
+
+def _seconds(text: str, unit_s: float, mark: str | None) -> float:
+    if len(text) > 40:
+        raise ValueError
+    if clock := _CLOCK.fullmatch(text):
+        hours, minutes, seconds, half_day = clock.groups()
+        if half_day and (half_day == "pm" or hours is None):
+            raise ValueError
+        # Excel shows five seconds as 12:00:05 AM.
+        whole_hours = int(hours or 0) % 12 if half_day else int(hours or 0)
+        return 3600 * whole_hours + 60 * int(minutes) + float(seconds.replace(",", "."))
+    if text and not _AMOUNT.sub("", text):
+        return sum(_number(amount, mark) * _unit_s(unit) for amount, unit in _AMOUNT.findall(text))
+    return _number(text, mark) * unit_s
+
+
+def _unit_s(word: str) -> float:
+    for pattern, unit_s in UNITS_S.items():
+        if re.fullmatch(pattern, word):
+            return unit_s
+    raise ValueError
+
+
+def _number(text: str, mark: str | None) -> float:
+    if grouped := _GROUPED.fullmatch(text):
+        separator, decimals = grouped.groups()
+        could_be_decimal = separator in ".," and not decimals and text.count(separator) == 1
+        if could_be_decimal and separator == "," and mark is None:
+            raise _Ambiguous
+        if not (could_be_decimal and separator == (mark or ".")):
+            text = text.replace(separator, "")
+    value = float(text.replace(",", "."))
+    if not 0 <= value < math.inf:
+        raise ValueError
+    return value

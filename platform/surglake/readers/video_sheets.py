@@ -1,0 +1,89 @@
+"""`videos.csv` and `splits.csv`, which any dataset may have in its root."""
+
+from collections import defaultdict
+
+from natsort import natsorted
+
+from surglake.readers.collection import Collection
+from surglake.readers.folder import Folder
+from surglake.readers.label_sheets import VIDEO_COLUMNS
+from surglake.readers.names import SPLIT_NAMES, fold, tidy
+from surglake.readers.records import Recording
+from surglake.readers.sheets import Sheet, root_sheet
+from surglake.readers.times import parse_times
+
+_ROLES = {
+    "video": (*VIDEO_COLUMNS, "name|id"),
+    "id": ("(neutral|study|new)?id|alias|pseudonym", "videoid"),
+    "part": ("part",),
+    "patient": ("(patient|subject)(id|no|number)?",),
+    "split": ("split|set|subset|partition",),
+    "fps": ("fps|framerate",),
+    "frames": ("frames",),
+}
+
+
+def read_video_sheet(folder: Folder, stem: str, *needed: str) -> Sheet | None:
+    return root_sheet(folder, stem, _ROLES, "video", *needed)
+
+
+def give_ids(collection: Collection, sheet: Sheet) -> None:
+    """Files that share an id are one surgery, in the order of the `part` column or else of their names."""
+    members: dict[str, dict[str, Recording]] = defaultdict(dict)
+    claimed: dict[str, str] = {}
+    for row in natsorted(range(len(sheet.lines)), key=lambda row: (sheet["part"][row], sheet["video"][row])):
+        new_id, recording = tidy(sheet["id"][row]), collection.find(sheet["video"][row])
+        if recording is None:
+            continue
+        if "id" in sheet and not new_id:
+            recording.problems.append(f"{sheet.where(row)} gives it no id")
+        elif claimed.setdefault(recording.video_id, new_id) != new_id:
+            recording.problems.append(f"{sheet.where(row)} gives it a second id")
+        elif new_id:
+            members[new_id][recording.video_id] = recording
+    for new_id, recordings in members.items():
+        if list(recordings) != [new_id]:
+            names = [*recordings, *(f.location.stem for r in recordings.values() for f in r.videos)]
+            merged = collection.merge(recordings.values(), new_id)
+            merged.private_names += [name for name in names if name not in new_id]
+            if len(recordings) > 1 and not all(r.videos and not r.phases for r in recordings.values()):
+                merged.problems.append(
+                    f"{sheet.name} gives this id to several recordings that cannot be joined"
+                )
+
+
+def describe(collection: Collection, sheet: Sheet, as_metadata: bool) -> None:
+    """Take each video's split, patient and rate from the sheet, and with `as_metadata` its other columns."""
+    hidden = {sheet.roles.get(role) for role in ("video", "id", "part", "patient", "split")}
+    kept = [i for i, name in enumerate(sheet.header) if name and i not in hidden and as_metadata]
+    unknown, split_rows = [], {}
+    for row, name in enumerate(sheet["video"]):
+        recording = collection.find(name) or collection.find(sheet["id"][row])
+        if recording is None:
+            unknown.append(f"{sheet.where(row)} ({name!r})")
+            continue
+        if sheet["id"][row] and not collection.find(name) and recording.videos:
+            recording.problems.append(f"{sheet.where(row)}: one of its files is missing")
+        if word := sheet["split"][row]:
+            split = SPLIT_NAMES.get(fold(word))
+            if split is None:
+                recording.problems.append(f"{sheet.where(row)}: {word!r} is not train, val or test")
+            elif recording.video_id in split_rows and recording.split != split:
+                first = sheet.where(split_rows[recording.video_id])
+                recording.problems.append(
+                    f"{sheet.where(row)} puts it in {split}, but {first} in {recording.split}"
+                )
+            else:
+                recording.split, split_rows[recording.video_id] = split, row
+        recording.patient = tidy(sheet["patient"][row]) or recording.patient
+        recording.metadata |= {
+            "_".join(tidy(sheet.header[i]).lower().split()): sheet.columns[i][row]
+            for i in kept
+            if sheet.columns[i][row]
+        }
+        (fps,), _ = parse_times([sheet["fps"][row].replace(",", ".")], 1.0, ".")
+        (frames,), _ = parse_times([sheet["frames"][row]], 1.0, ".")
+        recording.source_fps = float(fps) if fps > 0 else recording.source_fps
+        recording.stated_frames = int(frames) if frames > 0 else recording.stated_frames
+    if unknown:
+        collection.warnings.append(f"No such video: {', '.join(unknown[:20])}{', ...' * (len(unknown) > 20)}")

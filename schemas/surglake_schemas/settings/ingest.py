@@ -1,0 +1,64 @@
+"""Settings of `ingest`."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from surglake_schemas.settings.base import Sampling
+
+Layout = Literal[
+    "cholec80",
+    "m2cai16",
+    "cholect50",
+    "multibypass140",
+    "cataracts",
+    "cataract-101",
+    "cataract-1k",
+    "cadis",
+    "images",
+    "plain",
+]
+
+
+class IngestSettings(Sampling):
+    """Sampling values that are left unset follow the dataset's earlier videos."""
+
+    layout: Layout | None = Field(None, description="Detected unless given")
+    source_fps: float | None = Field(None, gt=0, le=1000, description="The rate that frame numbers count at")
+    features_fps: float | None = Field(None, gt=0, le=120, description="Rows per second in .npy files")
+    first_frame: Literal[0, 1] | None = Field(None, description="The first frame's number in label files")
+    label_tolerance_s: float = Field(2.0, ge=0, description="How far labels may miss the end of their video")
+    partial_labels: bool = Field(False, description="Accept per-frame labels that stop before the video does")
+    phase_names: dict[str, str] = Field({}, description="Renames phases, or names their ids")
+    label_level: Literal["phases", "steps"] = Field("phases", description="Where files hold both")
+    cadis_task: Literal["I", "II", "III"] = "II"
+    class_map: dict[str, list[Annotated[int, Field(ge=0, lt=255)]]] = Field(
+        {}, max_length=255, description="CaDIS classes of your own: each name with its raw ids"
+    )
+    split: Literal["published", "40/8/32", "32/8/40", "40/40", "seeded"] = "published"
+    val_fraction: float = Field(0.15, ge=0, lt=1)
+    test_fraction: float = Field(0.15, ge=0, lt=1)
+    seed: int = Field(0, ge=0)
+
+    @field_validator("first_frame", mode="before")
+    @classmethod
+    def _digit(cls, value: object) -> object:
+        return int(value) if value in ("0", "1") else value
+
+    @field_validator("cadis_task", mode="before")
+    @classmethod
+    def _roman(cls, value: object) -> str:
+        return {"1": "I", "2": "II", "3": "III"}.get(str(value), str(value).upper())
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.val_fraction + self.test_fraction >= 1:
+            raise ValueError("val_fraction and test_fraction leave nothing to train on")
+        raw_ids = [raw_id for members in self.class_map.values() for raw_id in members]
+        if len(set(raw_ids)) < len(raw_ids):
+            raise ValueError("class_map gives one raw id to two classes")
+        return self
+
+    @property
+    def sampling(self) -> Sampling:
+        return Sampling(**self.model_dump(include=set(Sampling.model_fields)))
