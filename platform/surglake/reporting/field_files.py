@@ -1,7 +1,7 @@
 """Predictions in the files that the field's own scoring scripts read."""
 
+import re
 from collections.abc import Iterable
-from urllib.parse import quote
 
 import numpy as np
 
@@ -31,7 +31,7 @@ def write_field_files(result: Result, videos: Iterable[Video], folder: Location)
             # Sample k shows the frame that is on screen at its time, so it speaks from that frame on.
             sampled = np.floor(said.times_s * native_fps + 1e-6)
             ids = said.phase_ids[np.maximum(np.searchsorted(sampled, frames, "right") - 1, 0)].tolist()
-            stem = quote(video_id, safe=" ")
+            stem = re.sub(r"^\.|[%/\\\x00-\x1f]", lambda unsafe: f"%{ord(unsafe[0]):02X}", video_id)
             if result.protocol == "cataracts2020":
                 name, text = f"{stem}.csv", csv_text([("Frame", "Steps"), *enumerate(ids, 1)])
             else:

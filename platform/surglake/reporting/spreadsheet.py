@@ -1,9 +1,9 @@
 """CSV that a spreadsheet opens without running anything in it."""
 
 import csv
-import io
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from types import SimpleNamespace
 
 from surglake.storage import Location
 
@@ -21,9 +21,12 @@ def as_text(value: object) -> object:
 
 def csv_text(rows: Iterable[Iterable[object]], delimiter: str = ",") -> str:
     """The header is a row like any other, since it may hold names too."""
-    out = io.StringIO()
-    csv.writer(out, delimiter=delimiter, lineterminator="\n").writerows(map(as_text, row) for row in rows)
-    return out.getvalue()
+    lines: list[str] = []
+    # The writer quotes a lone carriage return only while its own line ending, CRLF, holds one.
+    csv.writer(SimpleNamespace(write=lines.append), delimiter=delimiter).writerows(
+        map(as_text, row) for row in rows
+    )
+    return "".join(f"{line[:-2]}\n" for line in lines)
 
 
 def write_csv(

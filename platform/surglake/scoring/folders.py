@@ -88,7 +88,8 @@ def _check_lengths(
 ) -> bool:
     """Refuse any gap but a short one at the very end. True if there is such a gap, on either side."""
     end_s, tolerance_s = predicted.labels.phases[-1].end_s, settings.label_tolerance_s
-    lengths = f"{where} is predicted up to {end_s:.2f} s, but its truth ends at {truth.labels.phases[-1].end_s:.2f} s"
+    true_end_s = truth.labels.phases[-1].end_s
+    lengths = f"{where} is predicted up to {end_s:.2f} s, but its truth ends at {true_end_s:.2f} s"
     if len(unanswered_s) and unanswered_s[0] < end_s - 1e-6:
         raise SurglakeError(f"{where} has no prediction at {unanswered_s[0]:g} s, which is labelled")
     if len(unanswered_s) and unanswered_s[-1] - end_s >= tolerance_s:

@@ -1,0 +1,54 @@
+// What every view shows while it waits, has nothing, or fails.
+import { h, show } from "../charts/dom.js";
+import { rememberToken } from "./api.js";
+
+export const loading = (text = "Loading…") =>
+  h("div", { class: "state", role: "status" }, h("div", { class: "spinner" }), text);
+
+export const empty = (title, hint, command) =>
+  h("div", { class: "state" }, h("h2", {}, title), hint && h("p", {}, hint), command && h("code", {}, command));
+
+export const button = (text, onclick, attributes = {}) => h("button", { type: "button", onclick, ...attributes }, text);
+
+function tokenForm(retry) {
+  const input = h("input", { type: "password", required: true, pattern: "[ -~]+", "aria-label": "Token" });
+  const onsubmit = (event) => {
+    event.preventDefault();
+    rememberToken(input.value.trim());
+    retry();
+  };
+  return h(
+    "form",
+    { class: "state", onsubmit },
+    h("h2", {}, "Enter this server's token"),
+    h("p", {}, "It is the same one that the API takes, and is kept until this tab closes."),
+    h("div", { class: "toolbar" }, input, h("button", { class: "primary" }, "Continue")),
+  );
+}
+
+export function failure(error, retry) {
+  if (error.status === 401) return tokenForm(retry);
+  if (error.status === undefined) console.error(error);
+  return h(
+    "div",
+    { class: "state failed", role: "alert" },
+    h("h2", {}, "That did not work"),
+    h("p", {}, error.message),
+    retry && button("Try again", retry),
+  );
+}
+
+const latest = new WeakMap();
+
+/** Show what `build` resolves to, or why it failed. Of overlapping calls on one element, the last wins. */
+export async function load(element, build, waiting = loading()) {
+  latest.set(element, build);
+  show(element, waiting);
+  const content = await build().catch(
+    (error) => error.name !== "AbortError" && failure(error, () => load(element, build, waiting)),
+  );
+  if (latest.get(element) === build) show(element, content);
+}
+
+/** A word as a shell takes it, for commands that the reader may copy. */
+export const shellWord = (text) => (/^[\w@.-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);

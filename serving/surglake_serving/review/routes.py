@@ -1,0 +1,132 @@
+"""The page's addresses. Names travel in the query, since they may hold slashes."""
+
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi.responses import FileResponse, JSONResponse
+from fastapi.routing import APIRoute
+
+from surglake.lake import Lake
+from surglake.lake.labels import LabelConflict
+from surglake.reporting.palette import COLOURS
+from surglake.reporting.report import ASSETS
+from surglake_schemas.errors import SurglakeError
+from surglake_serving.review import corrections
+from surglake_serving.review.library import Library
+from surglake_serving.review.surgery import Surgeries
+
+_FOLDERS = {"page": Path(__file__).with_name("page"), "charts": ASSETS}
+_MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    # Frames and labels must not linger in a browser's cache, where `erase` cannot reach them.
+    "Cache-Control": "no-store",
+}
+
+FrameIndex = Annotated[int, Query(ge=0, lt=2**63)]
+
+
+def is_public(path: str) -> bool:
+    """True for the page's own files. They hold no data, and must load before it can ask for the token."""
+    return path == "/" or path.startswith("/review/assets/")
+
+
+class _Route(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def answer(request: Request) -> Response:
+            try:
+                response = await handle(request)
+            except SurglakeError as error:
+                response = JSONResponse(
+                    {"detail": str(error)}, 409 if isinstance(error, LabelConflict) else 400
+                )
+            except OSError as error:
+                response = JSONResponse({"detail": f"The lake cannot be read: {error}"}, 503)
+            response.headers.update(_HEADERS)
+            return response
+
+        return answer
+
+
+def _image(content: bytes | None, media_type: str) -> Response:
+    return Response(status_code=204) if content is None else Response(content, media_type=media_type)
+
+
+def router(lake: Lake) -> APIRouter:
+    """These routes serve the page alone and may change with it, so they stay out of the OpenAPI document."""
+    routes = APIRouter(route_class=_Route, include_in_schema=False)
+    library, surgeries = Library(lake), Surgeries(lake)
+    assets = {
+        (folder, file.name): file
+        for folder, path in _FOLDERS.items()
+        for file in path.iterdir()
+        if file.suffix in _MEDIA_TYPES
+    }
+
+    @routes.get("/")
+    def page() -> Response:
+        return FileResponse(_FOLDERS["page"] / "index.html")
+
+    @routes.get("/review/assets/{folder}/{name}")
+    def asset(folder: str, name: str) -> Response:
+        if (file := assets.get((folder, name))) is None:
+            raise HTTPException(404, "The page has no such file")
+        return FileResponse(file, media_type=_MEDIA_TYPES[file.suffix])
+
+    @routes.get("/review/api/palette")
+    def palette() -> Response:
+        return JSONResponse(COLOURS)
+
+    @routes.get("/review/api/datasets")
+    def datasets() -> Response:
+        return JSONResponse(library.datasets())
+
+    @routes.get("/review/api/videos")
+    def videos(dataset: str) -> Response:
+        return JSONResponse(library.videos(dataset))
+
+    @routes.get("/review/api/overview")
+    def overview(dataset: str, model: str) -> Response:
+        return JSONResponse(library.overview(dataset, model))
+
+    @routes.get("/review/api/compare")
+    def compare(
+        dataset: str, model: Annotated[list[str], Query()], split: str = "test", protocol: str = "strict"
+    ) -> Response:
+        return JSONResponse(library.compare(dataset, model, split, protocol))
+
+    @routes.get("/review/api/surgery")
+    def surgery(dataset: str, video: str) -> Response:
+        return JSONResponse(surgeries.describe(surgeries.video(dataset, video)))
+
+    @routes.get("/review/api/thumbnail")
+    def thumbnail(dataset: str, video: str) -> Response:
+        return _image(surgeries.thumbnail(dataset, video), "image/jpeg")
+
+    @routes.get("/review/api/frame")
+    def frame(dataset: str, video: str, frame_index: FrameIndex) -> Response:
+        return _image(surgeries.frame(dataset, video, frame_index), "image/jpeg")
+
+    @routes.get("/review/api/mask")
+    def mask(dataset: str, video: str, source: str, frame_index: FrameIndex) -> Response:
+        return _image(surgeries.mask(dataset, video, source, frame_index), "image/png")
+
+    @routes.get("/review/api/graph")
+    def graph(dataset: str, video: str, source: str, frame_index: FrameIndex) -> Response:
+        return JSONResponse(surgeries.graph(dataset, video, source, frame_index))
+
+    @routes.get("/review/api/why")
+    def why(dataset: str, video: str, model: str, time_s: corrections.Seconds) -> Response:
+        return JSONResponse(surgeries.why(surgeries.video(dataset, video), model, time_s))
+
+    @routes.put("/review/api/labels")
+    def labels(dataset: str, video: str, correction: corrections.Correction) -> Response:
+        return JSONResponse(corrections.save(lake, surgeries.video(dataset, video), correction))
+
+    return routes

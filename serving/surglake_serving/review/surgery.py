@@ -1,0 +1,159 @@
+"""What the Surgery view reads: one video's timelines, and its frames, masks and graphs one by one."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from fastapi import HTTPException
+
+from surglake.bundle import Bundle
+from surglake.lake import Lake
+from surglake.reporting.palette import COLOURS, legend
+from surglake.reporting.stills import coloured_mask, small_jpeg
+from surglake.scoring.answers import READERS, Answers
+from surglake.scoring.names import match_names
+from surglake_schemas.manifest import PHASE_KINDS
+from surglake_schemas.records import Video
+from surglake_schemas.tables import (
+    FRAMES,
+    GROUND_TRUTH,
+    MASKS,
+    PREDICTIONS,
+    SCENE_GRAPHS,
+    VIDEOS,
+    SampleTable,
+)
+from surglake_serving.review.corrections import current_labels
+from surglake_serving.review.library import Json, newest_first
+from surglake_serving.review.samples import SampleReader, grid
+
+
+class Surgeries:
+    def __init__(self, lake: Lake) -> None:
+        self._lake, self._samples = lake, SampleReader(lake)
+
+    def video(self, dataset: str, video_id: str) -> Video:
+        rows = self._lake.rows.read(VIDEOS, dataset=dataset, video_id=video_id).to_pylist(
+            maps_as_pydicts="strict"
+        )
+        if not rows:
+            raise HTTPException(404, f"There is no video {video_id!r} in dataset {dataset!r}")
+        if rows[0]["status"] != "ready":
+            raise HTTPException(404, f"{video_id} could not be loaded: {rows[0]['error']}")
+        return Video(**rows[0])
+
+    def describe(self, video: Video) -> Json:
+        dataset = self._lake.dataset(video.dataset)
+        bundles = newest_first(self._lake, self._makers(PREDICTIONS, video))
+        with ThreadPoolExecutor(READERS) as pool:
+            models = [m for m in pool.map(lambda b: self._prediction(video, b, dataset.phases), bundles) if m]
+        masks, graphs = self._makers(MASKS, video), self._makers(SCENE_GRAPHS, video)
+        sources = [bundle.id for bundle in newest_first(self._lake, masks | graphs)]
+        sources += [GROUND_TRUTH] * (GROUND_TRUTH in masks | graphs)
+        frames = self._samples.stored(FRAMES, video.dataset, video.video_id)
+        pictures = frames or self._samples.stored(MASKS, video.dataset, video.video_id, GROUND_TRUTH)
+        frame_indexes = np.arange(max(video.frame_count, 1))
+        frame_indexes, times_s = (
+            grid(pictures) if pictures else (frame_indexes, frame_indexes / (video.fps or 1))
+        )
+        # Stills that come with no rate have no time: they are shown one second apart.
+        times_s = np.arange(len(times_s)) if np.isnan(times_s).any() else times_s
+        return {
+            "split": video.split,
+            "warnings": video.warnings,
+            "duration_s": video.duration_s or float(times_s[-1] + 1 / (video.fps or 1)),
+            "has_frames": frames is not None,
+            "frame_indexes": frame_indexes.tolist(),
+            "times_s": times_s.round(6).tolist(),
+            "phases": legend(
+                dict.fromkeys([*dataset.phases, *(name for m in models for name in m["phases"])])
+            ),
+            "palette": COLOURS,
+            "labels": current_labels(self._lake, video),
+            "models": models,
+            "scenes": [
+                {
+                    "name": source,
+                    "has_masks": source in masks,
+                    "has_graphs": source in graphs,
+                    "classes": legend(self._classes(video.dataset, source)),
+                }
+                for source in sources
+            ],
+        }
+
+    def frame(self, dataset: str, video_id: str, frame_index: int) -> bytes | None:
+        row = self._samples.row(FRAMES, dataset, video_id, None, frame_index, ["jpeg"])
+        return row["jpeg"] if row else None
+
+    def thumbnail(self, dataset: str, video_id: str) -> bytes | None:
+        """From the middle: a recording's first frames are often black, or show the room."""
+        frames = self._samples.stored(FRAMES, dataset, video_id)
+        if frames is None:
+            return None
+        middle = len(frames) // 2
+        return small_jpeg(next(frames.batches(["jpeg"], 1, middle, middle + 1))["jpeg"][0].as_py())
+
+    def mask(self, dataset: str, video_id: str, source: str, frame_index: int) -> bytes | None:
+        row = self._samples.row(MASKS, dataset, video_id, source, frame_index, ["png"])
+        return coloured_mask(row["png"]) if row else None
+
+    def graph(self, dataset: str, video_id: str, source: str, frame_index: int) -> Json | None:
+        """Classes are given by id: the page has their names and colours."""
+        columns = ["class_ids", "xs", "ys", "edges_a", "edges_b"]
+        return self._samples.row(SCENE_GRAPHS, dataset, video_id, source, frame_index, columns)
+
+    def why(self, video: Video, model: str, time_s: float) -> Json:
+        """Every phase's probability at this moment and, from a graph model, the nodes and edges behind it."""
+        bundle = self._lake.models.get(model, PHASE_KINDS)
+        stored = self._samples.stored(PREDICTIONS, video.dataset, video.video_id, bundle.id)
+        if stored is None:
+            raise HTTPException(404, f"{bundle.id} has no current predictions for {video.video_id}")
+        rows = stored.read(["frame_index", "time_s", "phase", "probabilities"])
+        position = max(0, int(np.searchsorted(rows["time_s"].to_numpy(), time_s + 1e-6)) - 1)
+        [row] = rows.slice(position, 1).to_pylist()
+        names = match_names(bundle.manifest.phases, self._lake.dataset(video.dataset).phases)
+        answer: dict[str, Any] = {
+            "time_s": row["time_s"],
+            "phase": names[row["phase"]],
+            "probabilities": list(zip(names.values(), row["probabilities"], strict=True)),
+        }
+        if bundle.manifest.kind == "gcn":
+            from surglake.inference.explaining import explain_stored
+
+            explanation = explain_stored(self._lake, bundle, video.dataset, video.video_id, row["time_s"])
+            source = bundle.manifest.inputs[SCENE_GRAPHS.name]
+            graph = self.graph(video.dataset, video.video_id, source, row["frame_index"])
+            answer |= {
+                "explanation": asdict(explanation),
+                "graph": graph,
+                "classes": legend(self._classes(video.dataset, source)),
+            }
+        return answer
+
+    def _makers(self, table: SampleTable, video: Video) -> set[str | None]:
+        slots = (stored.slot for stored in self._lake.samples.all(table))
+        return {
+            slot.maker for slot in slots if (slot.dataset, slot.video_id) == (video.dataset, video.video_id)
+        }
+
+    def _classes(self, dataset: str, source: str) -> list[str]:
+        if source == GROUND_TRUTH:
+            return self._lake.dataset(dataset).classes
+        return self._lake.models.get(source).manifest.classes
+
+    def _prediction(self, video: Video, bundle: Bundle, phases: list[str]) -> Json | None:
+        stored = self._samples.stored(PREDICTIONS, video.dataset, video.video_id, bundle.id)
+        if stored is None:
+            return None
+        said = Answers.read(stored, bundle.manifest.sampling.fps)
+        names = match_names(bundle.manifest.phases, phases)
+        return {
+            "name": bundle.id,
+            "offline": bundle.manifest.offline,
+            "phases": list(names.values()),
+            "segments": [(start_s, end_s, names[phase]) for start_s, end_s, phase in said.segments()],
+            "times_s": said.times_s.round(6).tolist(),
+            "confidences": [] if said.confidence is None else said.confidence.astype(float).round(3).tolist(),
+        }
