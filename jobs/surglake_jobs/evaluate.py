@@ -1,5 +1,6 @@
 """Compute the predictions that an evaluation lacks, then score them."""
 
+import logging
 from collections.abc import Sequence
 
 from surglake.evaluation.protocols import find_protocol
@@ -9,7 +10,6 @@ from surglake.scoring.models import are_segmenters, match_phases, true_phases
 from surglake.scoring.provenance import store_scores
 from surglake.scoring.segmenters import match_classes, true_masks
 from surglake_jobs.predict import predict_dataset
-from surglake_jobs.scenes import extract_masks
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import PHASE_KINDS
 
@@ -39,13 +39,12 @@ def evaluate_models(
             raise UsageError("--protocol is for phase models: a segmenter is scored by mIoU")
         true_masks(lake, dataset, split)
         match_classes(lake, bundles, dataset)
-        for bundle in bundles:
-            extract_masks(lake, dataset, bundle.id)
     else:
         find_protocol(protocol, record.phases)
         match_phases(lake, bundles, dataset, true_phases(lake, dataset, split))
-        for bundle in bundles:
-            predict_dataset(lake, bundle.id, dataset, None if split == "all" else split)
+    for bundle in bundles:
+        for video_id, cause in predict_dataset(lake, bundle, dataset, split).failed.items():
+            logging.getLogger("surglake").warning("%s failed on %s: %s", bundle.id, video_id, cause)
     result = score_models(lake, grouped, dataset, split, protocol)
     store_scores(lake, result)
     return result

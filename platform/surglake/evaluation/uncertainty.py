@@ -63,7 +63,9 @@ def compare(challenger: Seeds, baseline: Seeds) -> dict[str, Difference]:
         if (difference := defined(_gap(ours[name], theirs[name]))) is None:
             continue
         gaps = np.nan_to_num([_gap(a[name], b[name]) for a, b in pairs])
-        gains = -gaps if name in LOWER_IS_BETTER else gaps
+        # Sizes are compared, since a switch that comes early is no better than one as late.
+        growth = np.nan_to_num([abs(_gap(a[name], 0)) - abs(_gap(b[name], 0)) for a, b in pairs])
+        gains = -growth if name in LOWER_IS_BETTER else growth
         differences[name] = Difference(
             difference,
             _bounds(drawn[0][name] - drawn[1][name], first),

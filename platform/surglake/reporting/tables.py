@@ -56,14 +56,11 @@ def _summary(result: Described) -> TextTable:
         )
 
     models = result["models"]
-    notes = [f"Scores on {headline(result)}. In per cent, unless a unit is given."]
-    notes += ["Brackets: 95% bootstrap interval over videos."] * any(model["intervals"] for model in models)
-    notes += ["±: standard deviation over seeds."] * any(model["seed_sd"] for model in models)
-    notes += ["An offline model looks at later frames."] * result["offline"]
+    notes = [f"Scores on {headline(result)}.", *result["notes"], *result["warnings"]]
     rows = [
         [m["label"], *(cell(model, m["name"], m["fraction"]) for model in models)] for m in result["metrics"]
     ]
-    return TextTable("\n".join([*notes, *result["warnings"]]), ["Score", *map(model_label, models)], rows)
+    return TextTable("\n".join(notes), ["Score", *map(model_label, models)], rows)
 
 
 def _comparison(result: Described, challenger: Described, differences: Described) -> TextTable:

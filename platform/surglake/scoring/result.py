@@ -16,6 +16,7 @@ from surglake.scoring.answers import Answers
 from surglake_schemas.records import Interval
 
 Row = dict[str, float | None]
+_FEW_VIDEOS = 10
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ class Result:
             "dataset": self.dataset,
             "split": self.split,
             "offline": any(model["offline"] for model in models),
+            "notes": self._notes(),
             "warnings": [*([caveat] if caveat else []), *self.warnings],
             "summary": models[0]["summary"],
             "per_video": models[0]["per_video"],
@@ -90,6 +92,17 @@ class Result:
                 m._asdict() for m in METRICS if any(d["summary"].get(m.name) is not None for d in models)
             ],
         }
+
+    def _notes(self) -> list[str]:
+        count, rough = len(self.videos), "; with so few videos they are too narrow"
+        notes = {
+            "In per cent, unless a unit is given.": True,
+            f"Ranges are 95% bootstrap intervals over videos{rough * (count < _FEW_VIDEOS)}.": count > 1,
+            "One video gives no interval.": count == 1,
+            "± is the standard deviation over seeds.": len(self.runs) > len(self.recipes),
+            "An offline model looks at later frames.": any(run.offline for run in self.runs),
+        }
+        return [note for note, applies in notes.items() if applies]
 
     def _describe(self, seeds: Sequence[Run]) -> dict[str, Any]:
         scores = [run.scores for run in seeds]

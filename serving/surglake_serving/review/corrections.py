@@ -1,6 +1,5 @@
 """A person's edit of one video's phases."""
 
-from collections.abc import Sequence
 from typing import Annotated, Any
 
 import pyarrow as pa
@@ -11,7 +10,7 @@ from surglake.lake import Lake
 from surglake.scoring.names import match_names
 from surglake_schemas.errors import UsageError
 from surglake_schemas.records import Interval, Origin, Video
-from surglake_schemas.tables import DATASETS, PHASE_LABELS
+from surglake_schemas.tables import PHASE_LABELS, VIDEOS
 
 MAX_SEGMENTS = 20_000
 
@@ -36,6 +35,7 @@ def current_labels(lake: Lake, video: Video) -> dict[str, Any]:
     )
     first = rows[0] if rows else {}
     return {
+        "split": video.split,
         "version": first.get("label_version", 0),
         "author": first.get("author"),
         "labelled_at": first["labelled_at"].isoformat() if rows else None,
@@ -43,7 +43,7 @@ def current_labels(lake: Lake, video: Video) -> dict[str, Any]:
     }
 
 
-def save(lake: Lake, video: Video, correction: Correction) -> dict[str, Any]:
+def save(lake: Lake, video: Video, correction: Correction) -> None:
     """Raises LabelConflict if someone else has saved since `base_version`."""
     # Labels from a file may run a little past the last frame.
     limit_s = max(
@@ -55,18 +55,22 @@ def save(lake: Lake, video: Video, correction: Correction) -> dict[str, Any]:
     intervals = [
         Interval(start_s, end_s, names[name], origin) for start_s, end_s, name, origin in correction.segments
     ]
-    # A label must never name a phase that its dataset lacks, so the phases go first.
-    _add_phases(lake, video.dataset, list(names.values()))
     lake.labels.correct(
         video.dataset, video.video_id, intervals, correction.author.strip(), correction.base_version
     )
-    return current_labels(lake, video)
+    if video.split is None:
+        _give_split(lake, video)
 
 
-def _add_phases(lake: Lake, dataset: str, names: Sequence[str]) -> None:
-    def decide(datasets: pa.Table) -> tuple[list[dict[str, Any]], list[tuple[str]]]:
-        [row] = datasets.filter(pc.equal(datasets["dataset"], dataset)).to_pylist()
-        phases = list(dict.fromkeys([*row["phases"], *names]))
-        return [] if phases == row["phases"] else [{**row, "phases": phases}], []
+def _give_split(lake: Lake, video: Video) -> None:
+    """A video labelled here for the first time joins training, unless its patient is in another split."""
 
-    lake.rows.transact(DATASETS, decide)
+    def decide(videos: pa.Table) -> tuple[list[dict[str, Any]], list[tuple[str]]]:
+        rows = videos.filter(pc.equal(videos["dataset"], video.dataset)).to_pylist()
+        theirs = (row["split"] for row in rows if video.patient and row["patient"] == video.patient)
+        split = next(filter(None, theirs), "train")
+        return [
+            {**row, "split": split} for row in rows if row["video_id"] == video.video_id and not row["split"]
+        ], []
+
+    lake.rows.transact(VIDEOS, decide)

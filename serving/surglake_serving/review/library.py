@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from fastapi import HTTPException
+
 from surglake.bundle import Bundle
 from surglake.evaluation import PROTOCOLS
 from surglake.lake import Lake
@@ -21,6 +23,14 @@ Json = dict[str, Any]
 
 def newest_first(lake: Lake, model_ids: set[str | None]) -> list[Bundle]:
     return [bundle for bundle in reversed(lake.models.all()) if bundle.id in model_ids]
+
+
+def phase_model(lake: Lake, model_id: str) -> Bundle:
+    """Unlike the command line, a request cannot name a folder on the server."""
+    for bundle in newest_first(lake, {model_id}):
+        if bundle.manifest.kind in PHASE_KINDS:
+            return bundle
+    raise HTTPException(404, f"There is no phase model {model_id!r}")
 
 
 class Library:
@@ -65,7 +75,7 @@ class Library:
 
     def overview(self, dataset: str, model: str) -> list[Json]:
         """A model's segments and mean confidence in each video. Only files that are new are read."""
-        bundle = self._lake.models.get(model, PHASE_KINDS)
+        bundle = phase_model(self._lake, model)
         known = self._overviews.get((dataset, bundle.id), {})
 
         def summarise(stored: Stored) -> tuple[str, Json]:
@@ -86,7 +96,7 @@ class Library:
 
     def compare(self, dataset: str, models: Sequence[str], split: str, protocol: str) -> Json | None:
         """Scored now, so that corrections count at once. None if the split has no labels."""
-        recipes = [[self._lake.models.get(model, PHASE_KINDS)] for model in dict.fromkeys(models)]
+        recipes = [[phase_model(self._lake, model)] for model in dict.fromkeys(models)]
         try:
             return score_models(self._lake, recipes, dataset, split, protocol).described
         except NothingToScore:

@@ -20,7 +20,7 @@ from surglake_serving.review.surgery import Surgeries
 _FOLDERS = {"page": Path(__file__).with_name("page"), "charts": ASSETS}
 _MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     # Frames and labels must not linger in a browser's cache, where `erase` cannot reach them.
@@ -127,6 +127,7 @@ def router(lake: Lake) -> APIRouter:
 
     @routes.put("/review/api/labels")
     def labels(dataset: str, video: str, correction: corrections.Correction) -> Response:
-        return JSONResponse(corrections.save(lake, surgeries.video(dataset, video), correction))
+        corrections.save(lake, surgeries.video(dataset, video), correction)
+        return JSONResponse(corrections.current_labels(lake, surgeries.video(dataset, video)))
 
     return routes

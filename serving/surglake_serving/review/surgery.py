@@ -13,7 +13,6 @@ from surglake.reporting.palette import COLOURS, legend
 from surglake.reporting.stills import coloured_mask, small_jpeg
 from surglake.scoring.answers import READERS, Answers
 from surglake.scoring.names import match_names
-from surglake_schemas.manifest import PHASE_KINDS
 from surglake_schemas.records import Video
 from surglake_schemas.tables import (
     FRAMES,
@@ -25,7 +24,7 @@ from surglake_schemas.tables import (
     SampleTable,
 )
 from surglake_serving.review.corrections import current_labels
-from surglake_serving.review.library import Json, newest_first
+from surglake_serving.review.library import Json, newest_first, phase_model
 from surglake_serving.review.samples import SampleReader, grid
 
 
@@ -60,7 +59,6 @@ class Surgeries:
         # Stills that come with no rate have no time: they are shown one second apart.
         times_s = np.arange(len(times_s)) if np.isnan(times_s).any() else times_s
         return {
-            "split": video.split,
             "warnings": video.warnings,
             "duration_s": video.duration_s or float(times_s[-1] + 1 / (video.fps or 1)),
             "has_frames": frames is not None,
@@ -106,7 +104,7 @@ class Surgeries:
 
     def why(self, video: Video, model: str, time_s: float) -> Json:
         """Every phase's probability at this moment and, from a graph model, the nodes and edges behind it."""
-        bundle = self._lake.models.get(model, PHASE_KINDS)
+        bundle = phase_model(self._lake, model)
         stored = self._samples.stored(PREDICTIONS, video.dataset, video.video_id, bundle.id)
         if stored is None:
             raise HTTPException(404, f"{bundle.id} has no current predictions for {video.video_id}")

@@ -9,7 +9,7 @@ const number = (value, metric) => (value * (metric.fraction ? 100 : 1)).toFixed(
 const modelName = (model) => [model.name, " ", offlineBadge(model.offline)];
 const metricName = (metric) => h("span", { title: metric.meaning }, metric.label);
 
-function summaryCard({ models, metrics, protocol, warnings, videos }) {
+function summaryCard({ models, metrics, protocol, notes, warnings, videos }) {
   const cell = (model, metric) => {
     const [value, interval, sd] = [model.summary, model.intervals, model.seed_sd].map((row) => row[metric.name]);
     if (value === null) return "–";
@@ -21,15 +21,9 @@ function summaryCard({ models, metrics, protocol, warnings, videos }) {
       metric.fraction && intervalBar(value, interval),
     );
   };
-  const note = [
-    `Protocol ${protocol}, ${count(videos.length, "video")}. In per cent, unless a unit is given.`,
-    models.some((model) => Object.keys(model.intervals).length) && "Ranges are 95% bootstrap intervals over videos.",
-    videos.length === 1 && "One video gives no interval.",
-    models.some((model) => model.seeds.length > 1) && "± is the standard deviation over seeds.",
-  ];
   return card(
     "Scores",
-    note.filter(Boolean).join(" "),
+    [`Protocol ${protocol}, ${count(videos.length, "video")}.`, ...notes].join(" "),
     warnings.map((text) => h("p", { class: "notice" }, text)),
     table(
       ["", ...models.map(modelName)],
@@ -64,7 +58,7 @@ function comparisonCard({ challenger, baseline, differences }, metrics) {
 
 /** A card with one column per model, for the metric that the reader picks. */
 function breakdownCard(title, key, names, labelOf, models, metrics) {
-  const body = h("div");
+  const body = h("div", { style: { "--models": models.length } });
   const draw = (metric) =>
     show(
       body,
@@ -82,15 +76,11 @@ function breakdownCard(title, key, names, labelOf, models, metrics) {
 function curvesCard(models) {
   const blocks = models
     .filter((model) => model.curves.length)
-    .map((model) => [
-      h("h3", {}, modelName(model)),
-      h(
-        "div",
-        { class: "grid small" },
-        [...Map.groupBy(model.curves, (curve) => curve.metric)].map(([metric, lines]) => lineChart(metric, lines)),
-      ),
-    ]);
-  return blocks.length > 0 && card("Training", null, blocks);
+    .map((model) => {
+      const charts = [...Map.groupBy(model.curves, (curve) => curve.metric)].map((pair) => lineChart(...pair));
+      return h("div", {}, h("h3", {}, modelName(model)), h("div", { class: "grid small" }, charts));
+    });
+  return blocks.length > 0 && card("Training", null, h("div", { class: "grid" }, blocks));
 }
 
 /** `videoLabel` turns a video's id into what the table shows, such as a link. */

@@ -3,7 +3,7 @@ import { durationChart, durationRows } from "../charts/charts.js";
 import { card, choice, h, offlineBadge, show } from "../charts/dom.js";
 import { resultCards } from "../charts/results.js";
 import { getJson } from "./api.js";
-import { chooseDataset, emptyLake } from "./datasets.js";
+import { chooseDataset, emptyLake, modelOption } from "./datasets.js";
 import { link, note } from "./navigation.js";
 import { empty, load, shellWord } from "./states.js";
 
@@ -103,7 +103,7 @@ export async function compareView(parameters, signal) {
     card(
       "Phase durations across the cohort",
       "Boxes hold the middle half of the surgeries in which the phase occurs.",
-      names.length > 0 && choice("From", [[null, "Labels"], ...names], state.source, drawCohort),
+      names.length > 0 && choice("From", [[null, "Labels"], ...dataset.models.map(modelOption)], state.source, drawCohort),
       cohort,
     ),
   ];

@@ -7,6 +7,11 @@ import { guard } from "./navigation.js";
 import { button } from "./states.js";
 
 const AUTHOR_KEY = "surglake-author";
+const EFFECTS = {
+  train: "The next fit learns from it.",
+  val: "The next fit is validated on it.",
+  test: "This is a test video: it counts in scores, and never in training.",
+};
 const NEW_PHASE = Symbol("new phase");
 
 export function createEditor(view, signal, onChange) {
@@ -112,7 +117,7 @@ export function createEditor(view, signal, onChange) {
     try {
       surgery.labels = await getJson("review/api/labels", key, { method: "PUT", json });
       set(null);
-      say("good", `Saved as version ${surgery.labels.version}. Earlier versions are kept.`);
+      say("good", `Saved as version ${surgery.labels.version}; earlier versions are kept. ${EFFECTS[surgery.labels.split]}`);
     } catch (error) {
       say("bad", "Not saved. ", error.message, " ", error.status === 409 && button("Load the newer version", loadNewer));
     }

@@ -2,7 +2,7 @@
 import { badge, choice, clock, count, h, percent, show } from "../charts/dom.js";
 import { colouring, legend, ribbon } from "../charts/ribbons.js";
 import { getImage, getJson } from "./api.js";
-import { chooseDataset, emptyLake } from "./datasets.js";
+import { chooseDataset, emptyLake, modelOption } from "./datasets.js";
 import { agreement } from "./edits.js";
 import { link, note } from "./navigation.js";
 import { empty, failure } from "./states.js";
@@ -147,7 +147,7 @@ export async function libraryView(parameters, signal) {
         oninput: (event) => set("search")(event.target.value),
       }),
       datasetChoice,
-      models.length > 0 && choice("Model", models, state.model, set("model", addPredictions)),
+      models.length > 0 && choice("Model", dataset.models.map(modelOption), state.model, set("model", addPredictions)),
       choice("Show", [...FILTERS.keys()], state.only, set("only")),
       choice("Sort", orders, state.order, set("order")),
     ),

@@ -58,17 +58,17 @@ function followWithPicture({ surgery, playhead, key }, viewer, signal) {
 function nowPanel({ surgery, playhead, model, draft, colourOf }) {
   const [, , label, origin] = segmentAt(draft ?? surgery.labels.segments, playhead.time_s) ?? [];
   const answer = model && segmentAt(model.segments, playhead.time_s)?.[2];
+  const differs = answer && label && answer !== label;
   const reading = (title, phase, otherwise) =>
     h("div", { class: "reading" }, h("small", {}, title), phase ? phaseChip(phase, colourOf) : h("span", {}, otherwise));
   return [
-    reading(origin === "model" ? "Label (model-made)" : "Label", label, "Unlabelled"),
+    reading([origin === "model" ? "Label (model-made)" : "Label", differs && badge("model disagrees", "warn")], label, "Unlabelled"),
     model
       ? reading(
           [
             h("span", {}, model.name),
             offlineBadge(model.offline),
             answer && h("span", {}, `${percent(model.confidences[lastAtOrBefore(model.times_s, playhead.time_s)])} confident`),
-            answer && label && answer !== label && badge("disagrees", "warn"),
           ],
           answer,
           "No answer",
@@ -99,7 +99,7 @@ export async function surgeryView(parameters, signal) {
       surgery.phases.push({ name, colour: surgery.palette[surgery.phases.length % surgery.palette.length] });
     },
   };
-  const [now, time, labelFacts, phaseKey] = [h("div", { class: "now" }), h("output"), h("span"), h("div")];
+  const [now, time, labelFacts, phaseKey] = [h("div", { class: "now" }), h("output"), h("span", { class: "toolbar" }), h("div")];
   const viewer = createViewer();
   const [overlays, redrawPicture] = followWithPicture(view, viewer, signal);
   const why = createWhy(view, viewer, signal, redrawPicture);
@@ -117,7 +117,7 @@ export async function surgeryView(parameters, signal) {
     noting = setTimeout(() => location.hash === here && note({ ...key, model: view.model?.name, t: playhead.time_s }), 200);
   }
   function drawLabelFacts() {
-    show(labelFacts, provenance(surgery.labels));
+    show(labelFacts, surgery.labels.split && badge(surgery.labels.split), provenance(surgery.labels));
     show(phaseKey, legend(surgery.phases));
     correct.hidden = view.draft !== null;
   }
@@ -155,7 +155,6 @@ export async function surgeryView(parameters, signal) {
       { class: "toolbar" },
       h("h1", {}, key.video),
       badge(key.dataset),
-      surgery.split && badge(surgery.split),
       labelFacts,
       h("a", { class: "push", href: link("compare", key) }, "Compare with the cohort"),
     ),

@@ -63,7 +63,7 @@ export function createWhy(view, viewer, signal, onClear) {
     const question = { ...view.key, model: view.model.name, time_s: view.playhead.time_s };
     const build = async () => {
       const answer = await getJson("review/api/why", question, options);
-      const ranked = answer.probabilities.sort((a, b) => b[1] - a[1]).slice(0, answer.explanation ? 3 : 7);
+      const ranked = answer.probabilities.sort((a, b) => b[1] - a[1]).slice(0, answer.explanation ? 2 : 5);
       return [
         h("h3", {}, `Why ${answer.phase} at ${clock(answer.time_s)}?`),
         answer.explanation && evidence(answer, viewer),
