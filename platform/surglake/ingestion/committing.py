@@ -114,7 +114,7 @@ class Committer:
         return replace(video, error=error or None, warnings=warnings)
 
     def _save_rows(self, videos: list[Video]) -> None:
-        """Another ingest may have saved some of these since the plan was made. Its splits and copies stand."""
+        """Another ingest may have saved some of these since the plan was made. Its splits and ids stand."""
         planning, dataset = self._planning, self._report.dataset
         old_ids = [
             planning.renamed[v.video_id]
@@ -131,7 +131,7 @@ class Committer:
             owners = {row["content_hash"]: row["video_id"] for row in rivals}
             splits = {("video", r["video_id"]): r["split"] for r in rivals}
             splits |= {("patient", r["patient"]): r["split"] for r in rivals if r["patient"]}
-            rows = []
+            rows: list[Row] = []
             for video in videos:
                 owner = owners.get(video.content_hash, video.video_id)
                 if video.status == "ready" and owner != video.video_id:

@@ -36,7 +36,7 @@ class Planning:
     """From a new id to the one that the same video had before."""
 
     def run(self, mapper: Mapper) -> None:
-        """Fill `plans` with one for each recording that may enter the lake; their tasks are those not yet done."""
+        """Plan each recording that may enter the lake, with only the tasks that are not yet done."""
         erased = erased_hashes(self.lake)
         self._examine(mapper, erased)
         for video_id, plan in list(self.plans.items()):
@@ -216,6 +216,6 @@ class Planning:
             elif video_id in splits:
                 if plan.video.split not in (None, splits[video_id]):
                     self.report.warnings.append(
-                        f"{video_id} moves from {plan.video.split} to {splits[video_id]}: train its models again"
+                        f"{video_id} moves from {plan.video.split} to {splits[video_id]}: train again"
                     )
                 plan.video = replace(plan.video, split=splits[video_id])

@@ -24,9 +24,10 @@ def assign_splits(
     """Each video's split, and why some can have none. Unlabelled videos get one only if it is given."""
     groups: dict[str, list[Member]] = defaultdict(list)
     for member in members:
-        key = ("patient", member.patient) if member.patient else ("video", member.video_id)
-        groups[fingerprint(settings.seed, key)].append(member)
-    given, stored, conflicts = {}, {}, {}
+        groups[fingerprint(settings.seed, member.patient or [member.video_id])].append(member)
+    given: dict[str, Split] = {}
+    stored: dict[str, Split] = {}
+    conflicts: dict[str, str] = {}
     for key, group in groups.items():
         named = [split for split in _ORDER if any(member.given == split for member in group)]
         held = [split for split in _ORDER if any(member.stored == split for member in group)]

@@ -135,7 +135,7 @@ def _compare_lengths(
     if annotation.in_frames:
         remedy = f"Their frame numbers were read at {clock.fps:.4g} fps; for another rate give --source-fps"
     else:
-        remedy = "If the times are frame numbers or milliseconds, name the columns start_frame or start_ms, and so on"
+        remedy = "For frame numbers or milliseconds, name the columns like start_frame or start_ms"
     # The last per-sample label may reach up to one step beyond the last frame.
     over_s, short_s = end_s - step_s - duration_s, duration_s - end_s
     limit = f"more than label_tolerance_s = {settings.label_tolerance_s:g} apart"

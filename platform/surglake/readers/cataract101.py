@@ -1,4 +1,4 @@
-"""Cataract-101: `annotations.csv` gives start frames, `phases.csv` names, `videos.csv` lengths and surgeons."""
+"""Cataract-101: start frames in `annotations.csv`, names in `phases.csv`, lengths in `videos.csv`."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Cholec80: `videos/video01.mp4`, `phase_annotations/video01-phase.txt`, `tool_annotations/video01-tool.txt`."""
+"""Cholec80: `videos/video01.mp4`, with `video01-phase.txt` and `video01-tool.txt` in any folder."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""CholecT50: `videos/VID01/000000.png` at 1 fps, and `labels/VID01.json` with rows for each labelled frame."""
+"""CholecT50: `videos/VID01/000000.png` at 1 fps, and `labels/VID01.json` with rows for each frame."""
 
 from typing import Annotated
 
@@ -12,6 +12,7 @@ from surglake.readers.json_labels import attach_json_labels
 from surglake.readers.media import find_media
 from surglake.readers.records import Annotation, Recording
 from surglake_schemas.procedures import CHOLEC80_PHASES, CHOLEC80_TOOLS
+from surglake_schemas.records import Interval
 from surglake_schemas.settings.ingest import IngestSettings
 
 _LABEL_FILES = r"(VID\d+)\.json"
@@ -61,7 +62,7 @@ def _attach(recording: Recording, document: _Document, file: str) -> None:
             recording.problems.append(f"{file} frame {frame}: there is no phase {frame_rows[0][_PHASE]:g}")
             return
     phases = runs(frames, [phase_names[frame_rows[0][_PHASE]] for frame_rows in rows.values()], step=1)
-    tools = []
+    tools: list[Interval] = []
     for tool_id, name in document.categories.instrument.items():
         seen = [any(row[_INSTRUMENT] == tool_id for row in frame_rows) for frame_rows in rows.values()]
         tools += runs(frames, np.where(seen, _CHOLEC80_NAMES.get(name, name), ""), step=1)

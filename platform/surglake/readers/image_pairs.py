@@ -1,4 +1,4 @@
-"""`images/` with masks of the same names in `labels/` or `masks/`, also under `train/`, `val/` and `test/`."""
+"""`images/` with same-named masks in `labels/` or `masks/`, also under `train/`, `val/` and `test/`."""
 
 import re
 from collections import Counter
@@ -24,7 +24,8 @@ def matches(folder: Folder) -> bool:
 
 
 def _pairs(folder: Folder) -> tuple[dict[PurePosixPath, Entry], dict[PurePosixPath, Entry]]:
-    images, masks = {}, {}
+    images: dict[PurePosixPath, Entry] = {}
+    masks: dict[PurePosixPath, Entry] = {}
     for entry, match in folder.matching(_FILES):
         key = PurePosixPath(match.string[: match.start(1)], re.sub(r"_(mask|label|gt)$", "", match[2]))
         (images if match[1].lower() == "images" else masks)[key] = entry
@@ -47,8 +48,9 @@ def read(folder: Folder, settings: IngestSettings) -> Collection:
     is_ungrouped = len(split_counts) < 3 and not any(splits.values())
     if is_ungrouped and len(images) > 1:
         collection.warnings.append(
-            "The file names show too few surgeries to split by, so each image stands alone, and frames of one "
-            "surgery can land in two splits. Name them CASE_FRAME.png, or sort them into train/, val/ and test/"
+            "The file names show too few surgeries to split by, so each image stands alone, and frames of "
+            "one surgery can land in two splits. Name them CASE_FRAME.png, or sort them into train/, val/ "
+            "and test/"
         )
     for position, (key, entry) in enumerate(images.items()):
         video_id, number = (video_id_of(key), 0) if is_ungrouped else places[key]

@@ -122,13 +122,15 @@ class LabelSheet:
         return annotation if annotation and annotation.intervals and not problems else None
 
     def _read(self, rows: np.ndarray, starts: Times) -> tuple[Annotation, list[str]]:
-        names, step, given = self._names[rows], None, ()
+        names, step = self._names[rows], None
+        given: tuple[Interval, ...] = ()
         if self._ends is not None:
             intervals, problems = self._segments(rows, starts, self._ends[rows])
         else:
             repeated = np.append(False, np.diff(starts) == 0)
             problems = [
-                f"{self.sheet.where(rows[i])}: {names[i]!r} overlaps {names[i - 1]!r} of {self.sheet.where(rows[i - 1])}"
+                f"{self.sheet.where(rows[i])}: {names[i]!r} overlaps "
+                f"{names[i - 1]!r} of {self.sheet.where(rows[i - 1])}"
                 for i in np.flatnonzero(repeated)
                 if names[i] != names[i - 1]
             ]

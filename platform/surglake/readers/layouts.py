@@ -44,7 +44,7 @@ def read_collection(
     predictions: bool = False,
 ) -> Collection:
     """Reads label files and opens no video. Known names keep their spelling."""
-    layout = settings.layout or next(
+    layout: str = settings.layout or next(
         (name for name, reader in _READERS.items() if reader.matches(folder)), "plain"
     )
     if layout == "plain":

@@ -47,10 +47,10 @@ def read(folder: Folder, settings: IngestSettings, predictions: bool = False) ->
                 raise SurglakeError(f"{sheet.name} has a header but no labels: fill it in or remove it")
             else:
                 labels.append((entry, LabelSheet(sheet, settings)))
-    named = [(sheet, _rows_by_name(collection, folder, entry, sheet)) for entry, sheet in labels]
+    named = [(parsed, _rows_by_name(collection, folder, entry, parsed)) for entry, parsed in labels]
     _join_files(collection, folder, {name for _, rows in named for name in rows})
-    for sheet, rows_by_name in named:
-        _attach(collection, sheet, rows_by_name)
+    for parsed, rows_by_name in named:
+        _attach(collection, parsed, rows_by_name)
     return collection
 
 
@@ -88,7 +88,7 @@ def _rows_by_name(
 
 
 def _join_files(collection: Collection, folder: Folder, labelled: set[str]) -> None:
-    """Files make one surgery if labels name their folder, or if they are numbered parts that no label names."""
+    """Files make one surgery if labels name their folder, or if they are parts that no label names."""
     in_folder: dict[str, list[Recording]] = defaultdict(list)
     paths = {entry.file: entry.path for entry in folder.entries}
     for recording in collection.recordings.values():

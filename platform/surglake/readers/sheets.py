@@ -172,6 +172,7 @@ def _sheet(name: str, worksheet: str, rows: list[tuple[int, list[str]]], roles: 
         if any(surplus):
             line = lines[next(row for row, cell in enumerate(surplus[1:]) if cell)]
             raise SurglakeError(
-                f"{name} line {line} has more cells than the header: put quotes around a value that holds the separator"
+                f"{name} line {line} has more cells than the header: "
+                "put quotes around a value that holds the separator"
             )
     return Sheet(name, worksheet, [c[0] for c in cells], found, [c[1:] for c in cells], lines)

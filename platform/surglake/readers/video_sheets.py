@@ -56,7 +56,8 @@ def describe(collection: Collection, sheet: Sheet, as_metadata: bool) -> None:
     """Take each video's split, patient and rate from the sheet, and with `as_metadata` its other columns."""
     hidden = {sheet.roles.get(role) for role in ("video", "id", "part", "patient", "split")}
     kept = [i for i, name in enumerate(sheet.header) if name and i not in hidden and as_metadata]
-    unknown, split_rows = [], {}
+    unknown = []
+    split_rows: dict[str, int] = {}
     for row, name in enumerate(sheet["video"]):
         recording = collection.find(name) or collection.find(sheet["id"][row])
         if recording is None:

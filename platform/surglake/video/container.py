@@ -32,7 +32,7 @@ class VideoFile:
     def __init__(self, source: Location, resources: ExitStack) -> None:
         self.source, self._resources = source, resources
         self._open()
-        self._head = list(islice(self._unread, _HEAD_PACKETS))
+        self._head: list[av.Packet] = list(islice(self._unread, _HEAD_PACKETS))
         self.format = self._container.format.name.split(",")[0]
         self.tick_s = float(self.stream.time_base or 0)
         self._stores_pts = self.format not in ("avi", "asf") or not self.decoder.has_b_frames
@@ -91,7 +91,7 @@ class VideoFile:
         self.decoder.thread_count = 1
         self.decoder.options = {"max_pixels": str(MAX_PIXELS)}
         self._head = []
-        self._unread = self._demux()
+        self._unread: Iterator[av.Packet] = self._demux()
         self._is_at_start = True
 
     def _demux(self) -> Iterator[av.Packet]:

@@ -45,9 +45,10 @@ def frame_edges_s(source: Location) -> NDArray[np.float64]:
     """When each native frame appears, then when the last one ends: what a frame number in a label means."""
     with open_video(source) as video:
         if (count := _steady_frame_count(video)) is not None:
-            return np.arange(count + 1) * video.step * video.tick_s
+            return np.arange(count + 1, dtype=np.float64) * video.step * video.tick_s
         stamps = np.fromiter((p.pts for p in video.packets() if not p.is_discard), np.int64)
-        return (np.append(np.sort(stamps[stamps >= video.origin]), video.end) - video.origin) * video.tick_s
+        edges = np.append(np.sort(stamps[stamps >= video.origin]), video.end) - video.origin
+        return edges.astype(np.float64) * video.tick_s
 
 
 def _steady_frame_count(video: VideoFile) -> int | None:

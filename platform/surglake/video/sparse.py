@@ -52,7 +52,7 @@ def decode_sparsely(
 def _groups(packets: Iterator[Any]) -> Iterator[tuple[list[Any], Any]]:
     """Packets from one keyframe to the next, with that next keyframe (None at the end).
 
-    In an open group, the last frames shown are stored after the next keyframe. They, and it, are in both groups.
+    An open group stores its last frames after the next keyframe. They, and it, are in both groups.
     """
     group: list[Any] = []
     following: list[Any] = []
