@@ -2,7 +2,7 @@
 
 import logging
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -30,3 +30,12 @@ Seed = Annotated[int | None, typer.Option("--seed", help="Seeds weights, order a
 Workers = Annotated[
     int, typer.Option("--workers", min=1, help="Data-parallel workers, one GPU each if there are any.")
 ]
+ModelName = Annotated[str, typer.Option("--name", help="The model's name. Training again adds a version.")]
+Offline = Annotated[
+    bool, typer.Option("--offline", help="For archives: the model may look ahead, and cannot stream.")
+]
+
+
+def given(**values: Any) -> dict[str, Any]:
+    """The options that the user set."""
+    return {name: value for name, value in values.items() if value is not None}

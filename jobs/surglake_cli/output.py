@@ -58,3 +58,11 @@ def _table(rows: Rows) -> str:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in cells)
+
+
+def exit_if_failed(failed: Mapping[str, str]) -> None:
+    """A partial failure is a failure: name each video, and exit with 1."""
+    for video_id, why in failed.items():
+        print(_printable(f"Failed: {video_id}: {why}"), file=sys.stderr)
+    if failed:
+        sys.exit(1)

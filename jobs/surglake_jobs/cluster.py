@@ -26,15 +26,25 @@ _DEFAULTS = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
     "RAY_DISABLE_DOCKER_CPU_WARNING": "1",
 }
+_MOST_CPUS_PER_WORKER = 16
 _QUIET = {"RAY_DATA_DISABLE_PROGRESS_BARS": "1", "RAY_SCHEDULER_EVENTS": "0"}
 
 
 @dataclass(frozen=True)
 class Resources:
-    cpus: int
+    node_cpus: tuple[int, ...]
     gpus: int
-    cpus_per_node: int
-    """On the smallest node that has any."""
+
+    @property
+    def cpus(self) -> int:
+        return sum(self.node_cpus)
+
+    def cpus_for_each(self, workers: int) -> int:
+        """The most that each of `workers` can reserve and still all fit on the nodes, within reason."""
+        fitting = (
+            n for n in range(_MOST_CPUS_PER_WORKER, 1, -1) if sum(c // n for c in self.node_cpus) >= workers
+        )
+        return next(fitting, 1)
 
 
 def is_external() -> bool:
@@ -61,8 +71,18 @@ def connect() -> Resources:
     import ray
 
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    cpus = [int(node["CPU"]) for node in nodes if node.get("CPU", 0) >= 1] or [1]
-    return Resources(sum(cpus), int(sum(node.get("GPU", 0) for node in nodes)), min(cpus))
+    return Resources(
+        tuple(int(node.get("CPU", 0)) for node in nodes), int(sum(n.get("GPU", 0) for n in nodes))
+    )
+
+
+def has_gpu() -> bool:
+    """Without starting an embedded Ray, which a run with nothing to do never needs."""
+    if is_external():
+        return connect().gpus > 0
+    import torch
+
+    return torch.cuda.device_count() > 0
 
 
 @cache

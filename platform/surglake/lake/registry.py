@@ -68,6 +68,16 @@ class Registry:
             )
         return choices[0] if choices else None
 
+    def only(self, kinds: Collection[Kind]) -> Bundle:
+        """For a command that was given no --model."""
+        choices = [bundle for bundle in self.newest().values() if bundle.manifest.kind in kinds]
+        if len(choices) != 1:
+            names = (
+                ", ".join(bundle.manifest.name for bundle in choices) or "none; make one with `surglake fit`"
+            )
+            raise UsageError(f"Name a model with --model (choices: {names})")
+        return choices[0]
+
     def check_name(self, name: str, kind: Kind) -> None:
         if not re.fullmatch(NAME_PATTERN, name):
             raise UsageError(f"A model name is up to 100 letters, digits, '.', '_' and '-', not {name!r}")

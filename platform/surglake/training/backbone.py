@@ -16,7 +16,7 @@ from surglake.lake import Lake
 from surglake.lake.samples import Stored
 from surglake.models import backbones
 from surglake.models.pixels import decode
-from surglake.models.pretrained import RANDOM, pretrained_file, timm_repository
+from surglake.models.pretrained import RANDOM, WEIGHTS_FILE, pretrained_file, timm_repository
 from surglake.models.runtime import fast_dtype
 from surglake.timeline import UNLABELLED, phase_ids, tool_presence
 from surglake.training.augmentation import augment
@@ -34,7 +34,7 @@ Example = tuple[str | None, Stored, Labels]
 """A video's split, frames and labels."""
 
 
-def plan(lake: Lake, request: Request) -> Plan:
+def choose_settings(request: Request) -> BackboneSettings:
     values = preset(backbone_presets(request.has_gpu), request.preset)
     if "frozen" in request.overrides or "epochs" in request.overrides:
         # Asking for training, on top of a default that does none, means the usual amount of it.
@@ -46,6 +46,18 @@ def plan(lake: Lake, request: Request) -> Plan:
     settings = resolve(BackboneSettings, values, request.overrides)
     if not backbones.is_known(settings.architecture):
         raise UsageError(f"{settings.architecture!r} is neither a timm model, such as resnet50, nor alexnet")
+    if not settings.epochs and settings.weights != RANDOM:
+        # No seed changes pretrained weights, so another seed should not cost another extraction.
+        return settings.model_copy(update={"seed": 0})
+    return settings
+
+
+def pretrained_repository(settings: BackboneSettings) -> tuple[str, list[str]]:
+    return timm_repository(settings.architecture), [WEIGHTS_FILE]
+
+
+def plan(lake: Lake, request: Request) -> Plan:
+    settings = choose_settings(request)
     frames, labels = lake.frames(request.dataset), lake.labels.read(request.dataset)
     if not frames:
         raise SurglakeError(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from surglake.bundle import Bundle
@@ -52,8 +53,18 @@ class Plan:
 def make_plan(lake: Lake, request: Request) -> Plan:
     """Check the request against the lake, quickly, and raise whatever would make the training fail."""
     lake.models.check_name(request.name, request.kind)
-    plan: Plan = import_module(f"surglake.training.{_PLANNERS[request.kind]}").plan(lake, request)
+    plan: Plan = planner(request.kind).plan(lake, request)
     return plan
+
+
+def settings_for(request: Request) -> TrainingSettings:
+    settings: TrainingSettings = planner(request.kind).choose_settings(request)
+    return settings
+
+
+def planner(kind: Kind) -> ModuleType:
+    """The module with `choose_settings` and `plan` for this kind. Each pulls in libraries the others do not need."""
+    return import_module(f"surglake.training.{_PLANNERS[kind]}")
 
 
 def draft_manifest(

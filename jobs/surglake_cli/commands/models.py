@@ -1,0 +1,96 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from surglake_cli.options import DEFAULT_LAKE, AsJson, LakeUri, Preset, Verbose
+from surglake_cli.output import emit, next_step
+
+models = typer.Typer()
+
+
+def register(app: typer.Typer) -> None:
+    app.add_typer(models, name="models", rich_help_panel="Look at the lake")
+
+
+@models.callback(invoke_without_command=True)
+def list_models(
+    context: typer.Context, lake: LakeUri = DEFAULT_LAKE, as_json: AsJson = False, verbose: Verbose = False
+) -> None:
+    """List models, move one as a folder, or fetch pretrained weights."""
+    if context.invoked_subcommand:
+        # Options given before the subcommand count for it too.
+        context.default_map = {context.invoked_subcommand: {"lake": lake, "as_json": as_json}}
+        return
+    from surglake.lake import Lake
+
+    manifests = [bundle.manifest for bundle in Lake(lake).models.all()]
+    rows = [
+        {
+            "model": manifest.id,
+            **manifest.model_dump(include={"kind", "dataset", "val_score"}),
+            "parents": list(manifest.parents.values()),
+            "created": f"{manifest.created_at:%Y-%m-%d %H:%M} UTC",
+        }
+        for manifest in manifests
+    ]
+    whole = [{"model": m.id, **m.model_dump(exclude={"trained_on", "content_hashes"})} for m in manifests]
+    emit(whole, as_json, rows or "No models")
+    next_step(lake, "status")
+
+
+@models.command()
+def export(
+    model: Annotated[str, typer.Argument(help="A name, or name@version.")],
+    folder: Annotated[str, typer.Argument(help="A new folder, or s3://bucket/prefix.")],
+    lake: LakeUri = DEFAULT_LAKE,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+) -> None:
+    """Write a model and its parents as one folder, which works with no lake."""
+    from surglake.lake import Lake
+    from surglake.storage import Location
+
+    bundle = Lake(lake).models.get(model)
+    bundle.export(Location.of(folder))
+    emit({"model": bundle.id, "folder": folder}, as_json, f"Exported {bundle.id} to {folder}")
+    next_step(lake, "predict", "VIDEO", "--model", folder)
+
+
+@models.command("import")
+def import_model(
+    folder: Annotated[str, typer.Argument(help="An exported model.")],
+    name: Annotated[str | None, typer.Option(help="Its name here; by default its own.")] = None,
+    lake: LakeUri = DEFAULT_LAKE,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+) -> None:
+    """Add an exported model and its parents to the lake."""
+    from surglake.bundle import Bundle
+    from surglake.lake import Lake
+    from surglake.storage import Location
+
+    bundle = Lake(lake).models.add(Bundle.open(Location.of(folder)), name)
+    emit({"model": bundle.id}, as_json, f"Imported {bundle.id}")
+    next_step(lake, "predict", "VIDEO", "--model", bundle.id)
+
+
+@models.command()
+def fetch(
+    names: Annotated[
+        list[str] | None, typer.Argument(help="timm models or hub repositories; by default the preset's.")
+    ] = None,
+    preset: Preset = "default",
+    out: Annotated[Path | None, typer.Option(help="Copy them here too, for `--set weights=FOLDER`.")] = None,
+    lake: LakeUri = DEFAULT_LAKE,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+) -> None:
+    """Download pretrained weights, so that training needs no network."""
+    from surglake.training.fetching import fetch_weights, preset_weights
+
+    fetched = [
+        {"weights": name, "file": fetch_weights(name, out)} for name in names or preset_weights(preset)
+    ]
+    emit(fetched, as_json, fetched)
+    next_step(lake, "fit", "PATH", "--name", "MODEL", *(["--set", f"backbone.weights={out}"] if out else []))

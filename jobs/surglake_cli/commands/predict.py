@@ -1,0 +1,75 @@
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from surglake_cli.options import DEFAULT_LAKE, AsJson, LakeUri, Verbose
+from surglake_cli.output import emit, exit_if_failed, next_step
+from surglake_schemas.errors import UsageError
+
+
+def register(app: typer.Typer) -> None:
+    app.command(rich_help_panel="Use a model")(predict)
+
+
+def predict(
+    video: Annotated[str | None, typer.Argument(help="A video file, local or on S3.")] = None,
+    model: Annotated[str | None, typer.Option(help="A name, name@version, or an exported folder.")] = None,
+    out: Annotated[str | None, typer.Option(help="Write a .csv, .json, .png, .vtt or .mp4 file.")] = None,
+    dataset: Annotated[
+        str | None, typer.Option(help="Predict this dataset, into `predictions`, instead.")
+    ] = None,
+    lake: LakeUri = DEFAULT_LAKE,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+) -> None:
+    """The phases of one video, with no cluster; or of a whole dataset, on Ray."""
+    from surglake.lake import Lake
+    from surglake_schemas.manifest import PHASE_KINDS
+
+    if (video is None) == (dataset is None) or (dataset and out):
+        raise UsageError("Give either a VIDEO (with --out if you like) or --dataset NAME")
+    opened = Lake(lake)
+    model = model or opened.models.only(PHASE_KINDS).id
+    if video is None:
+        from surglake_jobs.predict import predict_dataset
+
+        bundle = opened.models.registered(model, PHASE_KINDS)
+        report = predict_dataset(opened, bundle, opened.dataset(dataset).dataset)
+        emit(
+            asdict(report),
+            as_json,
+            f"{bundle.id}: {len(report.computed)} videos predicted, {len(report.unchanged)} up to date",
+        )
+        exit_if_failed(report.failed)
+        next_step(
+            lake, "sql", f"FROM predicted_segments WHERE source = '{bundle.id}' ORDER BY video_id, start_s"
+        )
+        return
+
+    from surglake.reporting import timelines
+    from surglake.storage import Location
+
+    source = Location.of(video).stat().location
+    bundle = opened.models.get(model, PHASE_KINDS)
+    if out is not None:
+        timelines.check_destination(out, source)
+    from surglake.inference.phase_model import PhaseModel
+
+    timeline = PhaseModel(bundle).predict(source)
+    if out is not None:
+        timelines.write_timeline(timeline, out, source)
+    segments = [
+        {"start": timelines.clock(s.start_s), "end": timelines.clock(s.end_s), "phase": s.name}
+        for s in timeline.segments()
+    ]
+    result = timelines.timeline_json(timeline) if as_json else None
+    emit(result, as_json, timelines.byline(timeline), segments, f"Wrote {out}" if out else "")
+    next_step(
+        lake,
+        *(
+            ["serve", "--model", model]
+            if out
+            else ["predict", video, "--model", model, "--out", "phases.csv"]
+        ),
+    )

@@ -1,0 +1,30 @@
+from dataclasses import asdict
+
+import typer
+
+from surglake_cli.options import DEFAULT_LAKE, AsJson, LakeUri, Verbose
+from surglake_cli.output import emit, next_step
+
+
+def register(app: typer.Typer) -> None:
+    app.command(rich_help_panel="Look at the lake")(status)
+
+
+def status(lake: LakeUri = DEFAULT_LAKE, as_json: AsJson = False, verbose: Verbose = False) -> None:
+    """What exists, is stale or has failed, and the command to run next."""
+    from surglake.lake import Lake
+    from surglake.lake.status import lake_status
+
+    opened = Lake(lake)
+    found = lake_status(opened)
+    result = asdict(found)
+    counts = [{**row, "stale": len(row["stale"]), "missing": len(row["missing"])} for row in result["tables"]]
+    sections = {
+        "Datasets": result["datasets"],
+        "Models": result["models"],
+        "Tables, in videos": counts,
+        "Failed": result["failures"],
+    }
+    text = [piece for title, rows in sections.items() if rows for piece in (f"\n{title}", rows)]
+    emit(result, as_json, f"Lake {opened.root}{'' if text else ' is empty'}", *text)
+    next_step(lake, *found.next)

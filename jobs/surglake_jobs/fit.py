@@ -1,0 +1,112 @@
+"""The main job after ingest: train each part, extract, predict and score. Finished steps are skipped."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from surglake.bundle import Bundle
+from surglake.lake import Lake
+from surglake.reporting.report import save_report
+from surglake.scoring import Result, score_model
+from surglake.scoring.coverage import NothingToScore
+from surglake.storage import Location
+from surglake.training.plan import Request, settings_for
+from surglake_jobs.extract import Product, extract
+from surglake_jobs.predict import predict_dataset
+from surglake_jobs.train import train
+from surglake_schemas.errors import UsageError
+from surglake_schemas.manifest import Kind, Role
+from surglake_schemas.tables import FEATURES, GROUND_TRUTH, IMPORTED, MASKS
+
+Method = Literal["tcn", "graph", "fused"]
+_ROLES: dict[Method, tuple[Role, ...]] = {
+    "tcn": ("backbone",),
+    "graph": ("segmenter",),
+    "fused": ("backbone", "segmenter"),
+}
+_PRODUCTS: dict[Role, Product] = {"backbone": "features", "segmenter": "graphs"}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    method: Method = "tcn"
+    preset: str = "default"
+    overrides: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """By kind of model."""
+    borrowed: Mapping[Role, str] = field(default_factory=dict)
+    """Parts to use as they are."""
+    workers: int = 1
+
+    @property
+    def kind(self) -> Kind:
+        return "gcn" if self.method == "graph" else "tcn"
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return (*_ROLES[self.method], self.kind)
+
+    def request(self, kind: Kind, dataset: str, parents: Mapping[Role, str], **more: Any) -> Request:
+        name = self.name if kind == self.kind else f"{self.name}-{kind}"
+        return Request(kind, dataset, name, self.preset, {**more, **self.overrides.get(kind, {})}, parents)
+
+    def check(self, lake: Lake) -> None:
+        """A mistake in the last step's settings should not come to light after hours of training."""
+        if unused := {*self.overrides, *self.borrowed} - set(self.kinds):
+            raise UsageError(
+                f"--method {self.method} has no {unused.pop()!r}. Start each setting with one of ingest, "
+                f"{', '.join(self.kinds)}, as in --set {self.kind}.epochs=10"
+            )
+        for role, model in self.borrowed.items():
+            lake.models.get(model, [role])
+        for kind in set(self.kinds) - set(self.borrowed):
+            request = self.request(kind, "", {})
+            lake.models.check_name(request.name, kind)
+            settings_for(request)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: Bundle
+    result: Result | None
+    """On the test split, or else the validation split; None if neither has labels."""
+    report: Location | None
+    failed: dict[str, str]
+
+
+def fit(lake: Lake, dataset: str, recipe: Recipe) -> Fitted:
+    inputs = {"input": "fused"} if recipe.method == "fused" else {}
+    imported = bool(lake.current(FEATURES, dataset, IMPORTED)) and "backbone" not in recipe.borrowed
+    has_frames = bool(lake.frames(dataset))
+    if recipe.method == "tcn" and not (imported or has_frames):
+        inputs = {"input": "tools"}
+    from_tools = {**inputs, **recipe.overrides.get("tcn", {})}.get("input") == "tools"
+
+    parents: dict[Role, str] = {}
+    for role in () if from_tools else _ROLES[recipe.method]:
+        part: Bundle | None
+        if role in recipe.borrowed:
+            part = lake.models.registered(recipe.borrowed[role], [role])
+        elif role == "backbone" and imported:
+            parents[role] = IMPORTED
+            continue
+        elif role == "segmenter" and not lake.current(MASKS, dataset, GROUND_TRUTH):
+            raise UsageError(
+                f"{dataset!r} has no masks to train a segmenter on: borrow one with --segmenter MODEL"
+            )
+        elif role == "segmenter" and not has_frames:
+            part = None
+        else:
+            part = train(lake, recipe.request(role, dataset, {}), recipe.workers)
+        extract(lake, _PRODUCTS[role], dataset, part)
+        parents[role] = part.id if part else GROUND_TRUTH
+
+    model = train(lake, recipe.request(recipe.kind, dataset, parents, **inputs), recipe.workers)
+    failed = predict_dataset(lake, model, dataset).failed
+    for split in ("test", "val"):
+        try:
+            result = score_model(lake, model.id, dataset, split)
+        except NothingToScore:
+            continue
+        return Fitted(model, result, save_report(lake, result), failed)
+    return Fitted(model, None, None, failed)

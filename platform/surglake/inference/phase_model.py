@@ -1,0 +1,93 @@
+"""A whole phase model in this process: frames to features and graphs, and those to phases."""
+
+import os
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from surglake.bundle import Bundle
+from surglake.graphs.descriptor import describe
+from surglake.graphs.static import SceneGraph
+from surglake.inference.recognizer import Recognizer
+from surglake.inference.stream import Stream
+from surglake.lake import Lake
+from surglake.storage import Location
+from surglake.timeline import Timeline
+from surglake.video import sample_jpegs
+from surglake_schemas.errors import SurglakeError, UsageError
+from surglake_schemas.manifest import PHASE_KINDS, Manifest
+
+if TYPE_CHECKING:
+    from surglake.inference.features import FeatureExtractor
+    from surglake.inference.segmenter import Segmenter
+
+
+def load_model(
+    model: str | os.PathLike[str], lake: Lake | str | os.PathLike[str] | None = None
+) -> "PhaseModel":
+    """`model` is a name, `name@version` or an exported folder. `lake` defaults to SURGLAKE_LAKE, then ./lake."""
+    opened = lake if isinstance(lake, Lake) else Lake(lake)
+    return PhaseModel(opened.models.get(os.fspath(model), PHASE_KINDS))
+
+
+def check_reads_video(manifest: Manifest) -> None:
+    for table, source in manifest.inputs.items():
+        if source not in manifest.parents.values():
+            read = {"tool_labels": "tool labels", "features": "imported features"}.get(
+                table, "ground-truth masks"
+            )
+            raise UsageError(
+                f"{manifest.id} was trained on {read} and cannot read a video. Ingest such data, "
+                f"then run `surglake predict --dataset NAME --model {manifest.id}`"
+            )
+
+
+class PhaseModel:
+    def __init__(self, bundle: Bundle) -> None:
+        self.bundle, self.manifest = bundle, bundle.manifest
+        self.recognizer = Recognizer(bundle)
+        self.backbone: FeatureExtractor | None = None
+        self.segmenter: Segmenter | None = None
+        if "backbone" in bundle.parents:
+            from surglake.inference import features
+
+            self.backbone = features.FeatureExtractor(bundle.parents["backbone"])
+        if "segmenter" in bundle.parents:
+            from surglake.inference import segmenter
+
+            self.segmenter = segmenter.Segmenter(bundle.parents["segmenter"])
+
+    @property
+    def phases(self) -> list[str]:
+        return self.manifest.phases
+
+    def encode(self, jpegs: Sequence[bytes]) -> tuple[np.ndarray, list[SceneGraph] | None]:
+        """The recognizer's input for these frames, and their scene graphs if the model makes any."""
+        parts = [self.backbone.features(jpegs)] if self.backbone else []
+        graphs = self.segmenter.graphs(jpegs) if self.segmenter else None
+        if graphs is not None:
+            parts.append(
+                describe(graphs, len(self.manifest.classes), self.manifest.network["embedding_width"])
+            )
+        return np.concatenate(parts, axis=1), graphs
+
+    def predict(self, video: str | os.PathLike[str] | Location) -> Timeline:
+        """Sample the video as the training videos were, and give a phase for each sample."""
+        check_reads_video(self.manifest)
+        return self.recognizer.run(self._vectors(Location.of(video)))
+
+    def stream(self) -> Stream:
+        """A new live stream, with no history."""
+        check_reads_video(self.manifest)
+        return Stream(self)
+
+    def _vectors(self, video: Location) -> Iterator[np.ndarray]:
+        size = min(part.batch_size for part in (self.backbone, self.segmenter) if part)
+        jpegs = (sample.jpeg for sample in sample_jpegs(video, self.manifest.sampling))
+        if not (batch := list(islice(jpegs, size))):
+            raise SurglakeError(f"{video} has no frames")
+        while batch:
+            yield self.encode(batch)[0]
+            batch = list(islice(jpegs, size))

@@ -1,0 +1,180 @@
+"""What a lake holds, what is stale or has failed, and the command that would bring it up to date."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from surglake.bundle import Bundle
+from surglake.lake import Lake
+from surglake.lake.freshness import expected_fingerprints, fresh, training_fingerprints
+from surglake.lake.samples import Stored
+from surglake_schemas.manifest import PHASE_KINDS
+from surglake_schemas.records import video_key
+from surglake_schemas.tables import FAILURES, FEATURES, MASKS, PREDICTIONS, SCENE_GRAPHS, SampleTable
+
+_COMMANDS = {
+    FEATURES: ["extract", "features"],
+    MASKS: ["extract", "masks"],
+    SCENE_GRAPHS: ["extract", "graphs"],
+    PREDICTIONS: ["predict"],
+}
+
+
+@dataclass(frozen=True)
+class DatasetStatus:
+    dataset: str
+    videos: int
+    failed: int
+    train: int
+    val: int
+    test: int
+    hours: float
+    frames: int
+
+
+@dataclass(frozen=True)
+class TableStatus:
+    dataset: str
+    table: str
+    source: str
+    current: int
+    stale: list[str]
+    """Videos whose rows were made from inputs that have since changed."""
+    missing: list[str]
+
+
+@dataclass(frozen=True)
+class ModelStatus:
+    model: str
+    kind: str
+    dataset: str
+    val_score: float | None
+    stale: str | None
+    """Why training again would give another model."""
+
+
+@dataclass
+class Status:
+    datasets: list[DatasetStatus] = field(default_factory=list)
+    tables: list[TableStatus] = field(default_factory=list)
+    """Only what the newest version of each model reads or writes."""
+    models: list[ModelStatus] = field(default_factory=list)
+    failures: list[dict[str, str]] = field(default_factory=list)
+    next: list[str] = field(default_factory=list)
+    """Arguments for `surglake`."""
+
+
+def lake_status(lake: Lake) -> Status:
+    status, newest = Status(), lake.models.newest()
+    for dataset in lake.datasets():
+        videos = lake.videos(dataset.dataset, status=None)
+        ready = [video for video in videos if video.status == "ready"]
+        splits = Counter(video.split for video in ready)
+        status.datasets.append(
+            DatasetStatus(
+                dataset.dataset,
+                len(ready),
+                len(videos) - len(ready),
+                *(splits["train"], splits["val"], splits["test"]),
+                sum(video.duration_s or 0 for video in ready) / 3600,
+                sum(map(len, lake.frames(dataset.dataset).values())),
+            )
+        )
+        status.failures += [
+            {
+                "dataset": v.dataset,
+                "video_id": v.video_id,
+                "step": "ingest",
+                "source": v.source or "",
+                "error": v.error or "",
+            }
+            for v in videos
+            if v.status == "failed"
+        ]
+    status.failures += lake.rows.read(FAILURES).to_pylist()
+    status.models = [
+        ModelStatus(
+            b.id, b.manifest.kind, b.manifest.dataset, b.manifest.val_score, _why_stale(lake, b, newest)
+        )
+        for b in sorted(newest.values(), key=lambda bundle: bundle.manifest.created_at)
+    ]
+    status.tables = [
+        found for table in _COMMANDS for found in _table_status(lake, table, list(newest.values()))
+    ]
+    status.next = _next_command(status, newest)
+    return status
+
+
+def _why_stale(lake: Lake, bundle: Bundle, newest: dict[str, Bundle]) -> str | None:
+    manifest = bundle.manifest
+    for parent in bundle.parents.values():
+        if (latest := newest[parent.manifest.name]).id != parent.id:
+            return f"it reads {parent.id}, and there is now {latest.id}"
+        if _why_stale(lake, parent, newest):
+            return f"{parent.id} is stale"
+    if not manifest.trained_on or not lake.videos(manifest.dataset, status=None):
+        return None  # Pretrained, or imported without its data.
+    examples = training_fingerprints(lake, manifest.dataset, manifest.kind, manifest.inputs)
+    then = dict(manifest.trained_on)
+    changed = [v for v, made in examples.items() if then.pop(video_key(manifest.dataset, v), None) != made]
+    if changed:
+        return f"new or changed: {', '.join(changed[:3])}{', ...' * (len(changed) > 3)}"
+    return f"{len(then)} of its videos are gone" if then else None
+
+
+def _table_status(lake: Lake, table: SampleTable, models: list[Bundle]) -> list[TableStatus]:
+    in_use = {bundle.id for model in models for bundle in (model, *model.parents.values())}
+    kinds = {FEATURES: ["backbone"], PREDICTIONS: PHASE_KINDS}.get(table, [])
+    datasets = {dataset.dataset for dataset in lake.datasets()}
+    groups: dict[tuple[str, str], dict[str, Stored]] = defaultdict(dict)
+    for manifest in (model.manifest for model in models):
+        if manifest.kind in kinds and manifest.dataset in datasets:
+            groups[manifest.dataset, manifest.id] = {}
+    for stored in lake.samples.all(table):
+        if (maker := stored.slot.maker or "") in in_use or "@" not in maker:
+            groups[stored.slot.dataset, maker][stored.slot.video_id] = stored
+    found = []
+    for (dataset, maker), rows in sorted(groups.items()):
+        expected = expected_fingerprints(lake, table, dataset, maker)
+        current = fresh(rows, expected)
+        stale = [video_id for video_id in expected if video_id in rows and video_id not in current]
+        missing = [video_id for video_id in expected if video_id not in rows]
+        found.append(TableStatus(dataset, table.name, maker, len(current), stale, missing))
+    return found
+
+
+def _next_command(status: Status, newest: dict[str, Bundle]) -> list[str]:
+    """The earliest step in the chain that has work to do."""
+    if not status.datasets:
+        return ["demo"]
+    steps: list[tuple[int, list[str]]] = []
+    for model in status.models:
+        if model.stale:
+            name = model.model.partition("@")[0]
+            order = 2 if model.kind in PHASE_KINDS else 0
+            steps.append(
+                (
+                    order,
+                    ["train", model.kind, "--dataset", model.dataset, "--name", name, "--like", model.model],
+                )
+            )
+    for table, command in _COMMANDS.items():
+        for found in status.tables:
+            if found.table == table.name and (found.stale or found.missing):
+                maker = ["--model", found.source] if "@" in found.source else []
+                steps.append(
+                    (3 if table is PREDICTIONS else 1, [*command, "--dataset", found.dataset, *maker])
+                )
+    if steps:
+        return min(steps, key=lambda step: step[0])[1]
+    if any(bundle.manifest.kind in PHASE_KINDS for bundle in newest.values()):
+        return ["serve"]
+    dataset = status.datasets[0].dataset
+    if any(found.table == SCENE_GRAPHS.name for found in status.tables):
+        return ["train", "gcn", "--dataset", dataset, "--name", f"{dataset}-gcn"]
+    if any(found.table == MASKS.name for found in status.tables) and not newest:
+        return ["extract", "graphs", "--dataset", dataset]
+    if any(found.table == FEATURES.name for found in status.tables):
+        return ["train", "tcn", "--dataset", dataset, "--name", f"{dataset}-tcn"]
+    if status.datasets[0].frames:
+        return ["train", "backbone", "--dataset", dataset, "--name", f"{dataset}-backbone"]
+    return ["train", "tcn", "--input", "tools", "--dataset", dataset, "--name", f"{dataset}-tools"]

@@ -1,0 +1,48 @@
+"""Pretrained weights, fetched ahead of time for a machine with no network."""
+
+import shutil
+from pathlib import Path
+
+import timm
+
+from surglake.models.pretrained import HUB, RANDOM, WEIGHTS_FILE, pretrained_file, timm_repository
+from surglake.models.runtime import best_device
+from surglake.training.plan import Request, planner
+from surglake_schemas.errors import UsageError
+from surglake_schemas.manifest import Kind
+
+
+def preset_weights(preset: str) -> list[str]:
+    """The hub repositories that this preset's backbone and segmenter start from, on this machine."""
+    kinds: dict[str, list[Kind]] = {
+        "default": ["backbone", "segmenter"],
+        "tecno": ["backbone"],
+        "dsg": ["segmenter"],
+        "tiny": [],
+    }
+    if preset not in kinds:
+        raise UsageError(f"There is no preset {preset!r} (presets: {', '.join(kinds)})")
+    repositories = []
+    for kind in kinds[preset]:
+        settings = planner(kind).choose_settings(
+            Request(kind, "", "", preset, has_gpu=best_device().type == "cuda")
+        )
+        if settings.weights != RANDOM:
+            repositories.append(planner(kind).pretrained_repository(settings)[0])
+    return repositories
+
+
+def fetch_weights(name: str, folder: Path | None) -> Path:
+    """Into the hub's cache, and if given, into `folder` too. `name` is a hub repository or a timm model."""
+    if "/" not in name and not timm.is_model(name):
+        raise UsageError(
+            f"{name!r} is neither a timm model nor a hub repository such as timm/resnet50.tv_in1k"
+        )
+    repository = name if "/" in name else timm_repository(name)
+    files = [pretrained_file(repository, HUB, file) for file in (WEIGHTS_FILE, "config.json")]
+    if folder is None:
+        return files[0]
+    (folder / repository).mkdir(parents=True, exist_ok=True)
+    for file in files:
+        shutil.copyfile(file, folder / repository / file.name)
+    return folder / repository / WEIGHTS_FILE
