@@ -8,6 +8,7 @@ from surglake.graphs.descriptor import describe
 from surglake.graphs.static import graph_from_mask
 from surglake.graphs.windows import WindowBuilder
 from surglake.models.gcn import Gcn
+from surglake_schemas.settings.gcn import GcnSettings
 from tests.graph_references import graph_by_dilation, plain_window, random_graphs, static_parts
 
 
@@ -69,7 +70,7 @@ def test_outputs_and_gradients_equal_those_of_gcnconv():
     builder, graphs = WindowBuilder(9), random_graphs(1, 120, 9)
     graphs[0] = graph_from_mask(np.uint8([[255]]))
     ends, truth = [0, 1, 7, 50, 100, 119], torch.arange(6)
-    gcn = Gcn(builder.feature_width, 6)
+    gcn = Gcn(builder.feature_width, 6, GcnSettings().widths)
     for bias in gcn.biases:
         torch.nn.init.normal_(bias, std=0.01)
     plain = GeometricGcn(gcn)
@@ -89,6 +90,6 @@ def test_outputs_and_gradients_equal_those_of_gcnconv():
 def test_a_batch_with_no_node_at_all_trains():
     builder = WindowBuilder(3)
     descriptors = torch.from_numpy(describe([graph_from_mask(np.uint8([[255]]))] * 2, 3))
-    gcn = Gcn(builder.feature_width, 4)
+    gcn = Gcn(builder.feature_width, 4, GcnSettings().widths)
     gcn(*builder.build(descriptors, builder.rows(torch.arange(2)))[:3], 2).sum().backward()
     assert gcn.head.bias.grad.tolist() == [2, 2, 2, 2]

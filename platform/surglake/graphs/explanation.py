@@ -32,3 +32,7 @@ class Explanation:
     confidence: float
     nodes: list[Node]
     edges: list[Edge]
+
+    @property
+    def headline(self) -> str:
+        return f"{self.phase} ({self.confidence:.0%}) at {self.time_s:g} s, by {self.model}"

@@ -51,8 +51,9 @@ def weigh_window(gcn: Gcn, window: Windows, phase_id: int) -> Importances:
 
     # Searched together, eight layers of half-masked edges silence the nodes, whose ranking is then noise.
     nodes = search("node_mask") if count else torch.empty(0)
-    directed = torch.zeros(count, count)
-    if edge_index.numel():
-        directed[tuple(edge_index)] = search("edge_mask")
-    edge_index = edge_index[:, edge_index[0] < edge_index[1]]
-    return Importances(nodes, edge_index, ((directed + directed.T) / 2)[tuple(edge_index)])
+    directed = search("edge_mask") if edge_index.numel() else torch.empty(0)
+    sources, targets = edge_index
+    opposite = directed[(targets * count + sources).argsort()]
+    return Importances(
+        nodes, edge_index[:, sources < targets], ((directed + opposite) / 2)[sources < targets]
+    )

@@ -19,8 +19,7 @@ Places = dict[tuple[str, float], tuple[float, float]]
 def draw_explanation(explanation: Explanation, image_format: str = "png") -> bytes:
     """The whole window on the left, and its most important nodes on the right."""
     figure = Figure((14, 5.5), layout="constrained")
-    title = f"{explanation.phase} ({explanation.confidence:.0%}) at {explanation.time_s:g} s, by {explanation.model}"
-    figure.suptitle(title, parse_math=False, fontsize=14)
+    figure.suptitle(explanation.headline, parse_math=False, fontsize=14)
     whole, close = figure.subplots(1, 2, width_ratios=(2, 1))
     nodes, edges = explanation.nodes, explanation.edges
     oldest_s = max([1.0, *(node.seconds_ago for node in nodes)])

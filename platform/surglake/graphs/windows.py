@@ -46,9 +46,13 @@ class WindowBuilder:
         """Samples from a window's first to its last."""
         return (self.steps - 1) * self.dilation + 1
 
-    def rows(self, ends: Tensor, firsts: Tensor | int = 0) -> Tensor:
-        """(windows, steps) rows, newest first, for windows that end at `ends`; -1 before row `firsts`."""
-        rows = ends[:, None] - self.dilation * torch.arange(self.steps, device=ends.device)
+    def rows(self, ends: Tensor, firsts: Tensor | int = 0, paces: Tensor | None = None) -> Tensor:
+        """(windows, steps) rows, newest first, for windows that end at `ends`; -1 before row `firsts`.
+
+        `paces` stretch each window's reach, as if its surgery had gone that many times faster.
+        """
+        lags = self.dilation * torch.arange(self.steps, device=ends.device)
+        rows = ends[:, None] - (lags if paces is None else (lags * paces[:, None]).round().long())
         return rows.masked_fill(rows < torch.as_tensor(firsts, device=ends.device).view(-1, 1), -1)
 
     def build(self, descriptors: Tensor, rows: Tensor) -> Windows:

@@ -8,8 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-PAPER_WIDTHS = (64, 64, 128, 128, 192, 128, 64, 64)
-
 
 class _Propagate(torch.autograd.Function):
     """A product with a sparse symmetric matrix, which is therefore also its own gradient."""
@@ -30,7 +28,7 @@ class Gcn(nn.Module):
     `GeometricGcn` runs these same parameters through torch-geometric's `GCNConv`, several times slower.
     """
 
-    def __init__(self, feature_width: int, phase_count: int, widths: Sequence[int] = PAPER_WIDTHS) -> None:
+    def __init__(self, feature_width: int, phase_count: int, widths: Sequence[int]) -> None:
         super().__init__()
         shapes = list(pairwise((feature_width, *widths)))
         self.weights = nn.ParameterList(nn.init.xavier_uniform_(torch.empty(out, in_)) for in_, out in shapes)

@@ -1,5 +1,7 @@
 """Mask2Former (Cheng et al., 2022) from the transformers library, on a Swin encoder."""
 
+from pathlib import Path
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -34,7 +36,7 @@ class Mask2Former(nn.Module):
             feature_size=width,
             mask_feature_size=width,
             hidden_dim=width,
-            num_attention_heads=max(1, width // 32),
+            num_attention_heads=width // 32,
             encoder_feedforward_dim=4 * width,
             dim_feedforward=8 * width,
             encoder_layers=max(1, 2 * layers // 3),
@@ -47,9 +49,10 @@ class Mask2Former(nn.Module):
     def encoder(self) -> nn.Module:
         return self.network.model.pixel_level_module.encoder
 
-    def load_encoder(self, folder: str) -> None:
+    def load_encoder(self, folder: Path) -> None:
         """Take the weights of a Swin classifier saved by transformers."""
-        pretrained = SwinBackbone.from_pretrained(folder, out_features=_STAGES, local_files_only=True)
+        config = self.network.config.backbone_config
+        pretrained = SwinBackbone.from_pretrained(folder, config=config, local_files_only=True)
         self.encoder.load_state_dict(pretrained.state_dict())
 
     def forward(self, images: Tensor) -> Segmentation:

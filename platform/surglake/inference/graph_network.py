@@ -1,0 +1,63 @@
+"""The GCN as a temporal model: graph descriptors in, a phase per sample out."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from surglake.graphs.descriptor import descriptor_width
+from surglake.graphs.windows import WindowBuilder
+from surglake.models.gcn import Gcn
+from surglake_schemas.manifest import Manifest
+from surglake_schemas.settings.gcn import GcnSettings
+
+HISTORY = "history"
+"""A stream's whole state: the descriptors of its last samples, oldest first."""
+_GRAPHS_PER_BATCH = 1024
+
+
+class GraphNetwork(nn.Module):
+    """Causal: a sample's window ends at that sample."""
+
+    def __init__(self, builder: WindowBuilder, phase_count: int, widths: Sequence[int]) -> None:
+        super().__init__()
+        self.builder = builder
+        self.gcn = Gcn(builder.feature_width, phase_count, widths)
+
+    def classify(self, descriptors: Tensor, rows: Tensor) -> Tensor:
+        """(windows, phases) logits, for `rows` as `WindowBuilder.rows` gives them."""
+        windows = self.builder.build(descriptors, rows)
+        return self.gcn(windows.features, windows.edge_index, windows.window_ids, len(rows))
+
+    def forward(self, descriptors: Tensor) -> Tensor:
+        """(T, width) to (1, T, phases) logits."""
+        ends = torch.arange(len(descriptors), device=descriptors.device)
+        batches = ends.split(_GRAPHS_PER_BATCH // self.builder.steps)
+        return torch.cat([self.classify(descriptors, self.builder.rows(batch)) for batch in batches])[None]
+
+    def initial_state(self) -> dict[str, Tensor]:
+        """Frames with no node stand for the time before the stream."""
+        width = descriptor_width(self.builder.class_count, self.builder.embedding_width)
+        return {HISTORY: torch.zeros(self.builder.span, width)}
+
+    def step(self, states: Sequence[dict[str, Tensor]], descriptors: Tensor) -> Tensor:
+        """The next sample, (B, width), of B streams, to (B, phases) logits. Updates `states` in place."""
+        for state, descriptor in zip(states, descriptors, strict=True):
+            state[HISTORY] = torch.cat([state[HISTORY][1:], descriptor[None]])
+        steps = torch.cat([state[HISTORY][:: self.builder.dilation] for state in states])
+        return self.classify(steps, torch.arange(len(steps)).view(len(states), -1).flip(1))
+
+
+def build_graph_network(manifest: Manifest) -> GraphNetwork:
+    """Untrained."""
+    settings = GcnSettings(**manifest.settings)
+    builder = WindowBuilder(
+        len(manifest.classes),
+        settings.window,
+        settings.dilation,
+        settings.position,
+        settings.size,
+        settings.time and settings.window > 1,
+        manifest.network["embedding_width"],
+    )
+    return GraphNetwork(builder, len(manifest.phases), settings.widths)

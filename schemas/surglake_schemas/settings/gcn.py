@@ -1,0 +1,36 @@
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from surglake_schemas.settings.base import TrainingSettings
+
+
+class GcnSettings(TrainingSettings):
+    """The defaults are the scene-graph paper's recipe."""
+
+    window: int = Field(30, ge=1, le=500, description="Static graphs per window; 1 is the static model")
+    dilation: int = Field(3, ge=1, le=100, description="Samples from one of them to the next")
+    position: bool = Field(True, description="Node feature: the centroid")
+    size: bool = Field(True, description="Node feature: the share of the frame")
+    time: bool = Field(True, description="Node feature: the place in the window")
+    embedding: bool | None = Field(None, description="Node feature: Mask2Former's; none uses it if it exists")
+    widths: tuple[Annotated[int, Field(ge=1, le=4096)], ...] = Field(
+        (64, 64, 128, 128, 192, 128, 64, 64), min_length=1, max_length=64
+    )
+    epochs: int = Field(50, ge=1)
+    batch_size: int = Field(64, ge=1)
+    learning_rate: float = Field(1e-3, gt=0)
+    pace: float = Field(
+        1, ge=1, le=10, description="Augmentation: play up to this many times faster or slower"
+    )
+    late_start: float = Field(
+        0, ge=0, le=1, description="Augmentation: the share of windows that are cut short"
+    )
+
+
+_AUGMENTED = {"schedule": "cosine", "pace": 1.5, "late_start": 0.1}
+GCN_PRESETS: dict[str, dict[str, Any]] = {
+    "default": {**_AUGMENTED, "epochs": 25, "batch_size": 32, "learning_rate": 2e-3},
+    "dsg": {},
+    "tiny": {**_AUGMENTED, "epochs": 20, "batch_size": 16, "learning_rate": 5e-3, "widths": (64, 64, 64)},
+}

@@ -1,0 +1,77 @@
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import Field
+
+from surglake_schemas.settings.base import TrainingSettings, preset, resolve
+
+
+class SegmenterSettings(TrainingSettings):
+    """The defaults are the light segmenter's."""
+
+    architecture: Literal["light", "ocrnet", "mask2former"] = "light"
+    encoder: str = Field("mobilenetv3_large_100.ra_in1k", description="A timm CNN; for mask2former, a Swin")
+    weights: str = Field("hub", description="The encoder's: hub, random, or a folder")
+    short_side_px: int = Field(288, ge=64, le=2160, description="Larger frames are shrunk to about this")
+    width: int = Field(64, ge=32, le=1024, multiple_of=32, description="Channels of the decoder")
+    queries: int = Field(100, ge=1, le=1000, description="Mask2Former's, and the width of its embeddings")
+    layers: int = Field(9, ge=1, le=24, description="Of Mask2Former's decoder")
+    min_area: float = Field(0.0005, ge=0, lt=1, description="The share of a frame that makes a class a node")
+
+    epochs: int = Field(15, ge=1)
+    min_epoch_frames: int = Field(128, ge=0, le=100_000, description="A smaller set is repeated to this size")
+    batch_size: int = Field(8, ge=1)
+    learning_rate: float = Field(3e-3, gt=0)
+    encoder_rate: float = Field(0.3, gt=0, description="The encoder's learning rate, relative to the rest")
+    schedule: Literal["constant", "cosine"] = "cosine"
+    repeat_threshold: float = Field(0.15, ge=0, le=1, description="Classes in fewer frames are oversampled")
+    flip: bool = True
+    rotation_degrees: float = Field(30, ge=0, le=180)
+    scale: float = Field(0.25, ge=0, lt=1, description="Augmentation: relative change of size")
+    colour: float = Field(0.3, ge=0, lt=1, description="Augmentation: relative change of light and colour")
+
+
+_PUBLISHED = {"short_side_px": 544, "epochs": 50, "learning_rate": 1e-4, "schedule": "constant"}
+_FULL_SIZE: dict[str, dict[str, Any]] = {
+    "light": {},
+    "ocrnet": {**_PUBLISHED, "encoder": "resnet50.tv_in1k", "width": 512, "encoder_rate": 1},
+    "mask2former": {
+        **_PUBLISHED,
+        "encoder": "swin-small",
+        "width": 256,
+        "encoder_rate": 0.1,
+        "weight_decay": 0.05,
+    },
+}
+
+_SMALL = {
+    "encoder": "test_resnet",
+    "weights": "random",
+    "short_side_px": 96,
+    "width": 32,
+    "min_area": 0.004,
+    "epochs": 3,
+    "min_epoch_frames": 512,
+    "learning_rate": 5e-3,
+    "encoder_rate": 1,
+    "rotation_degrees": 0,
+    "scale": 0,
+    "colour": 0.15,
+}
+_TINY: dict[str, dict[str, Any]] = {
+    "light": _SMALL,
+    "ocrnet": _SMALL,
+    "mask2former": {**_SMALL, "encoder": "swin-micro", "queries": 16, "layers": 1, "learning_rate": 2e-3},
+}
+
+
+def segmenter_settings(name: str, overrides: Mapping[str, Any], has_gpu: bool) -> SegmenterSettings:
+    """A preset has a usual architecture, and a recipe for each of the three."""
+    presets = {
+        "default": {"usual": "ocrnet" if has_gpu else "light", **_FULL_SIZE},
+        "dsg": {"usual": "mask2former", **_FULL_SIZE},
+        "tiny": {"usual": "light", **_TINY},
+    }
+    recipes = preset(presets, name)
+    chosen = resolve(SegmenterSettings, {"architecture": recipes["usual"]}, overrides).architecture
+    return resolve(SegmenterSettings, recipes[chosen], {"architecture": chosen}, overrides)
