@@ -1,6 +1,7 @@
 """The review page and the report, in real Chromium."""
 
 import re
+from pathlib import Path
 
 import pytest
 from fastapi import FastAPI
@@ -118,7 +119,7 @@ def test_keys_step_by_frame_boundary_and_disagreement_and_play(page):
     ):
         page.keyboard.press(key)
         expect_frame(page, index)
-    page.get_by_label("Speed").select_option(label="60×")
+    page.get_by_label("Speed").select_option(index=3)
     press(page, "Play")
     expect_frame(page, 59)
 
@@ -143,31 +144,7 @@ def test_a_models_timeline_stays_marked_and_a_newer_edit_is_not_overwritten(page
 
 
 def test_any_run_of_edits_matches_the_same_edits_on_an_array(page):
-    assert (
-        page.evaluate("""async () => {
-        const edits = await import("/review/assets/page/edits.js");
-        let seed = 1;
-        const below = (limit) => (seed = (seed * 48271) % 2147483647) % limit;
-        const spread = (segments) => segments.reduce((all, [a, b, phase]) => all.fill(phase, a, b), Array(40).fill(null));
-        let draft = edits.toDraft([[5, 10, "a", "file"], [12, 30, "b", "model"]], 40);
-        const expected = spread(draft);
-        for (let step = 0; step < 2000; step++) {
-            const [index, time_s, phase, kind] = [below(draft.length), below(41), [null, "a", "b"][below(3)], below(4)];
-            const [start_s, end_s] = draft[index];
-            if (kind === 0 && index > 0) {
-                expected.fill(draft[index - 1][2], start_s, time_s).fill(draft[index][2], time_s, start_s);
-                draft = edits.moveBoundary(draft, index, time_s);
-            } else if (kind === 1) {
-                expected.fill(phase, start_s, end_s);
-                draft = edits.relabel(draft, draft[index], phase);
-            } else draft = edits.split(draft, time_s);
-            const tiles = draft.every(([a, b], at) => a < b && a === (draft[at - 1]?.[1] ?? 0)) && draft.at(-1)[1] === 40;
-            if (!tiles || String(spread(edits.toSegments(draft))) !== String(expected)) return step;
-        }
-        return "same";
-    }""")
-        == "same"
-    )
+    assert page.evaluate(Path(__file__).with_name("random_edits.js").read_text()) == "same"
 
 
 def test_the_library_sorts_and_filters_and_compare_marks_a_surgery(page):
