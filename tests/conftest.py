@@ -23,6 +23,42 @@ def lake(tmp_path):
     return Lake(tmp_path / "lake")
 
 
+@pytest.fixture(scope="session")
+def phantom_folder(tmp_path_factory):
+    from surglake.phantom import write_phantom
+
+    return write_phantom(tmp_path_factory.mktemp("source") / "phantom", videos=5, duration_s=60)
+
+
+@pytest.fixture(scope="session")
+def phantom_lake(tmp_path_factory, phantom_folder):
+    """Dataset `phantom`, with models `phases` (TCN) and `graph` (GCN) and their predictions. Copy it to change it."""
+    from surglake.extraction.features import extract_features
+    from surglake.extraction.graphs import extract_graphs
+    from surglake.extraction.masks import extract_masks
+    from surglake.extraction.predictions import extract_predictions
+    from surglake.ingestion import ingest
+    from surglake.lake import Lake
+    from surglake.storage import Location
+    from surglake.training.plan import Request, make_plan
+    from surglake.training.runs import train
+    from surglake_schemas.settings.ingest import IngestSettings
+
+    lake = Lake(tmp_path_factory.mktemp("phantom") / "lake")
+
+    def trained(kind, name, **overrides):
+        return train(lake, make_plan(lake, Request(kind, "phantom", name, "tiny", overrides)))
+
+    videos = ingest(lake, Location.of(phantom_folder), "phantom", IngestSettings()).added
+    extract_features(lake, "phantom", trained("backbone", "phases-backbone", epochs=10, size_px=64))
+    segmenter = trained("segmenter", "graph-segmenter")
+    extract_masks(lake, "phantom", segmenter)
+    extract_graphs(lake, "phantom", segmenter)
+    for model in (trained("tcn", "phases"), trained("gcn", "graph")):
+        extract_predictions(lake, "phantom", model, videos)
+    return lake
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     """In CI a skip means that something is not installed, so it fails. CI has no GPU."""

@@ -9,7 +9,7 @@ from surglake.inference.inputs import VideoInputs, video_inputs
 from surglake.lake import Lake
 from surglake.lake.samples import Columns
 from surglake_schemas.errors import SurglakeError
-from surglake_schemas.tables import PREDICTIONS, TOOL_LABELS
+from surglake_schemas.tables import GROUND_TRUTH, PREDICTIONS, SCENE_GRAPHS, TOOL_LABELS
 
 _SAMPLES_PER_TASK = 20_000
 
@@ -30,6 +30,11 @@ def check_fits(lake: Lake, dataset: str, model: Bundle, only: Collection[str]) -
         raise SurglakeError(
             f"{model.id} reads tools that {dataset!r} does not label: {', '.join(sorted(absent))}"
         )
+    if (
+        manifest.inputs.get(SCENE_GRAPHS.name) == GROUND_TRUTH
+        and lake.dataset(dataset).classes != manifest.classes
+    ):
+        raise SurglakeError(f"{model.id} reads masks of other classes than those of {dataset!r}")
 
 
 def extract_predictions(
@@ -60,6 +65,8 @@ def _compute(model: Bundle, source: VideoInputs, _: range) -> Iterator[Columns]:
     from surglake.inference.recognizer import Recognizer
 
     indices, times_s = source.grid()
+    if len(indices) < source.video.frame_count and model.manifest.settings.get("window") != 1:
+        raise SurglakeError(f"Only {len(indices)} of its {source.video.frame_count} samples have an input")
     timeline = loaded(Recognizer, model).run([source.load(model.manifest)], times_s)
     yield {
         "frame_index": indices,

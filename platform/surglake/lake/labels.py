@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from surglake.lake.rows import Key, Row, Rows
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.records import Interval, Labels
-from surglake_schemas.tables import LABEL_HISTORY, PHASE_LABELS, TOOL_LABELS, TOOL_SPANS, Table
+from surglake_schemas.tables import DATASETS, LABEL_HISTORY, PHASE_LABELS, TOOL_LABELS, TOOL_SPANS, Table
 
 _PARTS = {"phases": (PHASE_LABELS, "phase"), "tools": (TOOL_LABELS, "tool"), "tool_spans": (TOOL_SPANS, "")}
 """For each field of `Labels`: its table, and the column that holds an interval's name."""
@@ -70,6 +70,14 @@ class LabelStore:
         for earlier, later in pairwise(edited):
             if later.start_s < earlier.end_s:
                 raise UsageError(f"{earlier.name!r} and {later.name!r} overlap at {later.start_s:g} s")
+
+        def add_phases(datasets: pa.Table) -> tuple[list[Row], list[Key]]:
+            rows = datasets.filter(pc.equal(datasets["dataset"], dataset)).to_pylist()
+            names = [interval.name for interval in edited]
+            grown = [{**row, "phases": list(dict.fromkeys([*row["phases"], *names]))} for row in rows]
+            return (grown if grown != rows else []), []
+
+        self._rows.transact(DATASETS, add_phases)
         self._save("phases", dataset, {video_id: edited}, author, base_version)
         return self.version(dataset, video_id)
 

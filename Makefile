@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: install demo lint test acceptance bench
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml infra/constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint infra/constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/surglake demo
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest -q --durations=15
+
+acceptance: install
+	$(BIN)/surglake models fetch
+	$(BIN)/surglake models fetch --preset tecno
+	$(BIN)/pytest -q -m acceptance
+
+bench: install
+	set -e; for topic in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$topic; done

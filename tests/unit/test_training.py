@@ -1,0 +1,155 @@
+import numpy as np
+import pytest
+import torch
+from sklearn.metrics import log_loss
+
+from surglake.storage import Location
+from surglake.training.loop import fit
+from surglake.training.losses import class_weights, phase_loss
+from surglake.training.plan import Request, make_plan
+from surglake.training.streaming import in_batches, stream_frames
+from surglake.training.team import Team
+from surglake_schemas.errors import SurglakeError, UsageError
+from surglake_schemas.settings.base import TrainingSettings, read_overrides, resolve
+from surglake_schemas.settings.temporal import TcnSettings
+
+CPU = torch.device("cpu")
+
+
+def plan(lake, kind, **overrides):
+    return make_plan(lake, Request(kind, "phantom", "new", "tiny", overrides))
+
+
+def task_of(planned, device=CPU):
+    torch.manual_seed(0)
+    return planned.make_task(Team(device))
+
+
+def test_median_frequency_weights():
+    targets = [np.array([0] * 8 + [1] * 2), np.array([2] * 4 + [-1] * 50)]
+    assert class_weights(targets, 4, "median").tolist() == [0.5, 2, 1, 1]
+
+
+def test_phase_loss_is_weighted_cross_entropy_over_labelled_samples():
+    torch.manual_seed(0)
+    logits, targets, weights = torch.randn(50, 3), torch.randint(-1, 3, (50,)), torch.tensor([0.5, 1, 3])
+    known = targets >= 0
+    expected = log_loss(
+        targets[known], logits[known].softmax(1), sample_weight=weights[targets[known]], normalize=False
+    )
+    assert phase_loss(logits, targets, weights).item() == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_an_epoch_streams_every_wanted_frame_once_and_mixes_videos(phantom_lake, workers):
+    videos = list(phantom_lake.frames("phantom").values())
+    wanted = [np.random.default_rng(n).random(len(video)) < 0.7 for n, video in enumerate(videos)]
+    teams = [Team(CPU, rank, workers) for rank in range(workers)]
+    frames = [
+        frame for team in teams for frame in stream_frames(videos, wanted, team, np.random.default_rng(0))
+    ]
+
+    jpegs = [video.read()["jpeg"].to_pylist() for video in videos]
+    assert sorted(frames) == [
+        (n, row, jpegs[n][row]) for n, mask in enumerate(wanted) for row in np.flatnonzero(mask)
+    ]
+    assert len({frame.video for frame in frames[:16]}) >= 3
+
+
+def test_no_batch_is_a_single_frame():
+    assert [len(batch) for batch in in_batches(range(9), 4)] == [4, 5]
+
+
+@pytest.mark.parametrize(("kind", "more"), [("tcn", {}), ("backbone", {"size_px": 32})])
+def test_a_resumed_run_equals_an_unbroken_one(phantom_lake, tmp_path, kind, more):
+    planned, checkpoint = plan(phantom_lake, kind, epochs=3, **more), Location.of(tmp_path / "checkpoint")
+    whole = fit(task_of(planned), planned.settings, Team(CPU))
+
+    def crash(progress):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        fit(task_of(planned), planned.settings, Team(CPU), checkpoint, on_epoch=crash)
+    epochs_run = []
+    resumed = fit(task_of(planned), planned.settings, Team(CPU), checkpoint, on_epoch=epochs_run.append)
+
+    assert len(epochs_run) == 2
+    assert resumed.history == whole.history
+    torch.testing.assert_close(resumed.best_weights, whole.best_weights)
+
+
+class Scripted:
+    dtype, steps_per_epoch = torch.float32, 1
+
+    def __init__(self, scores):
+        self.model, self.script = torch.nn.Linear(1, 1, bias=False), iter(scores)
+        torch.nn.init.zeros_(self.model.weight)
+
+    def optimizer(self):
+        return torch.optim.SGD(self.model.parameters(), lr=1)
+
+    def batches(self, random):
+        return [0]
+
+    def loss(self, batch):
+        return -self.model.weight.sum(), 1  # The weight counts the steps taken.
+
+    def validate(self):
+        return torch.zeros(1)
+
+    def scores(self, counts):
+        return {"accuracy": next(self.script)}
+
+
+def test_the_best_epoch_is_kept_and_patience_stops_the_run():
+    task = Scripted([0.1, 0.7, 0.5, 0.6, 0.9])
+    progress = fit(task, TrainingSettings(epochs=5, patience=2), Team(CPU))
+    assert (len(progress.history), progress.best_epoch, task.model.weight.item()) == (4, 2, 2)
+
+
+def test_a_frozen_backbone_learns_only_its_heads(phantom_lake):
+    planned = plan(phantom_lake, "backbone", frozen=True, epochs=1, size_px=32)
+    task = task_of(planned)
+    before = {name: value.clone() for name, value in task.model.state_dict().items()}
+    after = fit(task, planned.settings, Team(CPU)).best_weights
+    assert {name.split(".")[0] for name in before if not torch.equal(before[name], after[name])} == {
+        "phase_head"
+    }
+
+
+def test_the_test_split_is_not_in_a_plan(phantom_lake):
+    hashes = plan(phantom_lake, "tcn").manifest.content_hashes
+    assert hashes == sorted(v.content_hash for v in phantom_lake.videos("phantom") if v.split != "test")
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+@pytest.mark.parametrize("kind", ["backbone", "tcn", "lstm"])
+def test_training_on_cuda_lowers_the_loss(phantom_lake, kind):
+    planned, device = plan(phantom_lake, kind, epochs=4), torch.device("cuda")
+    history = fit(task_of(planned, device), planned.settings, Team(device)).history
+    assert history[-1]["train_loss"] < history[0]["train_loss"]
+
+
+def test_missing_inputs_are_named_before_training(phantom_lake):
+    with pytest.raises(SurglakeError, match="tool_labels"):
+        plan(phantom_lake, "tcn", input="tools")
+    with pytest.raises(UsageError, match="neither a timm model"):
+        plan(phantom_lake, "backbone", architecture="resnet5O")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_settings_are_layered_whatever_the_encoding(tmp_path, encoding):
+    (tmp_path / "s.toml").write_text(
+        "# réglages\r\nlayers = 5\r\nmaps = 7\r\n", encoding=encoding, newline=""
+    )
+    overrides = read_overrides(tmp_path / "s.toml", ["maps=9", "patience=none"])
+    settings = resolve(TcnSettings, {"layers": 2, "stages": 3, "patience": 4}, overrides)
+    assert (settings.stages, settings.layers, settings.maps, settings.patience) == (3, 5, 9, None)
+
+
+@pytest.mark.parametrize(
+    ("pair", "message"), [("layer=3", "not a setting"), ("dropout=2", "dropout = '2'"), ("x", "key=value")]
+)
+def test_a_bad_setting_is_named(pair, message):
+    with pytest.raises(UsageError, match=message):
+        resolve(TcnSettings, read_overrides(None, [pair]))
