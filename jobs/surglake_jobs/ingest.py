@@ -1,5 +1,6 @@
-"""Ingest on Ray Data."""
+"""Ingest on Ray Data, or in this process where starting Ray would cost more than it gives."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,38 +12,49 @@ from surglake.lake import Lake
 from surglake.storage import Location
 from surglake_jobs.cluster import check_reachable, is_external
 from surglake_jobs.mapping import ray_map
-from surglake_schemas.errors import UsageError
+from surglake_jobs.progress import progress_bar
 from surglake_schemas.settings.ingest import IngestSettings
 
-_SMALL_JOB_CPU_S = 15.0
-"""Work under this is done before a Ray of our own would have started, so it stays in this process."""
+_SHORT_JOB_S = 45.0
+"""Starting a Ray of our own would add more than 15% to a job shorter than this."""
+_THREADS = min(8, os.cpu_count() or 1)
+_SILENT_JOB_S = 2.0
 
 
 def ingest(
     lake: Lake, source: Location, dataset: str | None, settings: IngestSettings, dry_run: bool = False
 ) -> ingestion.IngestReport:
-    if not dry_run:
+    mapper = _on_threads if dry_run else _on_ray
+    if is_external() and not dry_run:
         check_reachable(lake)
-        if (
-            is_external()
-            and source.is_local
-            and not lake.root.is_local
-            and os.environ.get("SURGLAKE_SHARED_LAKE") != "1"
-        ):
-            raise UsageError(
-                f"The cluster's workers cannot see the local folder {source}. Copy it to s3://, "
-                "or set SURGLAKE_SHARED_LAKE=1 if every node mounts it at this path"
+        if source.is_local and os.environ.get("SURGLAKE_SHARED_LAKE") != "1":
+            logging.getLogger("surglake").info(
+                "The cluster's workers cannot see %s, so this machine reads it. To use them, copy it to s3://, "
+                "or set SURGLAKE_SHARED_LAKE=1 if every node mounts it at this path",
+                source,
             )
-    return ingestion.ingest(lake, source, dataset, settings, _on_threads if dry_run else _on_ray, dry_run)
+            mapper = _on_threads
+    return ingestion.ingest(lake, source, dataset, settings, mapper, dry_run)
 
 
 def _on_ray(function: Callable[[Bundle], Any], items: Iterable[Bundle]) -> Iterator[Any]:
     bundles = list(items)
-    if not is_external() and sum(bundle.cost_s for bundle in bundles) < _SMALL_JOB_CPU_S:
+    if not is_external() and _duration_s(bundles) < _SHORT_JOB_S:
         return _on_threads(function, bundles)
     return ray_map(function, bundles, "Ingesting")
 
 
-def _on_threads(function: Callable[[Bundle], Any], bundles: Iterable[Bundle]) -> Iterator[Any]:
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        yield from pool.map(function, bundles)
+def _on_threads(function: Callable[[Bundle], Any], items: Iterable[Bundle]) -> Iterator[Any]:
+    bundles = list(items)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        if _duration_s(bundles) < _SILENT_JOB_S:
+            yield from pool.map(function, bundles)
+            return
+        with progress_bar("Ingesting", len(bundles)) as show:
+            for done, result in enumerate(pool.map(function, bundles), 1):
+                show(done)
+                yield result
+
+
+def _duration_s(bundles: list[Bundle]) -> float:
+    return sum(bundle.cost_s for bundle in bundles) / _THREADS

@@ -129,7 +129,7 @@ def test_an_unreadable_label_file_changes_nothing(lake, source, run):
 def test_a_dry_run_lists_every_problem_and_writes_nothing(lake, source, run):
     shutil.copy(source / "a.mp4", source / "z.mp4")
     (source / "broken.mp4").write_text("not a video")
-    (source / "splits.csv").write_text("video,split\na,train\nz,test\n")
+    (source / "splits.csv").write_text("video,split\na,train\nz,test\nb,val\nc,val\n")
     edit(source / "labels.csv", "b,2,6,Close", "b,1,6,Close\nq,0,1,Open")
     edit(source / "labels.csv", "c,2,6", "c,2,60")
     report = run(dry_run=True)
@@ -227,13 +227,17 @@ def test_neutral_ids_patients_and_metadata(lake, run, tmp_path):
     rows = "".join(f'"{name}.mp4",S{n},P{max(n, 1)},Dr {n}\n' for n, name in enumerate(names))
     (tmp_path / "d/videos.csv").write_text("File,ID,Patient,Lead surgeon\n" + rows)
     (tmp_path / "d/labels.csv").write_text(HEADER + "".join(f'"{name}",0,2,"I/A ""é"""\n' for name in names))
+    write_video(tmp_path / "d/Newcomer.mp4", 10, seed=9)
     report = run()
+    assert report.problems == ["Newcomer was left out: videos.csv gives it no id"]
     assert (report.added, list(report.failed)) == (["S0", "S1", "S2"], ["S3"])
     assert splits(lake)["S0"] == splits(lake)["S1"] != splits(lake)["S2"]
-    query = "SELECT patient, phase FROM videos JOIN phase_labels USING (video_id) WHERE metadata['lead_surgeon'] = 'Dr 2'"
-    assert lake.sql(query).to_pylist() == [{"patient": "P2", "phase": 'I/A "é"'}]
+    query = "SELECT patient, phase FROM videos JOIN phase_labels USING (video_id) WHERE metadata[?] = ?"
+    assert lake.sql(query, ["lead_surgeon", "Dr 2"]).to_pylist() == [{"patient": "P2", "phase": 'I/A "é"'}]
     everything = lake_bytes(lake)
-    assert not [word for word in (b"ller", b"Brien", b"Smithers", b"Tagged") if word in everything]
+    assert not [
+        word for word in (b"ller", b"Brien", b"Smithers", b"Newcomer", b"Tagged") if word in everything
+    ]
     assert run().unchanged == ["S0", "S1", "S2"]
 
 
@@ -284,6 +288,21 @@ def test_images_and_labels_may_count_from_different_starts(lake, run, tmp_path, 
     )
     run(source_fps=1)
     assert [interval[:3] for interval in lake.labels.read("d")["a"].phases] == [(0, 2, "X"), (2, 4, "Y")]
+
+
+def test_times_for_a_folder_that_starts_late_need_their_origin(lake, run, tmp_path):
+    (tmp_path / "d/a").mkdir(parents=True)
+    for number in range(250, 500, 25):
+        Image.fromarray(draw(number)).save(tmp_path / f"d/a/{number}.jpg")
+    (tmp_path / "d/labels.csv").write_text(HEADER + "a,12,15,Open\n")
+    assert "set first_frame=0" in run(source_fps=25).failed["a"]
+    run(source_fps=25, first_frame=0)
+    assert lake.labels.read("d")["a"].phases == (Interval(2, 5, "Open"),)
+
+
+def test_a_mistyped_name_in_the_splits_puts_no_test_video_in_training(source, run):
+    (source / "splits.csv").write_text("video,split\na,Train\nb,validation\ncc,test\n")
+    assert run().failed == {"c": "splits.csv gives it no split; splits.csv line 4 ('cc') may mean it"}
 
 
 def test_masks_beside_videos_follow_their_files(lake, source, run):

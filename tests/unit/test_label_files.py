@@ -43,7 +43,8 @@ def phases(found, video="a"):
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", " , ").replace("ó", "o\u0301"),
         "sep=;\nVideo;Start;End;Phase\na.mp4;0;12,5;Incisión\n;;;\na.MP4;12,5;1.300;Lens / I&A\n",
-        'Study 7, exported today\n\nPhase,Stop,Begin,File name,Notes\nLens / I&A,"1,300.0",12.5,a,\nIncisión,12.5,0,a,"x,y"\n',
+        "Study 7, exported today\n\nPhase,Stop,Begin,File name,Notes\n"
+        'Lens / I&A,"1,300.0",12.5,a,\nIncisión,12.5,0,a,"x,y"\n',
         "video,start,end,phase\na,0:00,0:12.5,Incisión\na,00:00:12.500,21:40,Lens / I&A\n",
         "video,start,end,phase\na,12:00:00 AM,12.5 s,Incisión\na,0m12.5s,12:21:40 AM,Lens / I&A\n",
         "video,Start (ms),End (ms),phase\na,0,12500,Incisión\na,12500,1300000,Lens / I&A\n",
@@ -53,7 +54,9 @@ def phases(found, video="a"):
         "video,start_frame,end_frame,phase\na,0,124,Incisión\na,125,12999,Lens / I&A\n",
         "video,start_frame,end_frame,phase\na,0,125,Incisión\na,125,13000,Lens / I&A\n",
         "video,First frame,Last frame,phase\na,1,125,Incisión\na,126,13000,Lens / I&A\n",
+        "video;start_frame;end_frame;phase\na;0;124;Incisión\na;125;12.999;Lens / I&A\n",
         CLEAN + CLEAN,
+        CLEAN + "Total,,1312.5,\n",
     ],
 )
 def test_every_spelling_gives_the_same_labels(read, content):
@@ -93,6 +96,8 @@ def test_a_workbook_with_a_title_merged_cells_and_time_cells(tmp_path):
         ("a,0,10,X\n,10,20,Y", "line 3 names no video"),
         ("a,0,9e9,X", "48 hours"),
         ("", "has a header but no labels"),
+        ("a,0,10,", "has a header but no labels"),
+        ("a,0,10,X\na,10,20,#REF!", "line 3: #REF! is a spreadsheet's error"),
     ],
 )
 def test_a_wrong_row_is_named_by_file_and_line(read, rows, message):
@@ -103,6 +108,20 @@ def test_a_wrong_row_is_named_by_file_and_line(read, rows, message):
 def test_a_file_with_no_header_is_refused(read):
     with pytest.raises(SurglakeError, match=r"labels\.csv has no header"):
         read("a,0,10,X\n")
+
+
+def test_an_end_column_that_is_not_understood_is_not_ignored(read):
+    with pytest.raises(SurglakeError, match="'Ende' holds end times"):
+        read("video,start,Ende,phase\na,0,10,X\n")
+
+
+def test_ids_that_a_spreadsheet_made_decimal(read):
+    assert phases(read("video,start,end,phase\n7.0,0,1,2.0\n7,1,2,3\n"), "7") == [(0, 1, "2"), (1, 2, "3")]
+
+
+def test_rows_may_name_images(read):
+    found = read("filename,label\na/f_0.jpg,X\na/f_25.jpg,Y\nb/f_0.jpg,Y\nb/f_25.jpg,Y\n", source_fps=25)
+    assert (phases(found), phases(found, "b")) == ([(0, 1, "X"), (1, 2, "Y")], [(0, 2, "Y")])
 
 
 def test_near_duplicate_names_are_reported_with_their_line(read):

@@ -48,14 +48,17 @@ def test_containers_have_the_expected_shape_span_and_pixels(test_data):
                 for sample in sample_frames(source, fps):
                     frame = frames[bisect.bisect(edges_s, sample.time_s + 1e-6) - 1]
                     assert sample.rgb.shape == (info.height, info.width, 3)
-                    assert np.array_equal(sample.rgb, video.display.show(frame)), (path.name, sample.time_s)
+                    assert np.array_equal(sample.rgb, video.display.show(frame).convert("RGB")), (
+                        path.name,
+                        sample.time_s,
+                    )
                     count += 1
                 assert count == math.ceil(info.duration_s * fps - 1e-6), path.name
 
 
 @pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
 def test_first_frames_look_as_ffmpeg_shows_them(test_data):
-    """Upright, unmirrored and in the right colours. Mean differences come from scaling and 10-bit rounding."""
+    """Upright, unmirrored and in the right colours. Scaling and 10-bit rounding differ a little."""
     for path in sorted((test_data / "containers").iterdir()):
         if path.name != "no-video-stream.mp4":
             command = ["ffmpeg", "-v", "quiet", "-i", path, "-map", "0:v:0", "-frames:v", "1", "-c:v", "bmp"]

@@ -1,6 +1,5 @@
 """Finished videos into the tables, a batch at a time: samples, then labels, then the `videos` rows."""
 
-import re
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,6 +17,7 @@ from surglake.lake.rows import Key, Row
 from surglake_schemas.records import Labels, Video
 from surglake_schemas.tables import FEATURES, FRAMES, MASKS, TABLES, VIDEOS, SampleTable
 
+_WITHHELD = "ingest printed the details, which name files and so are not stored"
 _MIN_INTERVAL_S = 1.0
 _WORK_PER_COMMIT = 10
 """Commits take at most a tenth of the time."""
@@ -34,7 +34,7 @@ class Committer:
         if errors := sorted({outcome.error for outcome in outcomes if outcome.error}):
             plan.fail(errors[0])
         warnings = sorted(warning for outcome in outcomes for warning in outcome.warnings)
-        plan.video = self._without_private_names(replace(plan.video, warnings=plan.video.warnings + warnings))
+        plan.video = replace(plan.video, warnings=plan.video.warnings + warnings)
         self._finished.append((plan, list(outcomes)))
 
     def flush_if_due(self) -> None:
@@ -82,17 +82,16 @@ class Committer:
         """Enter the video in the report. False if the lake already says all there is to say."""
         video, report = plan.video, self._report
         row = self._planning.stored.get(video.video_id)
-        is_same = (
-            row is not None and replace(video, ingested_at=row.ingested_at) == row and not has_new_samples
-        )
-        if row is not None and not is_same and not has_new_samples and not plan.dropped:
-            # Another setting, with the same result, changes only the hash.
-            same_labels = plan.labels in (None, self._stored_labels.get(video.video_id, Labels()))
-            looks_same = (
-                same_labels and replace(video, ingested_at=row.ingested_at, label_hash=row.label_hash) == row
-            )
+        plan.video = self._without_file_names(video)
+        if row is None or has_new_samples or plan.dropped:
+            is_same = looks_same = False
         else:
-            looks_same = is_same
+            is_same = replace(plan.video, ingested_at=row.ingested_at) == row
+            # Another setting with the same result changes only the hash.
+            looks_same = is_same or (
+                replace(plan.video, ingested_at=row.ingested_at, label_hash=row.label_hash) == row
+                and plan.labels in (None, self._stored_labels.get(video.video_id, Labels()))
+            )
         if video.status != "ready":
             report.failed[video.video_id] = video.error or ""
         elif row is None or row.status != "ready":
@@ -103,15 +102,10 @@ class Committer:
             report.warnings += [f"{video.video_id}: {warning}" for warning in video.warnings]
         return not is_same
 
-    def _without_private_names(self, video: Video) -> Video:
-        names = self._planning.collection.recordings[video.video_id].private_names
-        if not names:
+    def _without_file_names(self, video: Video) -> Video:
+        if not self._planning.collection.recordings[video.video_id].has_neutral_id:
             return video
-        private = re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))))
-        error, *warnings = (
-            private.sub(lambda _: video.video_id, text) for text in (video.error or "", *video.warnings)
-        )
-        return replace(video, error=error or None, warnings=warnings)
+        return replace(video, error=video.error and _WITHHELD, warnings=[_WITHHELD] * len(video.warnings))
 
     def _save_rows(self, videos: list[Video]) -> None:
         """Another ingest may have saved some of these since the plan was made. Its splits and ids stand."""

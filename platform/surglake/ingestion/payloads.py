@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps
 
+from surglake.graphs.stored import encode_mask
 from surglake.readers.records import MaskClasses
 from surglake.storage import Location
 from surglake.video.pictures import MAX_PIXELS, Rgb
@@ -70,9 +71,7 @@ def read_mask_png(source: Location, classes: MaskClasses) -> bytes:
         raise SurglakeError(
             f"{source.name} holds the {shown}, which is no class: list the classes in classes.csv"
         )
-    png = io.BytesIO()
-    Image.fromarray(ids.astype(np.uint8)).save(png, "PNG", compress_level=3)
-    return png.getvalue()
+    return encode_mask(ids.astype(np.uint8))
 
 
 def feature_shape(source: Location) -> tuple[int, int]:

@@ -105,7 +105,7 @@ class Planning:
             )
         else:
             video = replace(video, patient=row.patient, metadata=row.metadata)
-        if recording.private_names:
+        if recording.has_neutral_id:
             return replace(video, source=None)
         is_its_own = recording.videos or recording.stills or video.source is None
         return replace(video, source=self._source(recording)) if is_its_own else video

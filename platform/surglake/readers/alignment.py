@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -70,7 +70,7 @@ def align(
     recording: Recording, clock: FrameClock, duration_s: float | None, settings: IngestSettings
 ) -> Aligned:
     """Labels in seconds, cut to the video's length. With no video, they decide the length themselves."""
-    phases, tools = recording.phases, recording.tools
+    phases, tools = (_from_first_image(a, clock, settings) for a in (recording.phases, recording.tools))
     if phases and _counts_images_from_its_own_start(phases, recording):
         clock = FrameClock(clock.fps)
     step_s = None
@@ -105,6 +105,26 @@ def align(
         in_seconds(phases, "intervals"), in_seconds(tools, "intervals"), in_seconds(tools, "spans")
     )
     return aligned
+
+
+def _from_first_image(
+    annotation: Annotation | None, clock: FrameClock, settings: IngestSettings
+) -> Annotation | None:
+    """A frame folder starts at its first image, but times may count from a frame that was not kept."""
+    first = clock.first_image or 0
+    if annotation is None or annotation.in_frames or first <= 1:
+        return annotation
+    if settings.first_frame is None:
+        raise SurglakeError(
+            f"its images start at number {first}: set first_frame=0 if the times in {annotation.file} "
+            f"count from frame 0, or first_frame={first} if they count from that image"
+        )
+    shift_s = clock.seconds(settings.first_frame)
+
+    def shifted(intervals: Sequence[Interval]) -> tuple[Interval, ...]:
+        return tuple(Interval(i.start_s + shift_s, i.end_s + shift_s, i.name) for i in intervals)
+
+    return replace(annotation, intervals=shifted(annotation.intervals), spans=shifted(annotation.spans))
 
 
 def _counts_images_from_its_own_start(phases: Annotation, recording: Recording) -> bool:

@@ -1,9 +1,10 @@
 """CaDIS: `Video01/Images/Video1_frame000090.png`, and masks of raw class ids in `Video01/Labels`."""
 
+from surglake.graphs.static import IGNORE
 from surglake.readers import cataracts
 from surglake.readers.collection import Collection
 from surglake.readers.folder import Folder
-from surglake.readers.records import IGNORE, MaskClasses
+from surglake.readers.records import MaskClasses
 from surglake_schemas.procedures import (
     CADIS_RAW_ANATOMY,
     CADIS_RAW_CLASSES,

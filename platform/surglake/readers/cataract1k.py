@@ -31,11 +31,11 @@ def read(folder: Folder, settings: IngestSettings) -> Collection:
             absent.append(match[1])
             continue
         try:
-            sheet = require_sheet(entry, _ROLES, *_ROLES)
+            labels = LabelSheet(require_sheet(entry, _ROLES, *_ROLES), settings)
         except SurglakeError as error:
-            recording.problems.append(f"{error} (comment, sec and endSec)")
+            recording.problems.append(str(error))
             continue
-        if phases := LabelSheet(sheet, settings).annotate(list(range(len(sheet.lines))), recording):
+        if phases := labels.annotate(list(range(len(labels.sheet.lines))), recording):
             ends = [0.0, *(interval.end_s for interval in phases.intervals)]
             starts = [*(interval.start_s for interval in phases.intervals), math.inf]
             idle = [

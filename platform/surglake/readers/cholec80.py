@@ -12,7 +12,7 @@ from surglake.readers.media import find_media
 from surglake.readers.names import tidy
 from surglake.readers.records import Annotation
 from surglake.readers.sheets import SHEET_SUFFIX, require_sheet
-from surglake.readers.times import parse_times
+from surglake.readers.times import parse_frames, parse_times
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.procedures import CHOLEC80_PHASES, CHOLEC80_TOOLS
 from surglake_schemas.settings.ingest import IngestSettings
@@ -58,9 +58,9 @@ def _read_tools(entry: Entry) -> Annotation | str:
     columns = {
         tidy(name): cells
         for position, (name, cells) in enumerate(zip(sheet.header, sheet.columns, strict=True))
-        if name and position != sheet.roles["frame"]
+        if name and position != sheet.roles["frame"] and {"0", "1", "0.0", "1.0"} & set(cells)
     }
-    frames, errors = parse_times(sheet["frame"], 1.0, ".")
+    frames, errors = parse_frames(sheet["frame"])
     present = {}
     for name, cells in columns.items():
         values, _ = parse_times(cells, 1.0, ".")

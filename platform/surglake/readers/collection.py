@@ -30,7 +30,7 @@ class Collection:
 
     def candidates(self, name: str) -> list[Recording]:
         ids = {self._current_ids.get(video_id, video_id) for video_id in self._names.find(name)}
-        return [self.recordings[video_id] for video_id in sorted(ids)]
+        return [self.recordings[video_id] for video_id in sorted(ids) if video_id in self.recordings]
 
     def find(self, name: str) -> Recording | None:
         found = self.candidates(name)

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from surglake.readers.collection import Collection
 from surglake.readers.folder import Entry, Folder
-from surglake.readers.label_sheets import LabelSheet, read_label_sheets
+from surglake.readers.label_columns import read_label_sheets
+from surglake.readers.label_sheets import LabelSheet
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.settings.ingest import IngestSettings
 
@@ -18,7 +19,7 @@ def attach_frame_labels(
     def read(entry: Entry) -> LabelSheet | str:
         try:
             sheets = read_label_sheets(entry, settings)
-            if not sheets or not sheets[0].lines:
+            if not sheets:
                 return f"{entry.path} has no labels under a header such as Frame, Phase"
             return LabelSheet(sheets[0], settings)
         except SurglakeError as error:

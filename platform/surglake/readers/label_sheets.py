@@ -3,67 +3,24 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Set
 from itertools import chain, pairwise
 from pathlib import PurePosixPath
 
 import numpy as np
 
-from surglake.readers.folder import IMAGE_SUFFIXES, Entry
 from surglake.readers.intervals import Times, disjoint, runs, sampling_step, spans
-from surglake.readers.names import fold, frame_number, tidy
+from surglake.readers.label_columns import counts_frames, names_images, parse_column
+from surglake.readers.names import frame_number, tidy
 from surglake.readers.records import Annotation, Recording
-from surglake.readers.sheets import Roles, Sheet, read_sheets
-from surglake.readers.times import UNITS_S, decimal_mark, parse_times
+from surglake.readers.sheets import Sheet
+from surglake.readers.times import decimal_mark
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.records import Interval
 from surglake_schemas.settings.ingest import IngestSettings
 
-VIDEO_COLUMNS = (
-    "(video)?(file(name)?|path)",
-    "video(name|id)?",
-    "(case|surgery|recording)(name|id|no|number)?",
-)
-_UNIT = f"(?:time|timestamp|timecode)?(?:in)?(?:(?P<unit>{'|'.join(UNITS_S)})|(?:h?h)?m?mssf*)?"
-_FRAME = "frames?(?:no|nr|num|number|id|idx|index)?"
-_START, _END = "(?:phase)?(?:start|begin|from|onset)", "(?:phase)?(?:end|stop|to|until|finish|offset)"
-_TIME_ROLES = {
-    "start": (f"(?:time|t)?{_START}{_UNIT}", f"{_START}{_FRAME}|{_FRAME}{_START}|firstframe"),
-    "end": (f"(?:time|t)?{_END}{_UNIT}", f"{_END}{_FRAME}|{_FRAME}{_END}|lastframe"),
-    "duration": (f"(?:duration|length){_UNIT}",),
-    "at": (
-        f"(?:t|time|timestamp){_UNIT}",
-        "seconds?|secs?",
-        _FRAME,
-        "(?:image|img)(?:name|file|path)?|framename",
-    ),
-}
 _NO_LABEL = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "null", "unlabelled", "unlabeled"))
 _ROUNDING_S = 0.05
 _SHOWN_PROBLEMS = 20
-
-
-def label_roles(settings: IngestSettings) -> Roles:
-    levels = ("(surgical)?phases?(name|label)?", "(surgical)?steps?(name|label)?")
-    names = levels if settings.label_level == "phases" else levels[::-1]
-    return {
-        "video": VIDEO_COLUMNS,
-        **_TIME_ROLES,
-        "phase": (
-            *names,
-            "label(name)?|class|stage|action|annotation",
-            "(phase|step|label|class)(id|no|idx)",
-        ),
-        "tool": ("(tool|instrument)(name)?",),
-        "confidence": ("confidence",),
-    }
-
-
-def read_label_sheets(entry: Entry, settings: IngestSettings) -> list[Sheet]:
-    def is_header(roles: Set[str]) -> bool:
-        return bool(roles & {"phase", "tool"} and roles & {"start", "at"})
-
-    return read_sheets(entry, label_roles(settings), is_header)
 
 
 class LabelSheet:
@@ -73,16 +30,18 @@ class LabelSheet:
         self.sheet = sheet
         self.kind = "phase" if "phase" in sheet else "tool"
         spelling = {cell: "" if cell.lower() in _NO_LABEL else tidy(cell) for cell in set(sheet[self.kind])}
+        if not any(spelling.values()):
+            raise SurglakeError(f"{sheet.name} has a header but no labels: fill it in or remove it")
         self._names = np.array([spelling[cell] for cell in sheet[self.kind]], object)
         self._start = "start" if "start" in sheet else "at"
         self._end = next((role for role in ("end", "duration") if role in sheet), None)
-        self._names_images = any(
-            PurePosixPath(c).suffix.lower() in IMAGE_SUFFIXES for c in sheet[self._start][:1]
-        )
-        self._in_frames = self._names_images or self._counts_frames(self._start)
-        if self._end == "end" and self._counts_frames("end") != self._in_frames:
+        self._names_images = names_images(sheet, self._start)
+        self._in_frames = self._names_images or counts_frames(sheet, self._start)
+        if self._end == "end" and counts_frames(sheet, "end") != self._in_frames:
             raise SurglakeError(f"{sheet.name} gives one of start and end in frames and the other as a time")
-        self._errors: dict[int, str] = {}
+        broken = {cell for cell in spelling if re.fullmatch(r"#[A-Z/0]+[!?]", cell)}
+        cells = enumerate(sheet[self.kind] if broken else ())
+        self._errors = {row: f"{cell} is a spreadsheet's error" for row, cell in cells if cell in broken}
         mark = "." if self._in_frames else decimal_mark(chain(sheet[self._start], sheet[self._end or ""]))
         self._starts = np.zeros(0) if self._names_images else self._parse(self._start, mark)
         self._ends = self._parse(self._end, mark) if self._end else None
@@ -100,7 +59,7 @@ class LabelSheet:
         elif self._names_images:
             names = [cell.replace("\\", "/").rpartition("/")[0] for cell in self.sheet[self._start]]
         else:
-            return {"": list(range(len(self._names)))} if len(self._names) else {}
+            return {"": list(range(len(self._names)))}
         rows = defaultdict(list)
         for row, name in enumerate(names):
             rows[name].append(row)
@@ -140,7 +99,8 @@ class LabelSheet:
                 intervals, given = runs(starts, names, step), spans(starts, step)
             else:
                 intervals, _ = self._segments(rows, starts, np.append(starts[1:], math.inf))
-        first_rows = dict(zip(names[::-1], rows[::-1], strict=True))
+        changes = np.flatnonzero(np.append(True, names[1:] != names[:-1]))[::-1]
+        first_rows = dict(zip(names[changes], rows[changes], strict=True))
         return Annotation(
             self.sheet.name,
             intervals,
@@ -175,25 +135,8 @@ class LabelSheet:
         intervals, overlaps = disjoint(segments, 1 if self._in_frames else _ROUNDING_S)
         return intervals, problems + overlaps
 
-    def _counts_frames(self, role: str) -> bool:
-        return bool(re.search("frame|image|img", fold(self.sheet.header[self.sheet.roles[role]])))
-
     def _parse(self, role: str, mark: str | None) -> Times:
-        match = re.fullmatch(_TIME_ROLES[role][0], fold(self.sheet.header[self.sheet.roles[role]]))
-        unit = match and match["unit"]
-        unit_s = next(
-            (seconds for pattern, seconds in UNITS_S.items() if re.fullmatch(pattern, unit or "")), 1.0
-        )
-        cells = self.sheet[role]
-        values, errors = parse_times(cells, unit_s, mark)
-        for row in [row for row in errors if role == "end" and cells[row].lower() == "end"]:
-            values[row] = math.inf
-            del errors[row]
-        if self._in_frames and (":" in "".join(cells) or (values != np.floor(values)).any()):
-            wrong = (
-                row for row, cell in enumerate(cells) if ":" in cell or values[row] != np.floor(values[row])
-            )
-            errors = {row: f"{cells[row][:40]!r} is not a frame number" for row in wrong}
+        values, errors = parse_column(self.sheet, role, self._in_frames, mark)
         self._errors |= errors
         return values
 

@@ -17,7 +17,7 @@ from surglake.readers import (
 )
 from surglake.readers.collection import Collection
 from surglake.readers.folder import Folder
-from surglake.readers.video_sheets import describe, give_ids, read_video_sheet
+from surglake.readers.video_sheets import describe, give_ids, read_video_sheet, withhold_unnamed
 from surglake.readers.vocabulary import unify_names
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.settings.ingest import IngestSettings
@@ -65,6 +65,8 @@ def read_collection(
         collection.has_video_sheet = True
     if splits := read_video_sheet(folder, "splits", "split"):
         describe(collection, splits, as_metadata=False)
+    if videos:
+        withhold_unnamed(collection, videos)
     unify_names(collection, "phases", known_phases, settings.phase_names)
     unify_names(collection, "tools", known_tools, {})
     return collection

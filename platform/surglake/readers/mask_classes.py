@@ -2,9 +2,10 @@
 
 import re
 
+from surglake.graphs.static import IGNORE
 from surglake.readers.folder import Folder
 from surglake.readers.names import fold, tidy
-from surglake.readers.records import IGNORE, MaskClasses
+from surglake.readers.records import MaskClasses
 from surglake.readers.sheets import root_sheet
 from surglake_schemas.errors import SurglakeError
 

@@ -15,9 +15,12 @@ SPLIT_NAMES: dict[str, Split] = {
 }
 
 
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+
+
 def tidy(name: str) -> str:
-    """Composed accents, single spaces and no invisible characters."""
-    visible = re.sub(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\u200b\ufeff]", "", name)
+    """Composed accents, single spaces, and no full-width or invisible characters."""
+    visible = re.sub(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\u200b\ufeff]", "", name.translate(_FULL_WIDTH))
     return " ".join(unicodedata.normalize("NFC", visible).split())
 
 

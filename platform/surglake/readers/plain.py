@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from surglake.readers.collection import Collection
 from surglake.readers.folder import Entry, Folder
-from surglake.readers.label_sheets import LabelSheet, read_label_sheets
+from surglake.readers.label_columns import read_label_sheets
+from surglake.readers.label_sheets import LabelSheet
 from surglake.readers.mask_classes import read_mask_classes
 from surglake.readers.media import find_media, join_parts, video_id_of
 from surglake.readers.names import fold
@@ -43,9 +44,7 @@ def read(folder: Folder, settings: IngestSettings, predictions: bool = False) ->
         for sheet in sheets:
             if _is_model_output(sheet) and not predictions:
                 collection.warnings.append(f"{sheet.name} was left out: it holds a model's predictions")
-            elif not sheet.lines and len(sheets) == 1:
-                raise SurglakeError(f"{sheet.name} has a header but no labels: fill it in or remove it")
-            else:
+            elif sheet.lines or len(sheets) == 1:
                 labels.append((entry, LabelSheet(sheet, settings)))
     named = [(parsed, _rows_by_name(collection, folder, entry, parsed)) for entry, parsed in labels]
     _join_files(collection, folder, {name for _, rows in named for name in rows})
@@ -66,7 +65,7 @@ def _refuse_or_skip(collection: Collection, entry: Entry, is_alone: bool) -> Non
     """Going on without a file that was meant as labels would strip the labels from its videos."""
     is_notes = entry.suffix == ".txt" and not _LABEL_WORDS.search(entry.path.stem)
     is_meant = is_alone or _LABEL_WORDS.search(entry.path.stem) or collection.find(_video_named_by(entry))
-    if is_meant and (is_alone or not is_notes):
+    if (is_meant or not entry.file.size) and (is_alone or not is_notes):
         raise SurglakeError(f"{entry.path} has no header that names its columns, such as {_HEADERS}")
     if not is_notes:
         collection.warnings.append(f"{entry.path} was left out: its header is not one of {_HEADERS}")
@@ -92,7 +91,7 @@ def _join_files(collection: Collection, folder: Folder, labelled: set[str]) -> N
     in_folder: dict[str, list[Recording]] = defaultdict(list)
     paths = {entry.file: entry.path for entry in folder.entries}
     for recording in collection.recordings.values():
-        if len(recording.videos) == 1 and not recording.private_names:
+        if len(recording.videos) == 1 and not recording.has_neutral_id:
             in_folder[video_id_of(paths[recording.videos[0]].parent)].append(recording)
     folder_ids = {fold(video_id): video_id for video_id in in_folder if video_id}
     for name in sorted(labelled):

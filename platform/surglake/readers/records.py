@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from surglake.storage import File
 from surglake_schemas.records import Interval, Split
 
-IGNORE = 255
-
 
 @dataclass(frozen=True)
 class Annotation:
@@ -49,8 +47,8 @@ class Recording:
     split: Split | None = None
     patient: str | None = None
     metadata: dict[str, str] = field(default_factory=dict)
-    private_names: list[str] = field(default_factory=list)
-    """Names that a neutral id replaces. They must not reach the lake."""
+    has_neutral_id: bool = False
+    """Its files' names may name the patient, and must not reach the lake."""
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 

@@ -20,6 +20,8 @@ SHEET_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
 SHEET_SUFFIX = f"(?:{'|'.join(map(re.escape, SHEET_SUFFIXES))})"
 MAX_TEXT_BYTES = 256 << 20
 _HEADER_WITHIN_ROWS = 30
+_NAMING_ROLES = ("video", "id", "patient", "phase")
+_WHOLE_NUMBER = re.compile(r"\d{1,15}\.0|\d(\.\d)?E\+0\d")
 
 Roles = Mapping[str, Sequence[str]]
 """For each thing a column can mean: patterns for its folded name, the best first. A column has one role."""
@@ -72,7 +74,8 @@ def read_sheets(entry: Entry, roles: Roles, is_header: Callable[[Set[str]], bool
 def require_sheet(entry: Entry, roles: Roles, *needed: str) -> Sheet:
     sheets = read_sheets(entry, roles, lambda found: found >= set(needed))
     if not sheets:
-        raise SurglakeError(f"{entry.path} needs a header with the columns {', '.join(needed)}")
+        names = [roles[role][0] if roles[role][0].isalpha() else role for role in needed]
+        raise SurglakeError(f"{entry.path} needs a header with the columns {', '.join(names)}")
     return sheets[0]
 
 
@@ -141,7 +144,7 @@ def _worksheets(entry: Entry) -> dict[str, list[tuple[int, list[str]]]]:
     workbook = CalamineWorkbook.from_filelike(io.BytesIO(_read(entry)))
     tables = {}
     for title in workbook.sheet_names:
-        worksheet = workbook.get_sheet_by_name(title)
+        worksheet = workbook.get_sheet_by_name(title, load_merged_cells=entry.suffix != ".ods")
         rows = [[_as_text(cell) for cell in row] for row in worksheet.to_python(skip_empty_area=False)]
         for (top, left), (bottom, _) in worksheet.merged_cell_ranges or ():
             for row in rows[top + 1 : bottom + 1]:
@@ -164,6 +167,8 @@ def _sheet(name: str, worksheet: str, rows: list[tuple[int, list[str]]], roles: 
         if sum(fold(cell) == fold(header[position]) for cell in header) > 1:
             raise SurglakeError(f"{name} line {header_line}: two columns are named {header[position]!r}")
     body = [numbered for numbered in body if numbered[1] != header]  # Joined files repeat it.
+    if body and fold(body[-1][1][0]) in ("total", "totals", "sum"):
+        body.pop()
     cells = [
         list(map(str.strip, column)) for column in zip_longest(header, *(r for _, r in body), fillvalue="")
     ]
@@ -175,4 +180,8 @@ def _sheet(name: str, worksheet: str, rows: list[tuple[int, list[str]]], roles: 
                 f"{name} line {line} has more cells than the header: "
                 "put quotes around a value that holds the separator"
             )
+    for position in (found[role] for role in _NAMING_ROLES if role in found):
+        # Spreadsheets and data frames turn the id 7 into 7.0.
+        whole = {cell: f"{float(cell):.0f}" for cell in set(cells[position]) if _WHOLE_NUMBER.fullmatch(cell)}
+        cells[position] = [whole.get(cell, cell) for cell in cells[position]] if whole else cells[position]
     return Sheet(name, worksheet, [c[0] for c in cells], found, [c[1:] for c in cells], lines)

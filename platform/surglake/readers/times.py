@@ -50,8 +50,24 @@ def parse_times(
                 f"the comma in {cell!r} may mark decimals or thousands: write it with a point, or without"
             )
         except ValueError:
-            errors[row] = f"{cell[:40]!r} is not a time or frame number (such as 75, 75.5, 1:15 or 0:01:15.5)"
+            errors[row] = f"{cell[:40]!r} is not a time (such as 75, 75.5, 1:15 or 0:01:15.5)"
     return values, errors
+
+
+def parse_frames(cells: Sequence[str]) -> tuple[NDArray[np.float64], dict[int, str]]:
+    """Like `parse_times`, for whole numbers. In those, 1.250 can only be 1250."""
+    with suppress(ValueError, OverflowError):
+        if ((numbers := np.array(cells, np.int64)) >= 0).all():
+            return numbers.astype(np.float64), {}
+    is_padded = all(cell.endswith(".000") for cell in cells)
+    plain = [
+        c if is_padded or not re.fullmatch(r"[1-9]\d{0,2}(\.\d{3})+", c) else c.replace(".", "")
+        for c in cells
+    ]
+    values, _ = parse_times(plain, 1.0, ".")
+    wrong = [row for row, cell in enumerate(cells) if values[row] % 1 != 0 or re.search("[:a-df-z]", cell)]
+    values[wrong] = np.nan
+    return values, {row: f"{cells[row][:40]!r} is not a frame number" for row in wrong}
 
 
 class _Ambiguous(ValueError):

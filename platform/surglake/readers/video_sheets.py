@@ -6,11 +6,11 @@ from natsort import natsorted
 
 from surglake.readers.collection import Collection
 from surglake.readers.folder import Folder
-from surglake.readers.label_sheets import VIDEO_COLUMNS
+from surglake.readers.label_columns import VIDEO_COLUMNS
 from surglake.readers.names import SPLIT_NAMES, fold, tidy
 from surglake.readers.records import Recording
 from surglake.readers.sheets import Sheet, root_sheet
-from surglake.readers.times import parse_times
+from surglake.readers.times import parse_frames, parse_times
 
 _ROLES = {
     "video": (*VIDEO_COLUMNS, "name|id"),
@@ -35,21 +35,27 @@ def give_ids(collection: Collection, sheet: Sheet) -> None:
         new_id, recording = tidy(sheet["id"][row]), collection.find(sheet["video"][row])
         if recording is None:
             continue
-        if "id" in sheet and not new_id:
-            recording.problems.append(f"{sheet.where(row)} gives it no id")
-        elif claimed.setdefault(recording.video_id, new_id) != new_id:
+        if claimed.setdefault(recording.video_id, new_id) != new_id:
             recording.problems.append(f"{sheet.where(row)} gives it a second id")
         elif new_id:
             members[new_id][recording.video_id] = recording
     for new_id, recordings in members.items():
         if list(recordings) != [new_id]:
-            names = [*recordings, *(f.location.stem for r in recordings.values() for f in r.videos)]
             merged = collection.merge(recordings.values(), new_id)
-            merged.private_names += [name for name in names if name not in new_id]
+            merged.has_neutral_id = True
             if len(recordings) > 1 and not all(r.videos and not r.phases for r in recordings.values()):
                 merged.problems.append(
                     f"{sheet.name} gives this id to several recordings that cannot be joined"
                 )
+
+
+def withhold_unnamed(collection: Collection, sheet: Sheet) -> None:
+    """Where files get neutral ids, one that has none yet must not enter the lake under its own name."""
+    if "id" in sheet:
+        ids = set(map(tidy, sheet["id"]))
+        for video_id in [video_id for video_id in collection.recordings if video_id not in ids]:
+            collection.problems.append(f"{video_id} was left out: {sheet.name} gives it no id")
+            del collection.recordings[video_id]
 
 
 def describe(collection: Collection, sheet: Sheet, as_metadata: bool) -> None:
@@ -83,8 +89,17 @@ def describe(collection: Collection, sheet: Sheet, as_metadata: bool) -> None:
             if sheet.columns[i][row]
         }
         (fps,), _ = parse_times([sheet["fps"][row].replace(",", ".")], 1.0, ".")
-        (frames,), _ = parse_times([sheet["frames"][row]], 1.0, ".")
+        (frames,), _ = parse_frames([sheet["frames"][row]])
         recording.source_fps = float(fps) if fps > 0 else recording.source_fps
         recording.stated_frames = int(frames) if frames > 0 else recording.stated_frames
     if unknown:
         collection.warnings.append(f"No such video: {', '.join(unknown[:20])}{', ...' * (len(unknown) > 20)}")
+    if "split" in sheet:
+        for recording in collection.recordings.values():
+            if recording.is_labelled and recording.split is None:
+                # With a mistyped name, a video meant for testing would be trained on.
+                said = recording.problems if unknown else recording.warnings
+                said.append(
+                    f"{sheet.name} gives it no split"
+                    + (f"; {unknown[0]} may mean it" if unknown else ", so it got a seeded one")
+                )

@@ -10,7 +10,7 @@ from typing import Literal
 from natsort import natsorted
 
 from surglake.readers.collection import Collection
-from surglake.readers.names import fold
+from surglake.readers.names import fold, tidy
 from surglake.readers.records import Annotation
 from surglake_schemas.errors import SurglakeError
 
@@ -34,7 +34,7 @@ def unify_names(
         raise SurglakeError(
             f"The labels name {len(counts)} {kind}, over the limit of {MAX_NAMES}: check the header"
         )
-    new_names = {fold(old): new for old, new in renames.items()}
+    new_names = {fold(old): tidy(new) for old, new in renames.items()}
     meant = {name: new_names.get(fold(name), name) for name in counts}
     published: list[str] = getattr(collection, kind)
     if not {fold(name) for name in published} & {fold(name) for name in meant.values()} and counts:

@@ -3,6 +3,7 @@
 import io
 from dataclasses import dataclass, field
 from fractions import Fraction
+from typing import cast
 
 import av
 import numpy as np
@@ -22,9 +23,7 @@ class Display:
     """How a player shows a stream: stretched to square pixels, then turned and mirrored."""
 
     stretched_size: tuple[int, int]
-    transposed: bool
-    flip_x: bool
-    flip_y: bool
+    turns: list[Image.Transpose]
     _to_rgb: VideoReformatter = field(default_factory=VideoReformatter)
 
     @classmethod
@@ -35,28 +34,42 @@ class Display:
         a, b, _, c, d = (
             (1, 0, 0, 0, 1) if matrix is None else np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
         )
-        return cls(size, True, c < 0, b < 0) if abs(b) > abs(a) else cls(size, False, a < 0, d < 0)
+        is_transposed = abs(b) > abs(a)
+        needed = {
+            Image.Transpose.TRANSPOSE: is_transposed,
+            Image.Transpose.FLIP_LEFT_RIGHT: (c if is_transposed else a) < 0,
+            Image.Transpose.FLIP_TOP_BOTTOM: (b if is_transposed else d) < 0,
+        }
+        return cls(size, [turn for turn, is_needed in needed.items() if is_needed])
 
     @property
     def size(self) -> tuple[int, int]:
         """(width, height) as shown."""
         width, height = self.stretched_size
-        return (height, width) if self.transposed else (width, height)
+        return (height, width) if Image.Transpose.TRANSPOSE in self.turns else (width, height)
 
-    def show(self, frame: av.VideoFrame) -> Rgb:
-        rgb = np.asarray(self._to_rgb.reformat(frame, format="rgb24", threads=1).to_ndarray(), np.uint8)
-        if frame.interlaced_frame:
-            rgb = rgb[::2]  # One field: a deinterlacer that looks at neighbours would need frames we skip.
-        if rgb.shape[1::-1] != self.stretched_size:
-            rgb = np.asarray(Image.fromarray(rgb).resize(self.stretched_size, Image.Resampling.BICUBIC))
-        if self.transposed:
-            rgb = rgb.transpose(1, 0, 2)
-        return np.ascontiguousarray(rgb[:: -1 if self.flip_y else 1, :: -1 if self.flip_x else 1])
+    def show(self, frame: av.VideoFrame) -> Image.Image:
+        """In mode RGBX, which is how Pillow holds colour, so that the pixels are not copied."""
+        plane = self._to_rgb.reformat(frame, format="rgb0", threads=1).planes[0]
+        # Of an interlaced frame, one field: a deinterlacer would need the neighbouring frames that we skip.
+        row_step = 2 if frame.interlaced_frame else 1
+        size = plane.width, plane.height // row_step
+        image = Image.frombuffer(
+            "RGBX", size, cast(bytes, plane), "raw", "RGBX", plane.line_size * row_step, 1
+        )
+        if image.size != self.stretched_size:
+            image = image.resize(self.stretched_size, Image.Resampling.BICUBIC)
+        for turn in self.turns:
+            image = image.transpose(turn)
+        return image
 
 
 def encode_frame(rgb: Rgb, sampling: Sampling) -> bytes:
     """The frame as stored in the lake: never enlarged, its aspect ratio kept, with no metadata."""
-    image = Image.fromarray(rgb)
+    return encode_image(Image.fromarray(rgb), sampling)
+
+
+def encode_image(image: Image.Image, sampling: Sampling) -> bytes:
     shrink = min(image.size) / sampling.max_short_side_px
     if shrink > 1:
         size = round(image.width / shrink), round(image.height / shrink)

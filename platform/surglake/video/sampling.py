@@ -5,11 +5,14 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+import numpy as np
+from PIL import Image
+
 from surglake.storage import Location
 from surglake.video.container import open_video
 from surglake.video.dense import decode_densely
 from surglake.video.grid import first_sample_from
-from surglake.video.pictures import Rgb, encode_frame
+from surglake.video.pictures import Rgb, encode_image
 from surglake.video.sparse import IrregularStream, decode_sparsely
 from surglake_schemas.settings.base import Sampling
 
@@ -30,7 +33,10 @@ class JpegSample(NamedTuple):
 
 def sample_frames(source: Location, fps: float, samples: range = EVERY_SAMPLE) -> Iterator[Sample]:
     """Upright frames at full size, in order, with the pixels of a full decode."""
-    for covered, rgb in _pictures(source, fps, samples, 0.0, lambda _: None):
+    for covered, image in _pictures(source, fps, samples, 0.0, lambda _: None):
+        rgb = np.frombuffer(bytearray(image.tobytes("raw", "RGB")), np.uint8).reshape(
+            image.height, image.width, 3
+        )
         yield from (Sample(index, index / fps, rgb) for index in covered)
 
 
@@ -42,14 +48,14 @@ def sample_jpegs(
     on_damage: Callable[[float], None] = lambda _: None,
 ) -> Iterator[JpegSample]:
     """`encode_frame` of each sample. `offset_s` is where the file starts in a surgery of several files."""
-    for covered, rgb in _pictures(source, sampling.fps, samples, offset_s, on_damage):
-        jpeg = encode_frame(rgb, sampling)
+    for covered, image in _pictures(source, sampling.fps, samples, offset_s, on_damage):
+        jpeg = encode_image(image, sampling)
         yield from (JpegSample(index, index / sampling.fps, jpeg) for index in covered)
 
 
 def _pictures(
     source: Location, fps: float, samples: range, offset_s: float, on_damage: Callable[[float], None]
-) -> Iterator[tuple[range, Rgb]]:
+) -> Iterator[tuple[range, Image.Image]]:
     samples = range(max(samples.start, first_sample_from(offset_s, fps)), samples.stop)
     with open_video(source) as video:
         if video.has_true_times:

@@ -26,10 +26,12 @@ class IngestSettings(Sampling):
     layout: Layout | None = Field(None, description="Detected unless given")
     source_fps: float | None = Field(None, gt=0, le=1000, description="The rate that frame numbers count at")
     features_fps: float | None = Field(None, gt=0, le=120, description="Rows per second in .npy files")
-    first_frame: Literal[0, 1] | None = Field(None, description="The first frame's number in label files")
+    first_frame: int | None = Field(None, ge=0, description="The first frame's number in label files")
     label_tolerance_s: float = Field(2.0, ge=0, description="How far labels may miss the end of their video")
     partial_labels: bool = Field(False, description="Accept per-frame labels that stop before the video does")
-    phase_names: dict[str, str] = Field({}, description="Renames phases, or names their ids")
+    phase_names: dict[str, Annotated[str, Field(pattern=r"\w")]] = Field(
+        {}, description="Renames phases, or names their ids"
+    )
     label_level: Literal["phases", "steps"] = Field("phases", description="Where files hold both")
     cadis_task: Literal["I", "II", "III"] = "II"
     class_map: dict[str, list[Annotated[int, Field(ge=0, lt=255)]]] = Field(
@@ -40,10 +42,10 @@ class IngestSettings(Sampling):
     test_fraction: float = Field(0.15, ge=0, lt=1)
     seed: int = Field(0, ge=0)
 
-    @field_validator("first_frame", mode="before")
+    @field_validator("layout", "label_level", "split", mode="before")
     @classmethod
-    def _digit(cls, value: object) -> object:
-        return int(value) if value in ("0", "1") else value
+    def _any_case(cls, value: object) -> object:
+        return value.strip().lower() if isinstance(value, str) else value
 
     @field_validator("cadis_task", mode="before")
     @classmethod
