@@ -7,9 +7,18 @@ import pytest
 from fastapi import FastAPI
 from playwright.sync_api import expect
 
+from surglake.extraction.graphs import extract_graphs
+from surglake.extraction.predictions import extract_predictions
+from surglake.inference.explaining import explain_stored
+from surglake.ingestion import ingest
+from surglake.phantom import write_phantom
 from surglake.reporting.report import read_stills, save_report
 from surglake.scoring import score_model
+from surglake.storage import Location
+from surglake.training.plan import Request, make_plan
+from surglake.training.runs import train
 from surglake_schemas.records import Interval
+from surglake_schemas.settings.ingest import IngestSettings
 from surglake_serving.review import router
 from tests.browser import chromium, running, watched_page
 from tests.scored_lake import HOSTILE, PHASES, add_model, add_videos, switching_at
@@ -105,6 +114,30 @@ def test_open_scrub_explain_correct_save_reload_and_query(page, lake):
         (40, 50, "=1+1"),
         (50, 60, "Open"),
     ]
+
+
+def test_masks_graphs_and_a_graph_models_explanation_are_drawn(browser, url, lake, tmp_path):
+    ingest(lake, Location.of(write_phantom(tmp_path / "eyes", 3, 40)), "eyes", IngestSettings())
+    extract_graphs(lake, "eyes", None)
+    model = train(lake, make_plan(lake, Request("gcn", "eyes", "g", "tiny", {"epochs": 1})))
+    extract_predictions(lake, "eyes", model, ["eye03"])
+    weightiest = explain_stored(lake, model, "eyes", "eye03", 12).nodes[0]
+    present = lake.sql(
+        "select class_name from graph_nodes where video_id = 'eye03' and time_s = 12 order by class_id"
+    )
+    with watched_page(browser, url) as page:
+        page.goto(f"{url}/#/surgery?dataset=eyes&video=eye03&t=12")
+        for overlay in ("Masks", "Scene graph"):
+            page.get_by_label(overlay).check()
+        expect(page.locator(".graph text")).to_have_text(present["class_name"].to_pylist())
+        expect(page.locator(".mask")).to_have_attribute("width", "256")
+        press(page, "Why?")
+        expect(page.locator(".why")).to_contain_text(f"Most telling: {weightiest.class_name}")
+        assert (
+            len(set(page.locator(".graph circle").evaluate_all("all => all.map(c => c.r.baseVal.value)"))) > 1
+        )
+        page.keyboard.press("ArrowRight")
+        expect(page.locator(".importance")).to_have_count(0)
 
 
 def test_keys_step_by_frame_boundary_and_disagreement_and_play(page):

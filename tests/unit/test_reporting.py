@@ -14,12 +14,13 @@ from PIL import Image, ImageColor
 from surglake.reporting.palette import COLOURS
 from surglake.reporting.report import read_stills, write_result
 from surglake.reporting.spreadsheet import csv_text
+from surglake.reporting.stills import anchors
 from surglake.reporting.timelines import write_timeline
 from surglake.scoring import score_model
 from surglake.storage import Location
 from surglake.timeline import Timeline
 from surglake_schemas.errors import UsageError
-from tests.scored_lake import HOSTILE, PHASES, add_model, add_videos, switching_at
+from tests.scored_lake import HOSTILE, PHASES, add_model, add_videos, encoded, switching_at
 
 IDS = switching_at(2, 3, length=4)
 TIMELINE = Timeline(
@@ -108,6 +109,12 @@ def test_any_two_phase_colours_differ_clearly(sight):
     x, y, z = np.cbrt(to_xyz @ np.clip(sight @ linear.T, 0, 1))
     lab = np.stack([116 * y, 500 * (x - y), 200 * (y - z)], 1)
     assert np.linalg.norm(lab[:, None] - lab, axis=-1)[np.triu_indices(len(lab), 1)].min() > 12
+
+
+def test_a_node_is_drawn_on_its_own_class_even_if_that_is_a_ring():
+    rings = np.digitize(np.hypot(*(np.indices((300, 400)) - [[[150]], [[200]]])), [40, 80, 140])
+    places = anchors(encoded(rings, "PNG"), dict.fromkeys(range(4), (0.5, 0.5)))
+    assert [rings[int(300 * y), int(400 * x)] for x, y in places] == [0, 1, 2, 3]
 
 
 def test_every_export_keeps_names_as_text_and_marks_an_offline_model(lake, tmp_path):

@@ -10,7 +10,7 @@ from fastapi import HTTPException
 from surglake.bundle import Bundle
 from surglake.lake import Lake
 from surglake.reporting.palette import COLOURS, legend
-from surglake.reporting.stills import coloured_mask, small_jpeg
+from surglake.reporting.stills import anchors, coloured_mask, small_jpeg
 from surglake.scoring.answers import READERS, Answers
 from surglake.scoring.names import match_names
 from surglake_schemas.records import Video
@@ -100,7 +100,13 @@ class Surgeries:
     def graph(self, dataset: str, video_id: str, source: str, frame_index: int) -> Json | None:
         """Classes are given by id: the page has their names and colours."""
         columns = ["class_ids", "xs", "ys", "edges_a", "edges_b"]
-        return self._samples.row(SCENE_GRAPHS, dataset, video_id, source, frame_index, columns)
+        graph = self._samples.row(SCENE_GRAPHS, dataset, video_id, source, frame_index, columns)
+        if graph is None:
+            return None
+        places = list(zip(graph.pop("xs"), graph.pop("ys"), strict=True))
+        if mask := self._samples.row(MASKS, dataset, video_id, source, frame_index, ["png"]):
+            places = anchors(mask["png"], dict(zip(graph["class_ids"], places, strict=True)))
+        return {**graph, "places": places}
 
     def why(self, video: Video, model: str, time_s: float) -> Json:
         """Every phase's probability at this moment and, from a graph model, the nodes and edges behind it."""
@@ -120,7 +126,9 @@ class Surgeries:
         if bundle.manifest.kind == "gcn":
             from surglake.inference.explaining import explain_stored
 
-            explanation = explain_stored(self._lake, bundle, video.dataset, video.video_id, row["time_s"])
+            explanation = explain_stored(
+                self._lake, bundle, video.dataset, video.video_id, row["time_s"], row["phase"]
+            )
             source = bundle.manifest.inputs[SCENE_GRAPHS.name]
             graph = self.graph(video.dataset, video.video_id, source, row["frame_index"])
             answer |= {

@@ -9,7 +9,8 @@ export function intervalBar(value, interval, low = 0, high = 1) {
     "div",
     { class: "interval" },
     low < 0 && h("u", { style: { left: at(0) } }),
-    interval && h("i", { style: { left: at(interval[0]), width: along(interval[1] - interval[0], high - low) } }),
+    interval &&
+      h("i", { style: { left: at(interval[0]), width: along(interval[1] - interval[0], high - low) } }),
     h("b", { style: { left: at(value) } }),
   );
 }
@@ -25,7 +26,10 @@ export function confusionMatrix(counts, phases) {
         "div",
         {
           title: `${phases[truth].name} predicted as ${phases[predicted].name}: ${count(samples, "sample")}`,
-          style: { background: `rgb(23 55 94 / ${0.04 + 0.96 * share})`, color: share > 0.55 ? "#fff" : "inherit" },
+          style: {
+            background: `rgb(23 55 94 / ${0.04 + 0.96 * share})`,
+            color: share > 0.55 ? "#fff" : "inherit",
+          },
         },
         share >= 0.005 && Math.round(100 * share),
       );
@@ -48,7 +52,10 @@ export function lineChart(title, series) {
   const share = (value, from, to) => (to > from ? (value - from) / (to - from) : 0.5);
   const x = (epoch) => left + share(epoch, first, last) * (width - left - 12);
   const y = (value) => top + (1 - share(value, low, high)) * (height - top - bottom);
-  const stroke = (index) => ({ class: `series s${index % 2}`, "stroke-dasharray": DASHES[index % DASHES.length] });
+  const stroke = (index) => ({
+    class: `series s${index % 2}`,
+    "stroke-dasharray": DASHES[index % DASHES.length],
+  });
   const plot = svg(
     "svg",
     { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": `${title} by epoch` },
@@ -59,16 +66,31 @@ export function lineChart(title, series) {
     [...new Set([first, last])].map((epoch) =>
       svg("text", { x: x(epoch), y: height - 4, "text-anchor": "middle" }, epoch),
     ),
-    first < last && svg("text", { x: x((first + last) / 2), y: height - 4, "text-anchor": "middle" }, "epoch"),
+    first < last &&
+      svg("text", { x: x((first + last) / 2), y: height - 4, "text-anchor": "middle" }, "epoch"),
     series.map(({ epochs, values }, index) => [
-      svg("polyline", { ...stroke(index), points: epochs.map((e, i) => `${x(e)},${y(values[i])}`).join(" ") }),
+      svg("polyline", {
+        ...stroke(index),
+        points: epochs.map((e, i) => `${x(e)},${y(values[i])}`).join(" "),
+      }),
       svg("circle", { class: `end s${index % 2}`, cx: x(epochs.at(-1)), cy: y(values.at(-1)), r: 3 }),
     ]),
   );
   const keys = series.map(({ name }, index) =>
-    h("span", {}, svg("svg", { width: 24, height: 8 }, svg("line", { ...stroke(index), x2: 24, y1: 4, y2: 4 })), name),
+    h(
+      "span",
+      {},
+      svg("svg", { width: 24, height: 8 }, svg("line", { ...stroke(index), x2: 24, y1: 4, y2: 4 })),
+      name,
+    ),
   );
-  return h("figure", { class: "line-chart" }, h("h4", {}, title), plot, h("figcaption", { class: "legend" }, keys));
+  return h(
+    "figure",
+    { class: "line-chart" },
+    h("h4", {}, title),
+    plot,
+    h("figcaption", { class: "legend" }, keys),
+  );
 }
 
 export function quantile(sorted, fraction) {
@@ -84,7 +106,8 @@ function spread(rows, longest_s, colour, marked) {
   const [lower, median, upper] = [0.25, 0.5, 0.75].map((fraction) => quantile(sorted, fraction));
   const at = (seconds) => along(seconds, longest_s);
   const drawn = rows.filter(
-    (row) => row.video === marked || rows.length <= MOST_DOTS || [sorted[0], sorted.at(-1)].includes(row.seconds),
+    (row) =>
+      row.video === marked || rows.length <= MOST_DOTS || [sorted[0], sorted.at(-1)].includes(row.seconds),
   );
   const track = h(
     "div",
@@ -93,7 +116,11 @@ function spread(rows, longest_s, colour, marked) {
     h("i", { style: { left: at(lower), width: at(upper - lower), background: colour } }),
     h("s", { style: { left: at(median) } }),
     drawn.map(({ video, seconds }) =>
-      h("b", { class: video === marked && "marked", title: `${video}: ${clock(seconds)}`, style: { left: at(seconds) } }),
+      h("b", {
+        class: video === marked && "marked",
+        title: `${video}: ${clock(seconds)}`,
+        style: { left: at(seconds) },
+      }),
     ),
   );
   return [track, `median ${clock(median)}, n = ${rows.length}`];

@@ -18,7 +18,8 @@ export function show(element, ...children) {
   return element;
 }
 
-export const h = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
+export const h = (tag, attributes = {}, ...children) =>
+  fill(document.createElement(tag), attributes, children);
 
 export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
@@ -49,12 +50,25 @@ export const table = (header, rows, kind = "") =>
     h(
       "table",
       { class: kind },
-      h("thead", {}, h("tr", {}, header.map((cell) => h("th", { scope: "col" }, cell)))),
+      h(
+        "thead",
+        {},
+        h(
+          "tr",
+          {},
+          header.map((cell) => h("th", { scope: "col" }, cell)),
+        ),
+      ),
       h(
         "tbody",
         {},
         rows.map(([name, ...cells]) =>
-          h("tr", {}, h("th", { scope: "row" }, name), cells.map((cell) => h("td", {}, cell))),
+          h(
+            "tr",
+            {},
+            h("th", { scope: "row" }, name),
+            cells.map((cell) => h("td", {}, cell)),
+          ),
         ),
       ),
     ),

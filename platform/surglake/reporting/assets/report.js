@@ -4,7 +4,9 @@ import { card, h, percent, show } from "./dom.js";
 import { resultCards } from "./results.js";
 import { colouring, lane, legend, ribbon, timeAxis } from "./ribbons.js";
 
-const { title, subtitle, result, timelines, images } = JSON.parse(document.getElementById("data").textContent);
+const { title, subtitle, result, timelines, images } = JSON.parse(
+  document.getElementById("data").textContent,
+);
 const colourOf = colouring(result.phases);
 const stills = new Map(images);
 
@@ -13,9 +15,20 @@ function surgery({ video, duration_s, lanes }) {
     "div",
     { class: "surgery-block" },
     h("h3", {}, video),
-    stills.has(video) && lane("", h("div", { class: "stills" }, stills.get(video).map((src) => h("img", { src, alt: "" })))),
+    stills.has(video) &&
+      lane(
+        "",
+        h(
+          "div",
+          { class: "stills" },
+          stills.get(video).map((src) => h("img", { src, alt: "" })),
+        ),
+      ),
     lanes.map(({ name, segments, accuracy }) =>
-      lane([h("span", { title: name }, name), accuracy !== undefined && h("small", {}, percent(accuracy))], ribbon(segments, duration_s, colourOf)),
+      lane(
+        [h("span", { title: name }, name), accuracy !== undefined && h("small", {}, percent(accuracy))],
+        ribbon(segments, duration_s, colourOf),
+      ),
     ),
     lane("", timeAxis(duration_s)),
   );
@@ -31,5 +44,6 @@ show(
   scores,
   timelines.length > 0 && card("Timelines", null, legend(result.phases), timelines.map(surgery)),
   details,
-  timelines.length > 1 && card("Phase durations", "One dot for each video.", durationChart(durations, result.phases)),
+  timelines.length > 1 &&
+    card("Phase durations", "One dot for each video.", durationChart(durations, result.phases)),
 );

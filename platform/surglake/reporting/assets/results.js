@@ -11,7 +11,9 @@ const metricName = (metric) => h("span", { title: metric.meaning }, metric.label
 
 function summaryCard({ models, metrics, protocol, notes, warnings, videos }) {
   const cell = (model, metric) => {
-    const [value, interval, sd] = [model.summary, model.intervals, model.seed_sd].map((row) => row[metric.name]);
+    const [value, interval, sd] = [model.summary, model.intervals, model.seed_sd].map(
+      (row) => row[metric.name],
+    );
     if (value === null) return "–";
     return h(
       "div",
@@ -36,7 +38,8 @@ function summaryCard({ models, metrics, protocol, notes, warnings, videos }) {
 function comparisonCard({ challenger, baseline, differences }, metrics) {
   const compared = metrics.filter(({ name }) => differences[name]);
   const reach = (name) => [differences[name].difference, ...(differences[name].interval ?? [])].map(Math.abs);
-  const widest = 1.1 * Math.max(0.01, ...compared.flatMap(({ name, fraction }) => (fraction ? reach(name) : [])));
+  const widest =
+    1.1 * Math.max(0.01, ...compared.flatMap(({ name, fraction }) => (fraction ? reach(name) : [])));
   const rows = compared.map((metric) => {
     const { difference, interval, p_value, wins, losses } = differences[metric.name];
     const signed = (value) => (value > 0 ? "+" : "") + number(value, metric);
@@ -47,7 +50,12 @@ function comparisonCard({ challenger, baseline, differences }, metrics) {
       h("small", {}, interval?.map(signed).join(" to ")),
       metric.fraction && intervalBar(difference, interval, -widest, widest),
     );
-    return [metricName(metric), score, `${wins} / ${losses}`, p_value < 0.001 ? "< 0.001" : p_value.toFixed(3)];
+    return [
+      metricName(metric),
+      score,
+      `${wins} / ${losses}`,
+      p_value < 0.001 ? "< 0.001" : p_value.toFixed(3),
+    ];
   });
   return card(
     `${challenger} against ${baseline}`,
@@ -77,7 +85,9 @@ function curvesCard(models) {
   const blocks = models
     .filter((model) => model.curves.length)
     .map((model) => {
-      const charts = [...Map.groupBy(model.curves, (curve) => curve.metric)].map((pair) => lineChart(...pair));
+      const charts = [...Map.groupBy(model.curves, (curve) => curve.metric)].map((pair) =>
+        lineChart(...pair),
+      );
       return h("div", {}, h("h3", {}, modelName(model)), h("div", { class: "grid small" }, charts));
     });
   return blocks.length > 0 && card("Training", null, h("div", { class: "grid" }, blocks));
@@ -88,7 +98,8 @@ export function resultCards(result, videoLabel = (id) => id) {
   const { models, metrics, phases, videos } = result;
   const colourOf = colouring(phases);
   const named = (names) => names.flatMap((name) => metrics.filter((metric) => metric.name === name));
-  const [noun, byPhase] = result.protocol === "miou" ? ["class", [{ name: "iou", label: "IoU" }]] : ["phase", named(PHASE_METRICS)];
+  const [noun, byPhase] =
+    result.protocol === "miou" ? ["class", [{ name: "iou", label: "IoU" }]] : ["phase", named(PHASE_METRICS)];
   const names = phases.map(({ name }) => name);
   return [
     summaryCard(result),
@@ -97,7 +108,14 @@ export function resultCards(result, videoLabel = (id) => id) {
       "div",
       { class: "grid" },
       breakdownCard(`By ${noun}`, "per_phase", names, (name) => phaseChip(name, colourOf), models, byPhase),
-      breakdownCard("By video", "per_video", videos, videoLabel, models, metrics.filter((m) => m.fraction)),
+      breakdownCard(
+        "By video",
+        "per_video",
+        videos,
+        videoLabel,
+        models,
+        metrics.filter((m) => m.fraction),
+      ),
     ),
     card(
       "Confusion",
@@ -105,7 +123,9 @@ export function resultCards(result, videoLabel = (id) => id) {
       h(
         "div",
         { class: "grid" },
-        models.map((model) => h("div", {}, h("h3", {}, modelName(model)), confusionMatrix(model.confusion, phases))),
+        models.map((model) =>
+          h("div", {}, h("h3", {}, modelName(model)), confusionMatrix(model.confusion, phases)),
+        ),
       ),
     ),
     curvesCard(models),

@@ -24,7 +24,11 @@ export const phaseChip = (name, colourOf) =>
   h("span", { class: "phase" }, h("i", { style: { background: colourOf(name) } }), h("span", {}, name));
 
 export const legend = (phases) =>
-  h("div", { class: "legend" }, phases.map(({ name, colour }) => phaseChip(name, () => colour)));
+  h(
+    "div",
+    { class: "legend" },
+    phases.map(({ name, colour }) => phaseChip(name, () => colour)),
+  );
 
 export function ribbon(segments, duration_s, colourOf, { thin = false } = {}) {
   const pieces = segments.map(([start_s, end_s, phase, origin]) =>
@@ -47,15 +51,18 @@ export function ribbon(segments, duration_s, colourOf, { thin = false } = {}) {
 }
 
 /** One row of aligned ribbons: a name, then its track. */
-export const lane = (name, track) => h("div", { class: "lane" }, h("div", { class: "lane-name" }, name), track);
+export const lane = (name, track) =>
+  h("div", { class: "lane" }, h("div", { class: "lane-name" }, name), track);
 
 export function confidenceCurve(times_s, confidences, duration_s) {
-  const points = times_s.map((time_s, index) => `${time_s},${(1 - confidences[index]).toFixed(3)}`).join(" ");
+  const points = [...times_s, duration_s]
+    .map((time_s, index) => `${time_s},${1 - (confidences[index] ?? confidences.at(-1))}`)
+    .join(" ");
   return svg(
     "svg",
     { class: "confidence", viewBox: `0 0 ${duration_s} 1`, preserveAspectRatio: "none", role: "img" },
     svg("title", {}, "Confidence, from 0 to 100%"),
-    times_s.length > 0 && svg("polygon", { points: `${times_s[0]},1 ${points} ${times_s.at(-1)},1` }),
+    svg("polygon", { points: `${times_s[0]},1 ${points} ${duration_s},1` }),
     svg("line", { x1: 0, x2: duration_s, y1: 0.5, y2: 0.5 }),
     svg("polyline", { points }),
   );
@@ -64,7 +71,8 @@ export function confidenceCurve(times_s, confidences, duration_s) {
 /** Round times from 0 to `duration_s`, about `wanted` of them. */
 export function timeTicks(duration_s, wanted) {
   const steps_s = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600];
-  const step_s = steps_s.find((s) => s * wanted >= duration_s) ?? 3600 * Math.ceil(duration_s / 3600 / wanted);
+  const step_s =
+    steps_s.find((s) => s * wanted >= duration_s) ?? 3600 * Math.ceil(duration_s / 3600 / wanted);
   return Array.from({ length: Math.floor(duration_s / step_s) + 1 }, (_, index) => index * step_s);
 }
 

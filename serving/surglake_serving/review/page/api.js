@@ -20,7 +20,9 @@ function credentials() {
 
 /** Arrays repeat their key; null and undefined are left out. */
 export function withQuery(path, parameters = {}) {
-  const pairs = Object.entries(parameters).flatMap(([key, value]) => [value ?? []].flat().map((one) => [key, one]));
+  const pairs = Object.entries(parameters).flatMap(([key, value]) =>
+    [value ?? []].flat().map((one) => [key, one]),
+  );
   return pairs.length ? `${path}?${new URLSearchParams(pairs)}` : path;
 }
 
@@ -52,7 +54,9 @@ export const sendFile = (path, parameters, file, onProgress) =>
     for (const header of Object.entries(headers)) xhr.setRequestHeader(...header);
     xhr.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
     xhr.onloadend = () =>
-      xhr.status >= 200 && xhr.status < 300 ? resolve(xhr.response) : reject(new ApiError(xhr.status, xhr.response));
+      xhr.status >= 200 && xhr.status < 300
+        ? resolve(xhr.response)
+        : reject(new ApiError(xhr.status, xhr.response));
     xhr.send(file);
   });
 

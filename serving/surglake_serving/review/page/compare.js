@@ -17,19 +17,28 @@ function modelsSection(dataset, state, signal) {
       `surglake predict --dataset ${shellWord(dataset.name)} --model MODEL`,
     );
   const results = h("div", { class: "stack" });
-  const videoLink = (video) => h("a", { href: link("surgery", { dataset: dataset.name, video, model: state.model[0] }) }, video);
+  const videoLink = (video) =>
+    h("a", { href: link("surgery", { dataset: dataset.name, video, model: state.model[0] }) }, video);
   function update(changes) {
     note(Object.assign(state, changes));
     const { model, split, protocol } = state;
     load(results, async () => {
       if (!model.length) return empty("Choose a model or several");
-      const result = await getJson("review/api/compare", { dataset: dataset.name, model, split, protocol }, { signal });
-      return result ? resultCards(result, videoLink) : empty("No labelled video in this split", "Choose another split, or label a video.");
+      const result = await getJson(
+        "review/api/compare",
+        { dataset: dataset.name, model, split, protocol },
+        { signal },
+      );
+      return result
+        ? resultCards(result, videoLink)
+        : empty("No labelled video in this split", "Choose another split, or label a video.");
     });
   }
   const tick = ({ name, offline }) => {
     const onchange = ({ target }) =>
-      update({ model: target.checked ? [...state.model, name] : state.model.filter((other) => other !== name) });
+      update({
+        model: target.checked ? [...state.model, name] : state.model.filter((other) => other !== name),
+      });
     const box = h("input", { type: "checkbox", checked: state.model.includes(name), onchange });
     return h("label", { class: "field chip" }, box, name, offlineBadge(offline));
   };
@@ -49,7 +58,8 @@ function modelsSection(dataset, state, signal) {
 async function cohortSection(dataset, state, signal) {
   const [videos, predictions] = await Promise.all([
     getJson("review/api/videos", { dataset: dataset.name }, { signal }),
-    state.source && getJson("review/api/overview", { dataset: dataset.name, model: state.source }, { signal }),
+    state.source &&
+      getJson("review/api/overview", { dataset: dataset.name, model: state.source }, { signal }),
   ]);
   const predicted = new Map((predictions || []).map(({ video, segments }) => [video, segments]));
   const facts = (entry) => new Map([["split", entry.split], ...Object.entries(entry.metadata)]);
@@ -64,7 +74,10 @@ async function cohortSection(dataset, state, signal) {
     note(Object.assign(state, changes));
     const grouped = ({ facts }) => (state.group ? facts.get(state.group) || "(none)" : "");
     const rows = durationRows(timelines, grouped);
-    show(chart, rows.length ? durationChart(rows, dataset.phases, state.video) : empty("No video has phases yet"));
+    show(
+      chart,
+      rows.length ? durationChart(rows, dataset.phases, state.video) : empty("No video has phases yet"),
+    );
   }
   update({});
   return [
@@ -72,7 +85,9 @@ async function cohortSection(dataset, state, signal) {
       "div",
       { class: "toolbar" },
       choice("Group by", [[null, "(nothing)"], ...keys], state.group, (group) => update({ group })),
-      choice("Mark ◇", [[null, "(no surgery)"], ...videos.map(({ video }) => video)], state.video, (video) => update({ video })),
+      choice("Mark ◇", [[null, "(no surgery)"], ...videos.map(({ video }) => video)], state.video, (video) =>
+        update({ video }),
+      ),
     ),
     chart,
   ];
@@ -103,7 +118,8 @@ export async function compareView(parameters, signal) {
     card(
       "Phase durations across the cohort",
       "Boxes hold the middle half of the surgeries in which the phase occurs.",
-      names.length > 0 && choice("From", [[null, "Labels"], ...dataset.models.map(modelOption)], state.source, drawCohort),
+      names.length > 0 &&
+        choice("From", [[null, "Labels"], ...dataset.models.map(modelOption)], state.source, drawCohort),
       cohort,
     ),
   ];

@@ -4,7 +4,11 @@ import { go } from "./navigation.js";
 import { empty } from "./states.js";
 
 export const emptyLake = () =>
-  empty("This lake has no videos yet", "Load a folder of recordings, with or without labels:", "surglake ingest PATH");
+  empty(
+    "This lake has no videos yet",
+    "Load a folder of recordings, with or without labels:",
+    "surglake ingest PATH",
+  );
 
 export const modelOption = ({ name, offline }) => [name, offline ? `${name} (offline)` : name];
 

@@ -17,15 +17,29 @@ const NEW_PHASE = Symbol("new phase");
 export function createEditor(view, signal, onChange) {
   const { surgery, playhead, key } = view;
   const [tools, message] = [h("div", { class: "toolbar" }), h("div")];
-  const author = h("input", { name: "author", placeholder: "Your name", "aria-label": "Your name", required: true, maxlength: 200, value: localStorage.getItem(AUTHOR_KEY) });
+  const author = h("input", {
+    name: "author",
+    placeholder: "Your name",
+    "aria-label": "Your name",
+    required: true,
+    maxlength: 200,
+    value: localStorage.getItem(AUTHOR_KEY),
+  });
   const submit = h("button", { class: "primary" }, "Save");
-  const saving = h("form", { class: "toolbar push", onsubmit: save }, author, submit, button("Discard", discard));
+  const saving = h(
+    "form",
+    { class: "toolbar push", onsubmit: save },
+    author,
+    submit,
+    button("Discard", discard),
+  );
   const bar = h("div", { class: "editor toolbar", hidden: true }, tools, saving);
   let [past, future, drawnFor] = [[], [], null];
 
   const current = () => segmentAt(view.draft, playhead.time_s) ?? view.draft.at(-1);
   const unsaved = () => view.draft !== null && past.length > 0;
-  const say = (kind, ...content) => show(message, h("p", { class: `notice ${kind}`, role: kind === "bad" ? "alert" : "status" }, content));
+  const say = (kind, ...content) =>
+    show(message, h("p", { class: `notice ${kind}`, role: kind === "bad" ? "alert" : "status" }, content));
 
   function set(draft) {
     view.draft = draft;
@@ -55,7 +69,8 @@ export function createEditor(view, signal, onChange) {
 
   function snapBoundary() {
     const gaps_s = view.draft.slice(1).map(([start_s]) => Math.abs(start_s - playhead.time_s));
-    if (gaps_s.length) apply(moveBoundary(view.draft, 1 + gaps_s.indexOf(Math.min(...gaps_s)), playhead.time_s));
+    if (gaps_s.length)
+      apply(moveBoundary(view.draft, 1 + gaps_s.indexOf(Math.min(...gaps_s)), playhead.time_s));
   }
 
   const actions = {
@@ -69,7 +84,11 @@ export function createEditor(view, signal, onChange) {
 
   function drawTools() {
     const [, , phase, origin] = (drawnFor = current());
-    const options = [...surgery.phases.map(({ name }) => name), [null, "(unlabelled)"], [NEW_PHASE, "New phase…"]];
+    const options = [
+      ...surgery.phases.map(({ name }) => name),
+      [null, "(unlabelled)"],
+      [NEW_PHASE, "New phase…"],
+    ];
     const accept = () => {
       for (const [, , name] of view.model.segments) view.addPhase(name);
       apply(acceptModel(view.model.segments, surgery.duration_s));
@@ -80,8 +99,12 @@ export function createEditor(view, signal, onChange) {
       choice("Phase", options, phase, setPhase),
       button("Split", actions.split, { title: "Split the segment at this frame (S)" }),
       button("Boundary here", snapBoundary, { title: "Move the nearest boundary to this frame (B)" }),
-      origin === "model" && button("Confirm", actions.confirm, { title: "Make this model-made segment your own label (Enter)" }),
-      view.model && button("Start from model", accept, { title: `Replace the labels with the timeline of ${view.model.name}` }),
+      origin === "model" &&
+        button("Confirm", actions.confirm, { title: "Make this model-made segment your own label (Enter)" }),
+      view.model &&
+        button("Start from model", accept, {
+          title: `Replace the labels with the timeline of ${view.model.name}`,
+        }),
       button("Undo", actions.undo, { disabled: !past.length }),
       button("Redo", actions.redo, { disabled: !future.length }),
     );
@@ -113,13 +136,26 @@ export function createEditor(view, signal, onChange) {
     event.preventDefault();
     localStorage.setItem(AUTHOR_KEY, author.value);
     bar.inert = true;
-    const json = { author: author.value, base_version: surgery.labels.version, segments: toSegments(view.draft) };
+    const json = {
+      author: author.value,
+      base_version: surgery.labels.version,
+      segments: toSegments(view.draft),
+    };
     try {
       surgery.labels = await getJson("review/api/labels", key, { method: "PUT", json });
       set(null);
-      say("good", `Saved as version ${surgery.labels.version}; earlier versions are kept. ${EFFECTS[surgery.labels.split]}`);
+      say(
+        "good",
+        `Saved as version ${surgery.labels.version}; earlier versions are kept. ${EFFECTS[surgery.labels.split]}`,
+      );
     } catch (error) {
-      say("bad", "Not saved. ", error.message, " ", error.status === 409 && button("Load the newer version", loadNewer));
+      say(
+        "bad",
+        "Not saved. ",
+        error.message,
+        " ",
+        error.status === 409 && button("Load the newer version", loadNewer),
+      );
     }
     bar.inert = false;
   }

@@ -4,9 +4,13 @@
 function lay(draft, segment) {
   const [from_s, to_s] = segment;
   return [
-    ...draft.filter(([start_s]) => start_s < from_s).map(([start_s, end_s, ...rest]) => [start_s, Math.min(end_s, from_s), ...rest]),
+    ...draft
+      .filter(([start_s]) => start_s < from_s)
+      .map(([start_s, end_s, ...rest]) => [start_s, Math.min(end_s, from_s), ...rest]),
     segment,
-    ...draft.filter(([, end_s]) => end_s > to_s).map(([start_s, end_s, ...rest]) => [Math.max(start_s, to_s), end_s, ...rest]),
+    ...draft
+      .filter(([, end_s]) => end_s > to_s)
+      .map(([start_s, end_s, ...rest]) => [Math.max(start_s, to_s), end_s, ...rest]),
   ];
 }
 
@@ -26,7 +30,8 @@ export function toSegments(draft) {
   const segments = [];
   for (const [start_s, end_s, phase, origin] of draft) {
     const last = segments.at(-1);
-    if (last?.[1] === start_s && last[2] === phase && (last[3] === "model") === (origin === "model")) last[1] = end_s;
+    if (last?.[1] === start_s && last[2] === phase && (last[3] === "model") === (origin === "model"))
+      last[1] = end_s;
     else if (phase !== null) segments.push([start_s, end_s, phase, origin]);
   }
   return segments;
@@ -39,12 +44,17 @@ export function moveBoundary(draft, index, to_s) {
 }
 
 export const split = (draft, time_s) =>
-  draft.flatMap((part) => (part[0] < time_s && time_s < part[1] ? [part.with(1, time_s), part.with(0, time_s)] : [part]));
+  draft.flatMap((part) =>
+    part[0] < time_s && time_s < part[1] ? [part.with(1, time_s), part.with(0, time_s)] : [part],
+  );
 
 export const relabel = (draft, segment, phase) => lay(draft, [segment[0], segment[1], phase, "person"]);
 
 export const acceptModel = (segments, duration_s) =>
-  toDraft(segments.map(([start_s, end_s, phase]) => [start_s, Math.min(end_s, duration_s), phase, "model"]), duration_s);
+  toDraft(
+    segments.map(([start_s, end_s, phase]) => [start_s, Math.min(end_s, duration_s), phase, "model"]),
+    duration_s,
+  );
 
 /** [start_s, end_s, agree] for each stretch that both timelines cover. */
 function* overlaps(first, second) {
@@ -65,7 +75,10 @@ export function disagreements(first, second) {
 /** The share of labelled time on which a model agrees; null if there is none. Model-made labels do not count. */
 export function agreement(labels, predicted) {
   let [agreed_s, total_s] = [0, 0];
-  for (const [start_s, end_s, agree] of overlaps(labels.filter(([, , , origin]) => origin !== "model"), predicted)) {
+  for (const [start_s, end_s, agree] of overlaps(
+    labels.filter(([, , , origin]) => origin !== "model"),
+    predicted,
+  )) {
     total_s += end_s - start_s;
     if (agree) agreed_s += end_s - start_s;
   }

@@ -20,13 +20,18 @@ export const keyHelp = () =>
     "details",
     { class: "keys" },
     h("summary", {}, "Keyboard"),
-    h("div", { class: "legend" }, HELP.map(([keys, meaning]) => h("span", {}, h("kbd", {}, keys), meaning))),
+    h(
+      "div",
+      { class: "legend" },
+      HELP.map(([keys, meaning]) => h("span", {}, h("kbd", {}, keys), meaning)),
+    ),
   );
 
 function actionFor({ key, shiftKey, ctrlKey, metaKey, altKey }, view, actions) {
   const name = key.toLowerCase();
   // Many layouts type brackets with AltGr, which reports as Ctrl and Alt together.
-  if (metaKey || (ctrlKey && !altKey)) return view.draft && name === "z" && (shiftKey ? actions.redo : actions.undo);
+  if (metaKey || (ctrlKey && !altKey))
+    return view.draft && name === "z" && (shiftKey ? actions.redo : actions.undo);
   if (altKey && name.startsWith("arrow")) return null;
   const phase = view.surgery.phases[Number(name) - 1];
   const editing = { s: actions.split, b: actions.snapBoundary, enter: actions.confirm };
@@ -57,5 +62,9 @@ export function listenToKeys(view, actions, signal) {
   };
   addEventListener("keydown", onKey, { signal });
   // A clicked button would keep the focus, and take the next Space for another press.
-  addEventListener("click", (event) => event.detail > 0 && event.target.matches("button, [type=checkbox]") && event.target.blur(), { signal });
+  addEventListener(
+    "click",
+    (event) => event.detail > 0 && event.target.matches("button, [type=checkbox]") && event.target.blur(),
+    { signal },
+  );
 }

@@ -40,8 +40,12 @@ function thumbnail(dataset, { video, has_frames, status }, signal) {
 function row(dataset, entry, model, signal) {
   const { video, status, split, duration_s, segments, prediction } = entry;
   const colourOf = colouring(dataset.phases);
-  const track = (name, parts) => [h("small", { title: name }, name), ribbon(parts, duration_s, colourOf, { thin: true })];
-  const figure = (value, name) => h("div", { class: "figure" }, h("b", {}, percent(value)), h("small", {}, name));
+  const track = (name, parts) => [
+    h("small", { title: name }, name),
+    ribbon(parts, duration_s, colourOf, { thin: true }),
+  ];
+  const figure = (value, name) =>
+    h("div", { class: "figure" }, h("b", {}, percent(value)), h("small", {}, name));
   const ready = status === "ready";
   return h(
     ready ? "a" : "div",
@@ -57,14 +61,24 @@ function row(dataset, entry, model, signal) {
         badge(status, ready ? "" : "bad"),
         split && badge(split),
         entry.corrected && badge("corrected"),
-        entry.warnings.length > 0 && badge(count(entry.warnings.length, "warning"), "warn", entry.warnings.join("\n")),
+        entry.warnings.length > 0 &&
+          badge(count(entry.warnings.length, "warning"), "warn", entry.warnings.join("\n")),
         ready && h("small", {}, clock(duration_s)),
       ),
     ),
     ready
-      ? h("div", { class: "tracks" }, track(segments.length ? "Labels" : "No labels", segments), prediction && track(model, prediction.segments))
+      ? h(
+          "div",
+          { class: "tracks" },
+          track(segments.length ? "Labels" : "No labels", segments),
+          prediction && track(model, prediction.segments),
+        )
       : h("p", { class: "problem" }, entry.error),
-    h("div", { class: "figures" }, prediction && [figure(prediction.confidence, "confidence"), figure(prediction.agreement, "agreement")]),
+    h(
+      "div",
+      { class: "figures" },
+      prediction && [figure(prediction.confidence, "confidence"), figure(prediction.agreement, "agreement")],
+    ),
   );
 }
 
@@ -83,10 +97,17 @@ export async function libraryView(parameters, signal) {
     order: pick("order", orders),
     search: parameters.get("search"),
   };
-  const [list, total, problem, end] = [h("div", { class: "video-list" }), h("small"), h("div"), h("div", { class: "end" })];
+  const [list, total, problem, end] = [
+    h("div", { class: "video-list" }),
+    h("small"),
+    h("div"),
+    h("div", { class: "end" }),
+  ];
   let waiting = [];
 
-  const watcher = new IntersectionObserver(([entry]) => entry.isIntersecting && more(), { rootMargin: "600px" });
+  const watcher = new IntersectionObserver(([entry]) => entry.isIntersecting && more(), {
+    rootMargin: "600px",
+  });
   signal.addEventListener("abort", () => watcher.disconnect());
   function more() {
     list.append(...waiting.splice(0, PAGE).map((entry) => row(dataset, entry, state.model, signal)));
@@ -120,7 +141,8 @@ export async function libraryView(parameters, signal) {
       const byVideo = new Map(found.map((prediction) => [prediction.video, prediction]));
       for (const entry of videos) {
         entry.prediction = byVideo.get(entry.video);
-        if (entry.prediction) entry.prediction.agreement = agreement(entry.segments, entry.prediction.segments);
+        if (entry.prediction)
+          entry.prediction.agreement = agreement(entry.segments, entry.prediction.segments);
       }
     } catch (error) {
       if (!signal.aborted) show(problem, failure(error, addPredictions));
@@ -128,11 +150,13 @@ export async function libraryView(parameters, signal) {
     draw();
   }
 
-  const set = (key, redraw = draw) => (value) => {
-    state[key] = value || null;
-    note(state);
-    redraw();
-  };
+  const set =
+    (key, redraw = draw) =>
+    (value) => {
+      state[key] = value || null;
+      note(state);
+      redraw();
+    };
   addPredictions();
   return [
     h("div", { class: "toolbar" }, h("h1", {}, "Library"), total),
@@ -147,7 +171,8 @@ export async function libraryView(parameters, signal) {
         oninput: (event) => set("search")(event.target.value),
       }),
       datasetChoice,
-      models.length > 0 && choice("Model", dataset.models.map(modelOption), state.model, set("model", addPredictions)),
+      models.length > 0 &&
+        choice("Model", dataset.models.map(modelOption), state.model, set("model", addPredictions)),
       choice("Show", [...FILTERS.keys()], state.only, set("only")),
       choice("Sort", orders, state.order, set("order")),
     ),

@@ -12,15 +12,26 @@ export async function liveView(parameters, signal) {
   const [models, coloured] = await servedModels(signal);
   if (!models.length) return noModel();
   const viewer = createViewer();
-  const [tabs, state, now, timeline] = [h("div", { class: "toolbar" }), h("div", {}, loading()), h("aside", { class: "card" }), h("div")];
-  const stage = h("div", { class: "stack", hidden: true }, h("div", { class: "stage" }, viewer.element, now), timeline);
+  const [tabs, state, now, timeline] = [
+    h("div", { class: "toolbar" }),
+    h("div", {}, loading()),
+    h("aside", { class: "card" }),
+    h("div"),
+  ];
+  const stage = h(
+    "div",
+    { class: "stack", hidden: true },
+    h("div", { class: "stage" }, viewer.element, now),
+    timeline,
+  );
   let [chosen, listed, seen] = [parameters.get("stream"), null, {}];
 
   function drawTabs(ids) {
     const key = JSON.stringify([ids, chosen]);
     if (key === listed) return;
     listed = key;
-    const tab = (id) => button(`Stream ${id.slice(0, 6)}`, () => (chosen = id), { class: id === chosen && "primary" });
+    const tab = (id) =>
+      button(`Stream ${id.slice(0, 6)}`, () => (chosen = id), { class: id === chosen && "primary" });
     show(tabs, ids.map(tab));
   }
 
@@ -34,14 +45,21 @@ export async function liveView(parameters, signal) {
     const phases = coloured(stream.phases);
     const quiet_ms = performance.now() - seen.at_ms;
     // An old answer must never pass for the current one.
-    show(state, quiet_ms > STALL_MS && h("p", { class: "notice", role: "alert" }, `No new frame for ${Math.round(quiet_ms / 1000)} s.`));
+    show(
+      state,
+      quiet_ms > STALL_MS &&
+        h("p", { class: "notice", role: "alert" }, `No new frame for ${Math.round(quiet_ms / 1000)} s.`),
+    );
     if (!stream.phase) return [viewer.say("Waiting for the first frame…"), show(now), show(timeline)];
     const colourOf = colouring(phases);
     const caption = `${stream.model} at ${clock(stream.time_s)}, ${percent(stream.confidence)} confident`;
     show(
       now,
       h("div", { class: "reading" }, h("small", {}, caption), phaseChip(stream.phase, colourOf)),
-      bars(stream.phases.map((name, index) => [name, stream.probabilities[index]]), colourOf),
+      bars(
+        stream.phases.map((name, index) => [name, stream.probabilities[index]]),
+        colourOf,
+      ),
     );
     const span_s = 60 * Math.ceil((1.1 * stream.time_s + 1) / 60);
     show(timeline, card("So far", null, growingTimeline(stream.model, stream.segments, span_s, phases)));
@@ -56,7 +74,14 @@ export async function liveView(parameters, signal) {
       if (ids.includes(chosen)) await drawStream(chosen);
       else {
         const command = `surglake stream VIDEO --model ${shellWord(models[0].model)} --server ${location.origin}`;
-        show(state, empty(chosen ? "That stream has ended" : "No stream is running", "Send a file, camera or RTSP feed:", command));
+        show(
+          state,
+          empty(
+            chosen ? "That stream has ended" : "No stream is running",
+            "Send a file, camera or RTSP feed:",
+            command,
+          ),
+        );
       }
       stage.hidden = !ids.includes(chosen);
     } catch (error) {

@@ -6,9 +6,16 @@ export const loading = (text = "Loading…") =>
   h("div", { class: "state", role: "status" }, h("div", { class: "spinner" }), text);
 
 export const empty = (title, hint, command) =>
-  h("div", { class: "state" }, h("h2", {}, title), hint && h("p", {}, hint), command && h("code", {}, command));
+  h(
+    "div",
+    { class: "state" },
+    h("h2", {}, title),
+    hint && h("p", {}, hint),
+    command && h("code", {}, command),
+  );
 
-export const button = (text, onclick, attributes = {}) => h("button", { type: "button", onclick, ...attributes }, text);
+export const button = (text, onclick, attributes = {}) =>
+  h("button", { type: "button", onclick, ...attributes }, text);
 
 function tokenForm(retry) {
   const input = h("input", { type: "password", required: true, pattern: "[ -~]+", "aria-label": "Token" });

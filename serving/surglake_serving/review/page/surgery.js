@@ -16,8 +16,13 @@ const SPEEDS = [1, 4, 16, 60].map((speed) => [speed, `${speed}×`]);
 
 /** Keeps the viewer on the playhead's frame. Returns the overlay controls and a way to redraw. */
 function followWithPicture({ surgery, playhead, key }, viewer, signal) {
-  const overlay = { masks: !surgery.has_frames && surgery.scenes.length > 0, graph: false, source: surgery.scenes[0] };
-  const classes = h("div");
+  const overlay = {
+    masks: !surgery.has_frames && surgery.scenes.length > 0,
+    graph: false,
+    source: surgery.scenes[0],
+  };
+  const classes = h("div", { class: "classes" });
+  viewer.element.append(classes);
   const redraw = latestOnly(async () => {
     const frame_index = surgery.frame_indexes[playhead.index];
     const get = (wanted, fetcher, path, source) =>
@@ -44,15 +49,23 @@ function followWithPicture({ surgery, playhead, key }, viewer, signal) {
   };
   const toggle = (text, name, has) =>
     surgery.scenes.some((scene) => scene[has]) &&
-    h("label", { class: "field" }, h("input", { type: "checkbox", checked: overlay[name], onchange: (e) => change({ [name]: e.target.checked }) }), text);
+    h(
+      "label",
+      { class: "field" },
+      h("input", {
+        type: "checkbox",
+        checked: overlay[name],
+        onchange: (e) => change({ [name]: e.target.checked }),
+      }),
+      text,
+    );
   const sources = surgery.scenes.map((scene) => [scene, scene.name.replace("_", " ")]);
   playhead.addEventListener("move", redraw);
   viewer.say("Loading…");
   change({});
   const toggles = [toggle("Masks", "masks", "has_masks"), toggle("Scene graph", "graph", "has_graphs")];
   const from = sources.length > 1 && choice("from", sources, overlay.source, (source) => change({ source }));
-  const controls = h("div", { class: "overlays" }, h("div", { class: "toolbar" }, toggles, from), classes);
-  return [surgery.scenes.length > 0 && controls, redraw];
+  return [h("div", { class: "toolbar push" }, toggles, from), redraw];
 }
 
 function nowPanel({ surgery, playhead, model, draft, colourOf }) {
@@ -60,15 +73,29 @@ function nowPanel({ surgery, playhead, model, draft, colourOf }) {
   const answer = model && segmentAt(model.segments, playhead.time_s)?.[2];
   const differs = answer && label && answer !== label;
   const reading = (title, phase, otherwise) =>
-    h("div", { class: "reading" }, h("small", {}, title), phase ? phaseChip(phase, colourOf) : h("span", {}, otherwise));
+    h(
+      "div",
+      { class: "reading" },
+      h("small", {}, title),
+      phase ? phaseChip(phase, colourOf) : h("span", {}, otherwise),
+    );
   return [
-    reading([origin === "model" ? "Label (model-made)" : "Label", differs && badge("model disagrees", "warn")], label, "Unlabelled"),
+    reading(
+      [origin === "model" ? "Label (model-made)" : "Label", differs && badge("model disagrees", "warn")],
+      label,
+      "Unlabelled",
+    ),
     model
       ? reading(
           [
             h("span", {}, model.name),
             offlineBadge(model.offline),
-            answer && h("span", {}, `${percent(model.confidences[lastAtOrBefore(model.times_s, playhead.time_s)])} confident`),
+            answer &&
+              h(
+                "span",
+                {},
+                `${percent(model.confidences[lastAtOrBefore(model.times_s, playhead.time_s)])} confident`,
+              ),
           ],
           answer,
           "No answer",
@@ -99,7 +126,12 @@ export async function surgeryView(parameters, signal) {
       surgery.phases.push({ name, colour: surgery.palette[surgery.phases.length % surgery.palette.length] });
     },
   };
-  const [now, time, labelFacts, phaseKey] = [h("div", { class: "now" }), h("output"), h("span", { class: "toolbar" }), h("div")];
+  const [now, time, labelFacts, phaseKey] = [
+    h("div", { class: "now" }),
+    h("output"),
+    h("span", { class: "toolbar" }),
+    h("div"),
+  ];
   const viewer = createViewer();
   const [overlays, redrawPicture] = followWithPicture(view, viewer, signal);
   const why = createWhy(view, viewer, signal, redrawPicture);
@@ -114,7 +146,10 @@ export async function surgeryView(parameters, signal) {
     // Browsers limit how often the address may change.
     clearTimeout(noting);
     const here = location.hash;
-    noting = setTimeout(() => location.hash === here && note({ ...key, model: view.model?.name, t: playhead.time_s }), 200);
+    noting = setTimeout(
+      () => location.hash === here && note({ ...key, model: view.model?.name, t: playhead.time_s }),
+      200,
+    );
   }
   function drawLabelFacts() {
     show(labelFacts, surgery.labels.split && badge(surgery.labels.split), provenance(surgery.labels));
@@ -127,12 +162,18 @@ export async function surgeryView(parameters, signal) {
   }
 
   const labelled = () => (view.draft ?? surgery.labels.segments).filter(([, , phase]) => phase !== null);
-  const reference = () => (labelled().length ? labelled() : (surgery.models.find((m) => m !== view.model)?.segments ?? []));
-  const boundaries = () => (labelled().length ? labelled() : (view.model?.segments ?? [])).flatMap(([start_s, end_s]) => [start_s, end_s]);
+  const reference = () =>
+    labelled().length ? labelled() : (surgery.models.find((m) => m !== view.model)?.segments ?? []);
+  const boundaries = () =>
+    (labelled().length ? labelled() : (view.model?.segments ?? [])).flatMap(([start_s, end_s]) => [
+      start_s,
+      end_s,
+    ]);
   const moves = {
     frame: (steps) => playhead.step(playhead.index + steps),
     boundary: (direction) => playhead.jump(boundaries(), direction),
-    disagreement: (direction) => playhead.jump(disagreements(reference(), view.model?.segments ?? []), direction),
+    disagreement: (direction) =>
+      playhead.jump(disagreements(reference(), view.model?.segments ?? []), direction),
   };
   const stepper = (name) =>
     h(
@@ -156,10 +197,11 @@ export async function surgeryView(parameters, signal) {
       h("h1", {}, key.video),
       badge(key.dataset),
       labelFacts,
-      h("a", { class: "push", href: link("compare", key) }, "Compare with the cohort"),
+      h("a", { href: link("compare", key) }, "Compare with the cohort"),
+      overlays,
     ),
     surgery.warnings.map((text) => h("p", { class: "notice" }, text)),
-    h("div", { class: "stage" }, viewer.element, h("aside", { class: "card" }, now, overlays, why.element)),
+    h("div", { class: "stage surgery" }, viewer.element, h("aside", { class: "card" }, now, why.element)),
     h(
       "section",
       { class: "card" },

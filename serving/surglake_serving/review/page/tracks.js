@@ -46,16 +46,37 @@ export function createTracks(view, { onFocus, onDrag }) {
     const handles = view.draft?.map(
       ([start_s], index) =>
         index > 0 &&
-        h("div", { class: "handle", "data-boundary": index, title: clock(start_s), style: { left: along(start_s, duration_s) } }),
+        h("div", {
+          class: "handle",
+          "data-boundary": index,
+          title: clock(start_s),
+          style: { left: along(start_s, duration_s) },
+        }),
     );
-    const track = h("div", { class: view.draft ? "labels editing" : "labels" }, ribbon(labelled, duration_s, view.colourOf), handles);
+    const track = h(
+      "div",
+      { class: view.draft ? "labels editing" : "labels" },
+      ribbon(labelled, duration_s, view.colourOf),
+      handles,
+    );
     show(labelLane, lane(h("span", {}, labelled.length || view.draft ? "Labels" : "No labels"), track));
   }
 
   function drawModels() {
-    const shown = surgery.models.filter((model, index) => allModels || index < FIRST_MODELS || model === view.model);
+    const shown = surgery.models.filter(
+      (model, index) => allModels || index < FIRST_MODELS || model === view.model,
+    );
     const name = (model) => [
-      h("button", { class: "plain", title: model.name, "aria-pressed": String(model === view.model), onclick: () => onFocus(model) }, model.name),
+      h(
+        "button",
+        {
+          class: "plain",
+          title: model.name,
+          "aria-pressed": String(model === view.model),
+          onclick: () => onFocus(model),
+        },
+        model.name,
+      ),
       offlineBadge(model.offline),
     ];
     const showAll = () => ((allModels = true), drawModels());
@@ -63,8 +84,15 @@ export function createTracks(view, { onFocus, onDrag }) {
     show(
       modelLanes,
       shown.map((model) => lane(name(model), ribbon(model.segments, duration_s, view.colourOf))),
-      view.model && lane(h("small", {}, "Confidence"), confidenceCurve(view.model.times_s, view.model.confidences, duration_s)),
-      lane(hidden > 0 && h("button", { class: "plain", onclick: showAll }, `${hidden} more…`), timeAxis(duration_s, 10 * zoom)),
+      view.model &&
+        lane(
+          h("small", {}, "Confidence"),
+          confidenceCurve(view.model.times_s, view.model.confidences, duration_s),
+        ),
+      lane(
+        hidden > 0 && h("button", { class: "plain", onclick: showAll }, `${hidden} more…`),
+        timeAxis(duration_s, 10 * zoom),
+      ),
     );
   }
 

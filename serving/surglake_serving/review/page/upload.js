@@ -7,11 +7,17 @@ import { growingTimeline, noModel, servedModels } from "./served.js";
 import { failure } from "./states.js";
 
 const progress = (text, fraction) =>
-  h("div", { class: "toolbar", role: "status" }, h("span", {}, `${text} ${percent(fraction)}`), h("progress", { value: fraction ?? 0 }));
+  h(
+    "div",
+    { class: "toolbar", role: "status" },
+    h("span", {}, `${text} ${percent(fraction)}`),
+    h("progress", { value: fraction ?? 0 }),
+  );
 
 function analysisCard(title, analysis, coloured) {
   const { status, model, segments, duration_s } = analysis;
-  if (status === "failed") return card(title, null, h("p", { class: "notice bad", role: "alert" }, analysis.error));
+  if (status === "failed")
+    return card(title, null, h("p", { class: "notice bad", role: "alert" }, analysis.error));
   const phases = coloured(analysis.phases);
   const rows = segments.map(({ start_s, end_s, phase }) => [
     phaseChip(phase, colouring(phases)),
@@ -20,7 +26,9 @@ function analysisCard(title, analysis, coloured) {
   return card(
     [title, " ", offlineBadge(analysis.offline)],
     null,
-    status === "done" ? h("p", { class: "notice good", role: "status" }, "Finished.") : progress(status === "queued" ? "Waiting…" : "Analysing…", analysis.progress),
+    status === "done"
+      ? h("p", { class: "notice good", role: "status" }, "Finished.")
+      : progress(status === "queued" ? "Waiting…" : "Analysing…", analysis.progress),
     duration_s > 0 && growingTimeline(model, segments, duration_s, phases),
     rows.length > 0 && table(["Phase", "Start", "End", "Duration"], rows),
   );
@@ -39,7 +47,14 @@ export async function uploadView(parameters, signal) {
       const analysis = await getJson(`v1/analyses/${encodeURIComponent(id)}`, {}, { signal });
       if (id === current) show(output, analysisCard(title, analysis, coloured));
       return id !== current || ["done", "failed"].includes(analysis.status);
-    }).catch((error) => signal.aborted || show(output, failure(error, () => follow(id, title))));
+    }).catch(
+      (error) =>
+        signal.aborted ||
+        show(
+          output,
+          failure(error, () => follow(id, title)),
+        ),
+    );
   }
 
   async function send(file) {
@@ -51,7 +66,10 @@ export async function uploadView(parameters, signal) {
       const { id } = await sendFile("v1/analyses", { model }, file, onProgress);
       if (!signal.aborted) follow(id, file.name);
     } catch (error) {
-      show(output, failure(error, () => send(file)));
+      show(
+        output,
+        failure(error, () => send(file)),
+      );
     }
     sending = false;
   }
@@ -72,7 +90,12 @@ export async function uploadView(parameters, signal) {
       "div",
       { class: "toolbar" },
       h("h1", {}, "Upload"),
-      choice("Model", models.map((served) => served.model), model, (chosen) => (model = chosen)),
+      choice(
+        "Model",
+        models.map((served) => served.model),
+        model,
+        (chosen) => (model = chosen),
+      ),
     ),
     h(
       "div",

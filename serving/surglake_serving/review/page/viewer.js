@@ -11,34 +11,33 @@ export function paint(canvas, image) {
 /** A row of `scene_graphs`, with its classes named and coloured. */
 export const sceneOf = (graph, classes) =>
   graph && {
-    nodes: graph.class_ids.map((id, index) => ({ ...classes[id], x: graph.xs[index], y: graph.ys[index] })),
+    nodes: graph.class_ids.map((id, index) => ({ ...classes[id], place: graph.places[index] })),
     edges: graph.edges_a.map((id, index) => ({ a: classes[id].name, b: classes[graph.edges_b[index]].name })),
   };
 
 const HEIGHT = 400;
 
-/** Nodes are {name, colour, x, y} with x and y from 0 to 1, and edges {a, b} by name. Either may have a `weight`. */
+/** Nodes are {name, colour, place}, and edges {a, b} by name. Either may have a `weight`. */
 function graphShapes({ nodes, edges }, width) {
-  const places = new Map();
-  // Nested shapes such as pupil, iris and cornea share a centre, so each is moved clear of those before it.
-  for (const node of nodes) {
-    const place = [node.x * width, node.y * HEIGHT];
-    const near = ([x, y]) => Math.abs(x - place[0]) < 80 && Math.abs(y - place[1]) < 26;
-    const step = place[1] > 0.6 * HEIGHT ? -14 : 14;
-    while ([...places.values()].some(near)) [place[0], place[1]] = [place[0] - 6, place[1] + step];
-    places.set(node.name, place);
-  }
+  const places = new Map(nodes.map(({ name, place: [x, y] }) => [name, [x * width, y * HEIGHT]]));
   const lines = edges.map(({ a, b, weight }) => {
     const [[x1, y1], [x2, y2]] = [places.get(a), places.get(b)];
-    return svg("line", { x1, y1, x2, y2, "stroke-width": 1.2 + 4 * (weight ?? 0), opacity: 0.3 + 0.7 * (weight ?? 0.7) });
+    return svg("line", {
+      x1,
+      y1,
+      x2,
+      y2,
+      "stroke-width": 1.2 + 3 * (weight ?? 0) ** 2,
+      opacity: 0.3 + 0.7 * (weight ?? 0.7),
+    });
   });
   const dots = nodes.map(({ name, colour, weight }) => {
     const [cx, cy] = places.get(name);
-    const r = weight === undefined ? 7 : 4 + 13 * weight;
-    const side = cx > 0.75 * width ? -1 : 1;
+    const r = weight === undefined ? 7 : 4 + 11 * weight ** 2;
+    const anchor = cx < 0.15 * width ? "start" : cx > 0.85 * width ? "end" : "middle";
     return [
       svg("circle", { cx, cy, r, fill: colour }),
-      svg("text", { x: cx + side * (r + 4), y: cy + 4, "text-anchor": side < 0 ? "end" : "start" }, name),
+      svg("text", { x: cx, y: cy > 40 ? cy - r - 6 : cy + r + 15, "text-anchor": anchor }, name),
     ];
   });
   return [lines, dots];

@@ -10,6 +10,11 @@ const ago = (seconds) => (seconds ? `${Number(seconds.toFixed(1))} s ago` : "now
 /** A row for each class, with a cell for each step of the window: the darker, the more it mattered. */
 function importanceGrid(nodes, strongest) {
   const steps = [...new Set(nodes.map((node) => node.seconds_ago))].sort((a, b) => b - a);
+  if (steps.length === 1)
+    return bars(
+      nodes.map((node) => [node.class_name, node.importance]),
+      () => "var(--accent)",
+    );
   const rows = [...Map.groupBy(nodes, (node) => node.class_name)].map(([name, members]) => {
     const cells = steps.map((seconds) => {
       const node = members.find((member) => member.seconds_ago === seconds);
@@ -20,20 +25,28 @@ function importanceGrid(nodes, strongest) {
     });
     return h("div", { class: "why-row" }, h("span", { title: name }, name), h("div", {}, cells));
   });
-  const ends = [...new Set([steps[0], steps.at(-1)])].map((seconds) => h("small", {}, ago(seconds)));
-  return h("div", { class: "importance" }, rows, h("div", { class: "why-row" }, h("span"), h("div", {}, ends)));
+  const ends = [steps[0], steps.at(-1)].map((seconds) => h("small", {}, ago(seconds)));
+  return h(
+    "div",
+    { class: "importance" },
+    rows,
+    h("div", { class: "why-row" }, h("span"), h("div", {}, ends)),
+  );
 }
 
 function evidence({ explanation: { nodes, edges }, graph, classes }, viewer) {
-  if (!nodes.length) return h("p", { class: "note" }, "Nothing was segmented in the moments that this model looks at.");
+  if (!nodes.length)
+    return h("p", { class: "note" }, "Nothing was segmented in the moments that this model looks at.");
   const strongest = nodes[0].importance || 1;
   const contacts = edges.filter((edge) => edge.class_a !== edge.class_b);
   const scene = sceneOf(graph, classes);
   if (scene) {
     for (const node of scene.nodes)
-      node.weight = (nodes.find((n) => n.class_name === node.name && !n.seconds_ago)?.importance ?? 0) / strongest;
+      node.weight =
+        (nodes.find((n) => n.class_name === node.name && !n.seconds_ago)?.importance ?? 0) / strongest;
     for (const edge of scene.edges) {
-      const same = (e) => !e.seconds_ago_a && [e.class_a, e.class_b].every((name) => [edge.a, edge.b].includes(name));
+      const same = (e) =>
+        !e.seconds_ago_a && [e.class_a, e.class_b].every((name) => [edge.a, edge.b].includes(name));
       edge.weight = contacts.find(same)?.importance ?? 0;
     }
     viewer.drawGraph(scene);
@@ -44,9 +57,11 @@ function evidence({ explanation: { nodes, edges }, graph, classes }, viewer) {
       "p",
       {},
       ["Most telling: ", h("b", {}, nodes[0].class_name), `, ${ago(nodes[0].seconds_ago)}.`],
-      contact && ` Strongest contact: ${contact.class_a} with ${contact.class_b}, ${ago(contact.seconds_ago_a)}.`,
+      contact &&
+        ` Strongest contact: ${contact.class_a} with ${contact.class_b}, ${ago(contact.seconds_ago_a)}.`,
     ),
     importanceGrid(nodes, strongest),
+    h("p", { class: "note" }, "Darker or larger means that it weighed more in this answer."),
   ];
 }
 
@@ -63,13 +78,18 @@ export function createWhy(view, viewer, signal, onClear) {
     const question = { ...view.key, model: view.model.name, time_s: view.playhead.time_s };
     const build = async () => {
       const answer = await getJson("review/api/why", question, options);
-      const ranked = answer.probabilities.sort((a, b) => b[1] - a[1]).slice(0, answer.explanation ? 2 : 5);
+      const ranked = answer.probabilities.sort((a, b) => b[1] - a[1]).slice(0, 5);
       return [
         h("h3", {}, `Why ${answer.phase} at ${clock(answer.time_s)}?`),
-        answer.explanation && evidence(answer, viewer),
-        bars(ranked, view.colourOf),
-        ranked[0][0] !== answer.phase && h("p", { class: "note" }, "The model holds a phase until the case for a change is clear."),
-        !answer.explanation && h("p", { class: "note" }, "Only a graph model can also name the tools and anatomy behind its answer."),
+        answer.explanation ? evidence(answer, viewer) : bars(ranked, view.colourOf),
+        ranked[0][0] !== answer.phase &&
+          h("p", { class: "note" }, "The model holds a phase until the case for a change is clear."),
+        !answer.explanation &&
+          h(
+            "p",
+            { class: "note" },
+            "Only a graph model can also name the tools and anatomy behind its answer.",
+          ),
       ];
     };
     ask.hidden = true;
