@@ -130,7 +130,8 @@ def test_a_changed_video_makes_only_its_dependants_stale(copied, phantom_folder,
                 )
             )
         new.mux(stream.encode())
-    ingest(copied, Location.of(source), "phantom", IngestSettings())
+    report = ingest(copied, Location.of(source), "phantom", IngestSettings())
+    assert (report.updated, report.failed) == ([video_id], {})
 
     models, tables = stale(copied)
     assert models == (

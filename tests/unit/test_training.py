@@ -35,7 +35,10 @@ def test_phase_loss_is_weighted_cross_entropy_over_labelled_samples():
     logits, targets, weights = torch.randn(50, 3), torch.randint(-1, 3, (50,)), torch.tensor([0.5, 1, 3])
     known = targets >= 0
     expected = log_loss(
-        targets[known], logits[known].softmax(1), sample_weight=weights[targets[known]], normalize=False
+        targets[known],
+        logits[known].double().softmax(1),
+        sample_weight=weights[targets[known]].numpy(),
+        normalize=False,
     )
     assert phase_loss(logits, targets, weights).item() == pytest.approx(expected, rel=1e-5)
 

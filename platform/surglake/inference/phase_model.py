@@ -11,7 +11,7 @@ from surglake.bundle import Bundle
 from surglake.graphs.descriptor import describe
 from surglake.graphs.static import SceneGraph
 from surglake.inference.recognizer import Recognizer
-from surglake.inference.stream import Stream
+from surglake.inference.stream import Stream, StreamState
 from surglake.lake import Lake
 from surglake.storage import Location
 from surglake.timeline import Timeline
@@ -76,14 +76,15 @@ class PhaseModel:
     def predict(self, video: str | os.PathLike[str] | Location) -> Timeline:
         """Sample the video as the training videos were, and give a phase for each sample."""
         check_reads_video(self.manifest)
-        return self.recognizer.run(self._vectors(Location.of(video)))
+        return self.recognizer.run(self.vectors(Location.of(video)))
 
-    def stream(self) -> Stream:
-        """A new live stream, with no history."""
+    def stream(self, state: StreamState | None = None) -> Stream:
+        """A live stream: a new one, or one that continues from an earlier stream's `state`."""
         check_reads_video(self.manifest)
-        return Stream(self)
+        return Stream(self, state)
 
-    def _vectors(self, video: Location) -> Iterator[np.ndarray]:
+    def vectors(self, video: Location) -> Iterator[np.ndarray]:
+        """The recognizer's input for a video, a batch of samples at a time."""
         size = min(part.batch_size for part in (self.backbone, self.segmenter) if part)
         jpegs = (sample.jpeg for sample in sample_jpegs(video, self.manifest.sampling))
         if not (batch := list(islice(jpegs, size))):

@@ -71,9 +71,9 @@ def fit(
             break
         # Seeding each epoch afresh makes a resumed run repeat an unbroken one.
         torch.manual_seed(int(np.random.default_rng([settings.seed, epoch, team.rank]).integers(2**62)))
+        model.train()
         batches = task.batches(np.random.default_rng([settings.seed, epoch]))
         totals = torch.zeros(2, device=team.device)
-        model.train()
         for step, batch in enumerate(chain(batches, repeat(None))):
             optimizer.zero_grad()
             weight = 0.0
