@@ -1,13 +1,16 @@
 """The review page in Chromium: scrubbing a two-hour surgery, and a library of 2,000 videos.
 
-python -m benchmarks.review scrub VIDEO EMPTY_LAKE
-python -m benchmarks.review library EMPTY_LAKE
+python -m benchmarks.review scrub VIDEO     (on a SeaweedFS that it starts)
+python -m benchmarks.review library FOLDER  (filled on the first run)
 """
 
+import os
 import sys
+import tempfile
 import time
 from contextlib import contextmanager
 from itertools import islice
+from pathlib import Path
 
 import numpy as np
 from fastapi import FastAPI
@@ -22,6 +25,7 @@ from surglake_schemas.tables import FRAMES
 from surglake_serving.review import router
 from tests.browser import chromium, running, watched_page
 from tests.scored_lake import add_model, add_videos, switching_at, write
+from tests.seaweed import Seaweed
 
 SURGERY_S, SCRUBS, LIBRARY_SIZE = 7200, 100, 2000
 
@@ -61,8 +65,13 @@ def fill(lake, videos, length, stored_length):
     add_model(lake, "m", answers, phases=CHOLEC80_PHASES, confidence={v: rng.uniform(0.5, 1) for v in videos})
 
 
-def scrub(video, uri):
-    lake = Lake(uri)
+def scrub(video):
+    with tempfile.TemporaryDirectory() as folder, Seaweed(Path(folder)) as server:
+        os.environ.update(server.environment)
+        scrub_in(Lake(server.new_folder()), video)
+
+
+def scrub_in(lake, video):
     fill(lake, ["long"], SURGERY_S, SURGERY_S)
     clip = [sample.jpeg for sample in islice(sample_jpegs(Location.of(video), Sampling()), 30)]
     jpegs = [clip[index % len(clip)] for index in range(SURGERY_S)]

@@ -96,7 +96,7 @@ def _data_url(media_type: str, content: bytes) -> str:
 
 
 def _timeline(result: Result, video: str) -> dict[str, Any]:
-    lanes = [{"name": "Truth", "segments": [list(interval[:3]) for interval in result.truths[video]]}]
+    lanes: list[dict[str, Any]] = [{"name": "Truth", "segments": result.truths[video]}]
     for first, *_ in result.recipes:
         name, accuracy = (
             f"{first.name}{' (offline)' * first.offline}",

@@ -36,7 +36,7 @@ def _open(location: Location) -> _File:
             group = parquet.metadata.row_group(number)
             frames, times = (group.column(column).statistics for column in columns)
             # On a regular grid the statistics say it all, which saves a request for each row group.
-            if frames.max - frames.min + 1 == group.num_rows and times.has_min_max:
+            if frames.max - frames.min + 1 == group.num_rows:
                 frame_indexes.append(np.arange(frames.min, frames.max + 1))
                 times_s.append(np.linspace(times.min, times.max, group.num_rows))
             else:

@@ -56,11 +56,9 @@ class Surgeries:
         frame_indexes, times_s = (
             grid(pictures) if pictures else (frame_indexes, frame_indexes / (video.fps or 1))
         )
-        # Stills that come with no rate have no time: they are shown one second apart.
-        times_s = np.arange(len(times_s)) if np.isnan(times_s).any() else times_s
         return {
             "warnings": video.warnings,
-            "duration_s": video.duration_s or float(times_s[-1] + 1 / (video.fps or 1)),
+            "duration_s": video.duration_s,
             "has_frames": frames is not None,
             "frame_indexes": frame_indexes.tolist(),
             "times_s": times_s.round(6).tolist(),

@@ -57,9 +57,10 @@ export async function liveView(parameters, signal) {
       now,
       h("div", { class: "reading" }, h("small", {}, caption), phaseChip(stream.phase, colourOf)),
       bars(
-        stream.phases.map((name, index) => [name, stream.probabilities[index]]),
+        stream.phases.map((name) => [name, stream.probabilities[name]]),
         colourOf,
       ),
+      stream.graph && h("p", { class: "note" }, `In view: ${stream.graph.nodes.map((node) => node.class_name).join(", ") || "nothing"}`),
     );
     const span_s = 60 * Math.ceil((1.1 * stream.time_s + 1) / 60);
     show(timeline, card("So far", null, growingTimeline(stream.model, stream.segments, span_s, phases)));

@@ -1,10 +1,10 @@
 // Send a video to the server, and watch its timeline fill in.
 import { card, choice, clock, h, offlineBadge, percent, show, table } from "../charts/dom.js";
 import { colouring, phaseChip } from "../charts/ribbons.js";
-import { getJson, poll, sendFile } from "./api.js";
+import { getJson, poll, request, sendFile } from "./api.js";
 import { guard, note } from "./navigation.js";
 import { growingTimeline, noModel, servedModels } from "./served.js";
-import { failure } from "./states.js";
+import { button, failure } from "./states.js";
 
 const progress = (text, fraction) =>
   h(
@@ -13,6 +13,18 @@ const progress = (text, fraction) =>
     h("span", {}, `${text} ${percent(fraction)}`),
     h("progress", { value: fraction ?? 0 }),
   );
+
+/** A plain link could not carry the token. */
+function downloadButton(id, title) {
+  const problem = h("span", { class: "problem", role: "alert" });
+  async function download() {
+    const response = await request(`v1/analyses/${encodeURIComponent(id)}/result`, { format: "csv" });
+    const href = URL.createObjectURL(await response.blob());
+    h("a", { href, download: `${title.replace(/\.\w+$/, "")}.csv` }).click();
+    URL.revokeObjectURL(href);
+  }
+  return [button("Download CSV", () => download().catch((error) => show(problem, error.message))), problem];
+}
 
 function analysisCard(title, analysis, coloured) {
   const { status, model, segments, duration_s } = analysis;
@@ -27,7 +39,7 @@ function analysisCard(title, analysis, coloured) {
     [title, " ", offlineBadge(analysis.offline)],
     null,
     status === "done"
-      ? h("p", { class: "notice good", role: "status" }, "Finished.")
+      ? h("div", { class: "toolbar" }, h("span", { role: "status" }, "Finished."), downloadButton(analysis.id, title))
       : progress(status === "queued" ? "Waiting…" : "Analysing…", analysis.progress),
     duration_s > 0 && growingTimeline(model, segments, duration_s, phases),
     rows.length > 0 && table(["Phase", "Start", "End", "Duration"], rows),
