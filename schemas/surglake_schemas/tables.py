@@ -168,6 +168,8 @@ TRIALS = Table(
             "settings": TEXT,
             "epochs": INT,
             "val_score": REAL,
+            "val_curve": pa.list_(REAL),
+            "error": TEXT,
             "model": TEXT,
         }
     ),

@@ -71,6 +71,11 @@ def fill(
 
     def commit() -> None:
         whole = [video_id for video_id in finished if video_id not in report.failed]
+        # A video may have been erased meanwhile, and its rows must not come back.
+        for video_id in set(whole) - {video.video_id for video in lake.videos(dataset)} if whole else ():
+            whole.remove(video_id)
+            for file in written.pop(video_id):
+                (lake.root / table.name / file.path).delete()
         lake.samples.commit(table, [file for video_id in whole for file in written.pop(video_id)])
         report.computed += whole
         step = {"dataset": dataset, "step": table.name, "source": maker}
