@@ -1,92 +1,76 @@
 """A live stream in this process: timed frames in, the current phase out, at constant cost per sample."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from surglake.graphs.static import SceneGraph
-from surglake.video import encode_frame, settle
+from surglake.inference.recognizer import Recognizer, RecognizerState
+from surglake.inference.stream_state import Answer, Frame, Steps, StreamState
+from surglake.video.images import check_frame, stored_form
 from surglake_schemas.errors import UsageError
 
 if TYPE_CHECKING:
     from surglake.inference.phase_model import PhaseModel
 
-MAX_GAP_SAMPLES = 3600
+
+def step_streams(recognizer: Recognizer, streams: Sequence[tuple[bytes, np.ndarray, int]]) -> list[Steps]:
+    """Advance different streams together. Each gives its memory, a vector, and how many samples show it."""
+    memories, vectors, counts = zip(*streams, strict=True)
+    states = [RecognizerState.from_bytes(memory) if memory else recognizer.start() for memory in memories]
+    decided: list[list[tuple[np.ndarray, int]]] = [[] for _ in streams]
+    for turn in range(max(counts)):
+        active = [index for index, count in enumerate(counts) if turn < count]
+        decisions = recognizer.step([states[i] for i in active], np.stack([vectors[i] for i in active]))
+        for index, probabilities, phase_id in zip(
+            active, decisions.probabilities, decisions.phase_ids, strict=True
+        ):
+            decided[index].append((probabilities, phase_id))
+    return [
+        Steps(state.to_bytes(), *map(np.array, zip(*rows, strict=True)))
+        for state, rows in zip(states, decided, strict=True)
+    ]
 
 
-@dataclass(frozen=True)
-class Answer:
-    frame_index: int
-    time_s: float
-    """Of the sample, from the stream's first frame."""
-    phase: str
-    confidence: float
-    probabilities: dict[str, float]
-    graph: SceneGraph | None
+class _Here:
+    """`Networks` that never wait."""
 
+    def __init__(self, model: "PhaseModel") -> None:
+        self._model, self.manifest = model, model.manifest
 
-@dataclass
-class Clock:
-    """Which samples a stream's frames settle, by the rule that files follow."""
+    async def encode(self, frame: Frame) -> tuple[np.ndarray, SceneGraph | None]:
+        vectors, graphs = self._model.encode([stored_form(frame, self.manifest.sampling)])
+        return vectors[0], graphs[0] if graphs else None
 
-    fps: float
-    first_s: float | None = None
-    last_s: float | None = None
-    next_index: int = 0
-
-    def advance(self, time_s: float) -> tuple[range, range] | None:
-        """The samples that show the previous frame, and that show this one. None for a repeated or late frame."""
-        if not math.isfinite(time_s):
-            raise UsageError(f"time_s must be a finite number of seconds, not {time_s}")
-        if self.last_s is not None:
-            if time_s <= self.last_s:
-                return None
-            if (time_s - self.last_s) * self.fps > MAX_GAP_SAMPLES:
-                raise UsageError(
-                    f"time_s jumped from {self.last_s:g} to {time_s:g}. It is in seconds, and a gap may last "
-                    f"{MAX_GAP_SAMPLES / self.fps:g} s at most"
-                )
-        self.first_s, self.last_s = time_s if self.first_s is None else self.first_s, time_s
-        held, own = settle(self.next_index, time_s - self.first_s, self.fps)
-        self.next_index = own.stop
-        return held, own
+    async def step(self, memory: bytes, vector: np.ndarray, count: int) -> Steps:
+        return step_streams(self._model.recognizer, [(memory, vector, count)])[0]
 
 
 class Stream:
-    def __init__(self, model: "PhaseModel") -> None:
-        self._model = model
-        self._clock = Clock(model.manifest.sampling.fps)
-        self._state = model.recognizer.start()
-        self._on_screen: np.ndarray | bytes = b""
-        self._answer: Answer | None = None
+    def __init__(self, model: "PhaseModel", state: StreamState | None = None) -> None:
+        if state is not None and state.model != model.manifest.id:
+            raise UsageError(
+                f"This stream began with {state.model}, and cannot go on with {model.manifest.id}"
+            )
+        self._networks = _Here(model)
+        self.state = state or StreamState.start(model.manifest)
+        """All that the stream remembers: `model.stream(state)` goes on from it, in any process."""
 
-    def push(self, frame: np.ndarray | bytes, time_s: float) -> Answer:
-        """Show a frame, (height, width, 3) RGB or JPEG bytes, and get the newest sample's answer.
+    def push(self, frame: Frame, time_s: float) -> Answer:
+        """Show a frame, (height, width, 3) RGB or JPEG or PNG bytes, and get the newest sample's answer.
 
         Frames between samples cost no inference. A gap is filled with the frame that was on screen.
+        A repeated or late frame changes nothing.
         """
-        if settled := self._clock.advance(time_s):
-            for shown, samples in zip((self._on_screen, frame), settled, strict=True):
-                if samples:
-                    self._infer(shown, samples)
-            self._on_screen = frame if isinstance(frame, bytes) else frame.copy()
-        assert self._answer is not None
-        return self._answer
-
-    def _infer(self, frame: np.ndarray | bytes, samples: range) -> None:
-        model = self._model
-        vectors, graphs = model.encode(
-            [frame if isinstance(frame, bytes) else encode_frame(frame, model.manifest.sampling)]
-        )
-        for _ in samples:
-            [probabilities], [phase_id] = model.recognizer.step([self._state], vectors)
-        self._answer = Answer(
-            samples[-1],
-            samples[-1] / self._clock.fps,
-            model.phases[phase_id],
-            float(probabilities[phase_id]),
-            dict(zip(model.phases, probabilities.tolist(), strict=True)),
-            graphs[0] if graphs else None,
-        )
+        if isinstance(frame, bytes):
+            check_frame(frame)
+        elif (frame := np.array(frame)).dtype != np.uint8 or frame.shape[2:] != (3,) or not frame.size:
+            raise UsageError(f"A frame is (height, width, 3) uint8 RGB, not {frame.shape} {frame.dtype}")
+        try:
+            # Nothing in it waits, so it runs to its end with no event loop, and also inside a notebook's.
+            self.state.show(frame, float(time_s), self._networks).send(None)
+        except StopIteration as finished:
+            self.state, _ = finished.value
+        assert self.state.answer is not None
+        return self.state.answer

@@ -1,0 +1,25 @@
+# serve deploy infra/serve.yaml --address http://HEAD:8265
+#
+# Every node needs surglake, the lake's credentials and SURGLAKE_TOKEN in its environment.
+# Without the token, the gateways answer only requests from their own machine.
+proxy_location: EveryNode
+http_options:
+  host: 0.0.0.0
+  port: 8000
+
+applications:
+  - name: surglake
+    route_prefix: /
+    import_path: surglake_serving.ingress:build
+    args:
+      lake: s3://surglake/lake
+      # Empty: every phase model that reads video. A name follows its newest version; name@3 stays.
+      models: []
+      gateways: 2
+      # Only the stages that the models need are started. Each also takes `gpus` and `threads`.
+      features: { replicas: 1, cpus: 0.25 }
+      tcn: { replicas: 1, cpus: 0.1 }
+      segmentation: { replicas: 1, cpus: 0.25 }
+      graphs: { replicas: 1, cpus: 0.1 }
+      gcn: { replicas: 1, cpus: 0.1 }
+      background: { replicas: 1, cpus: 0.1 }

@@ -1,0 +1,65 @@
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from surglake_cli.options import DEFAULT_LAKE, AsJson, LakeUri, Verbose
+from surglake_cli.output import emit, next_step
+
+
+def register(app: typer.Typer) -> None:
+    app.command(rich_help_panel="Use a model")(stream)
+
+
+def stream(
+    source: Annotated[str, typer.Argument(help="A video file, a camera (0, /dev/video0) or rtsp://...")],
+    model: Annotated[str | None, typer.Option(help="Needed if the server has several.")] = None,
+    server: Annotated[
+        str, typer.Option(envvar="SURGLAKE_SERVER", help="Its token is read from SURGLAKE_TOKEN.")
+    ] = "http://127.0.0.1:8000",
+    record_as: Annotated[
+        str | None, typer.Option(metavar="VIDEO_ID", help="Keep the predictions in the server's lake.")
+    ] = None,
+    speed: Annotated[float, typer.Option(min=0, help="For a file: times real time. 0 does not wait.")] = 1.0,
+    lake: LakeUri = DEFAULT_LAKE,
+    as_json: AsJson = False,
+    verbose: Verbose = False,
+) -> None:
+    """Send video to a running `surglake serve`, and show the phase as it changes. Ctrl-C ends the stream."""
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    from surglake.reporting.timelines import clock
+    from surglake.storage import Location
+    from surglake_schemas.http import LIVE_DATASET
+    from surglake_serving.client import Client
+    from surglake_serving.sources import file_samples, is_live, live_samples
+
+    video = None if is_live(source) else Location.of(source).stat().location
+    console, answers = Console(stderr=True), []
+    with Client(server) as client, client.stream(model, record_as) as remote:
+        samples = (
+            file_samples(video, remote.sampling, speed) if video else live_samples(source, remote.sampling)
+        )
+        with (
+            Live(console=console, transient=True, auto_refresh=False) as display,
+            suppress(KeyboardInterrupt),
+        ):
+            for jpeg, time_s in samples:
+                answer = remote.push(jpeg, time_s)
+                line = Text(f"{clock(answer.time_s):>7}  {answer.phase}  {answer.confidence:.0%}")
+                if not answers or answer.phase != answers[-1]["phase"]:
+                    console.print(line)
+                display.update(Text.assemble(line, "  now", style="bold"), refresh=True)
+                answers.append(answer.model_dump(include={"time_s", "phase", "confidence", "probabilities"}))
+        segments = remote.detail().segments
+    rows = [{"start": clock(s.start_s), "end": clock(s.end_s), "phase": s.phase} for s in segments]
+    emit({"model": remote.model, "segments": segments, "samples": answers}, as_json, remote.model, rows)
+    if record_as is not None:
+        name = record_as.replace("'", "''")
+        next_step(
+            lake, "sql", f"FROM predicted_segments WHERE dataset = '{LIVE_DATASET}' AND video_id = '{name}'"
+        )
+    else:
+        next_step(lake, "stream", "SOURCE", "--model", remote.model, "--record-as", "VIDEO_ID")

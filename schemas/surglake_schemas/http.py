@@ -1,0 +1,133 @@
+"""The bodies of the HTTP API, shared by the server and its client."""
+
+import struct
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from surglake_schemas.errors import SurglakeError
+from surglake_schemas.manifest import Kind
+from surglake_schemas.settings.base import Sampling
+
+TOKEN_VARIABLE = "SURGLAKE_TOKEN"
+LIVE_DATASET = "live"
+"""The `dataset` of recorded streams."""
+FRAME_HEADER = struct.Struct(">d")
+"""On the WebSocket, `time_s` comes before the image."""
+
+
+class Refusal(SurglakeError):
+    """A request that was not carried out, with its HTTP status."""
+
+    def __init__(self, status: int, detail: str) -> None:
+        super().__init__(status, detail)
+        self.status, self.detail = status, detail
+
+    def __str__(self) -> str:
+        return self.detail
+
+
+class Problem(BaseModel):
+    detail: str
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+class ServedModel(BaseModel):
+    model: str = Field(description="name@version: the version that a new stream gets")
+    name: str
+    kind: Kind
+    phases: list[str]
+    classes: list[str] = Field(description="Of its scene graphs, by id; empty if it makes none")
+    fps: float
+    sampling: Sampling
+    offline: bool = Field(description="It looks at later frames: it analyses videos, and cannot stream")
+
+
+class NewStream(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    model: str | None = Field(None, max_length=200, description="Needed if several are served")
+    record_as: str | None = Field(
+        None,
+        min_length=1,
+        max_length=200,
+        pattern=r"^[^\x00-\x1f\x7f]+$",
+        description=f"Keep the predictions in the lake, under this video_id of the dataset `{LIVE_DATASET}`",
+    )
+
+
+class GraphNode(BaseModel):
+    class_id: int
+    class_name: str
+    area_px: int
+    x: float = Field(description="The centroid, as a fraction of the width")
+    y: float
+
+
+class GraphEdge(BaseModel):
+    class_a: int
+    class_b: int
+
+
+class Graph(BaseModel):
+    """A node for each class in the frame, and an edge where two of them touch."""
+
+    width: int
+    height: int
+    nodes: list[GraphNode]
+    edges: list[GraphEdge]
+
+
+class FrameAnswer(BaseModel):
+    """The newest settled sample."""
+
+    model: str
+    accepted: bool = Field(description="False for a repeated or late frame, which changes nothing")
+    frame_index: int
+    time_s: float = Field(description="Of the sample, from the stream's first frame")
+    phase: str
+    confidence: float
+    probabilities: dict[str, float]
+    graph: Graph | None
+
+
+class Segment(BaseModel):
+    start_s: float
+    end_s: float
+    phase: str
+
+
+class StreamSummary(BaseModel):
+    """The fields of the latest answer are null before the first frame."""
+
+    id: str
+    model: str
+    record_as: str | None
+    time_s: float | None = None
+    phase: str | None = None
+    confidence: float | None = None
+
+
+class StreamDetail(StreamSummary):
+    fps: float
+    sampling: Sampling
+    phases: list[str]
+    probabilities: dict[str, float] | None = None
+    graph: Graph | None = None
+    segments: list[Segment]
+
+
+class Analysis(BaseModel):
+    id: str
+    model: str
+    offline: bool
+    phases: list[str]
+    duration_s: float
+    content_hash: str
+    status: Literal["queued", "running", "done", "failed"] = "queued"
+    error: str | None = None
+    progress: float = Field(0.0, description="From 0 to 1")
+    segments: list[Segment] = Field([], description="So far; an offline model gives them at the end")

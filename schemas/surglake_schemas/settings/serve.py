@@ -1,0 +1,40 @@
+from typing import Literal
+
+from pydantic import Field
+
+from surglake_schemas.settings.base import Settings
+
+StageName = Literal["features", "tcn", "segmentation", "graphs", "gcn", "background"]
+
+
+class StageSettings(Settings):
+    """One Ray Serve deployment."""
+
+    replicas: int = Field(1, ge=1, le=1000)
+    cpus: float = Field(0.05, ge=0, description="Reserved for each replica. It may use more")
+    gpus: float | None = Field(None, ge=0, le=1, description="By default, image networks share any GPU")
+    threads: int | None = Field(None, ge=1, description="By default, image networks share the node's cores")
+
+
+class ServeSettings(Settings):
+    lake: str
+    models: list[str] = Field([], description="By default, every phase model that can read a video")
+
+    features: StageSettings = StageSettings()
+    tcn: StageSettings = Field(StageSettings(), description="Also runs LSTMs")
+    segmentation: StageSettings = StageSettings()
+    graphs: StageSettings = StageSettings()
+    gcn: StageSettings = StageSettings()
+    background: StageSettings = Field(StageSettings(), description="Analyses and explanations")
+    gateways: int = Field(1, ge=1, le=1000, description="Replicas that answer HTTP under `serve deploy`")
+
+    max_body_mb: float = Field(16, gt=0, le=16, description="A frame, or any other body but a video")
+    max_upload_mb: float = Field(20_000, gt=0)
+    max_pixels: int = Field(4096 * 2304, ge=1, le=8192 * 8192)
+    max_streams: int = Field(200, ge=1)
+    max_queued_frames: int = Field(64, ge=1, description="Waiting for the models, over all streams")
+    max_batch: int = Field(8, ge=1, le=256)
+    max_requests: int = Field(512, ge=1, description="Open requests and WebSockets")
+    max_analyses: int = Field(8, ge=1, description="Being uploaded, waiting or running")
+    idle_timeout_s: float = Field(600, gt=0, description="A stream that gets no frame for this long ends")
+    keep_analyses_s: float = Field(24 * 3600, gt=0)

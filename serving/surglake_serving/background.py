@@ -1,0 +1,113 @@
+"""The deployment for slow work, kept off the live path: whole videos, and explanations."""
+
+import json
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from threading import Lock
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from surglake.graphs.explanation import Explanation
+from surglake.lake import Lake
+from surglake.reporting.timelines import timeline_csv, timeline_json
+from surglake.timeline import Timeline
+from surglake.video import first_sample_from, probe
+from surglake_schemas.http import Analysis
+from surglake_schemas.settings.serve import StageName
+from surglake_serving.analyses import AnalysisFolder
+from surglake_serving.bodies import segments_body
+from surglake_serving.stages import Features, Graphs, Segmentation, Stage, Temporal, remembered
+
+if TYPE_CHECKING:
+    from surglake.inference.phase_model import PhaseModel
+
+_REPORT_EVERY_S = 0.5
+
+
+class _Withdrawn(Exception):
+    """The analysis was deleted while it ran."""
+
+
+class Background(Stage):
+    def __init__(self, lake: Lake) -> None:
+        super().__init__(lake)
+        self._model = remembered(self._load)
+        # The explainer seeds torch's global generator.
+        self._explaining = Lock()
+
+    def explain(self, model: str, memory: bytes, time_s: float, phase: str) -> Explanation:
+        from surglake.inference.explaining import explain_state
+        from surglake.inference.recognizer import RecognizerState
+
+        with self._explaining:
+            return explain_state(self._bundle(model), RecognizerState.from_bytes(memory), time_s, phase)
+
+    def inspect(self, model: str, analysis_id: str) -> Analysis:
+        """Here rather than in the gateway, which a decoder must not be able to crash."""
+        from surglake.ingestion.hashing import content_hash
+
+        manifest, video = self._bundle(model).manifest, AnalysisFolder(self.lake, analysis_id).video
+        return Analysis(
+            id=analysis_id,
+            model=model,
+            offline=manifest.offline,
+            phases=manifest.phases,
+            duration_s=probe(video).duration_s,
+            content_hash=content_hash([video.stat()]),
+        )
+
+    def analyse(self, model: str, analysis: Analysis) -> None:
+        folder = AnalysisFolder(self.lake, analysis.id)
+        try:
+            self._report(folder, analysis, status="running")
+            loaded = self._model(model)
+            timeline = loaded.recognizer.run(self._watched(loaded, folder, analysis))
+            folder.result("json").write_bytes(json.dumps(timeline_json(timeline)).encode())
+            folder.result("csv").write_bytes(timeline_csv(timeline).encode())
+            self._report(folder, analysis, status="done", progress=1.0, segments=segments_body(timeline))
+        except _Withdrawn:
+            pass
+
+    def _watched(
+        self, model: "PhaseModel", folder: AnalysisFolder, analysis: Analysis
+    ) -> Iterator[np.ndarray]:
+        """The video's vectors. Meanwhile an online model steps through them, so that its timeline fills in."""
+        fps, state = model.manifest.sampling.fps, None if analysis.offline else model.recognizer.start()
+        total, done, reported_at = max(1, first_sample_from(analysis.duration_s, fps)), 0, 0.0
+        phase_ids: list[int] = []
+        empty = Timeline(analysis.model, analysis.phases, fps, np.empty(0), np.empty(0), np.empty(0))
+        for vectors in model.vectors(folder.video):
+            yield vectors
+            done += len(vectors)
+            if state is not None:
+                phase_ids += [model.recognizer.step([state], vector[None]).phase_ids[0] for vector in vectors]
+            if time.monotonic() - reported_at > _REPORT_EVERY_S:
+                so_far = replace(
+                    empty, times_s=np.arange(len(phase_ids)) / fps, phase_ids=np.array(phase_ids, int)
+                )
+                progress = min(done / total, 0.99)
+                self._report(
+                    folder, analysis, status="running", progress=progress, segments=segments_body(so_far)
+                )
+                reported_at = time.monotonic()
+
+    def _report(self, folder: AnalysisFolder, analysis: Analysis, **changes: object) -> None:
+        if not folder.update(analysis.model_copy(update=changes)):
+            raise _Withdrawn
+
+    def _load(self, model: str) -> "PhaseModel":
+        from surglake.inference.phase_model import PhaseModel
+
+        return PhaseModel(self._bundle(model))
+
+
+STAGES: dict[StageName, type[Stage]] = {
+    "features": Features,
+    "tcn": Temporal,
+    "segmentation": Segmentation,
+    "graphs": Graphs,
+    "gcn": Temporal,
+    "background": Background,
+}

@@ -1,0 +1,98 @@
+"""The stages as Ray Serve deployments, each with its own replicas and resources."""
+
+import asyncio
+import logging
+import os
+import secrets
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import ray
+from ray import serve
+from ray.exceptions import ObjectLostError, RayActorError
+from ray.serve.exceptions import DeploymentUnavailableError
+
+from surglake.lake import Lake
+from surglake_jobs.cluster import is_verbose
+from surglake_schemas.errors import SurglakeError
+from surglake_schemas.manifest import Manifest
+from surglake_schemas.settings.serve import ServeSettings, StageName, StageSettings
+from surglake_serving.background import STAGES
+from surglake_serving.catalog import stages_of
+from surglake_serving.chain import BATCHES_PER_REPLICA, Deployments
+
+COMMON_OPTIONS = {
+    # A dead replica is replaced only after a check has found it.
+    "health_check_period_s": 1,
+    "graceful_shutdown_wait_loop_s": 0.1,
+    "graceful_shutdown_timeout_s": 5,
+    "logging_config": {"enable_access_log": False},
+}
+_READS_IMAGES = ("features", "segmentation", "background")
+_MOST_THREADS = 8
+_GPU_SHARE = 0.25
+_BACKGROUND_JOBS = 16
+
+
+class Replica:
+    def __init__(self, name: StageName, lake: str, models: list[str], own: StageSettings) -> None:
+        cores = int(ray.cluster_resources().get("CPU", 1))
+        cores = min(cores // own.replicas, os.cpu_count() or 1, _MOST_THREADS)
+        threads = own.threads or (max(cores, 1) if name in _READS_IMAGES else 1)
+        # Torch reads these when it is imported. Threads that spin while idle would starve the other stages.
+        os.environ.update(OMP_NUM_THREADS=str(threads), OMP_WAIT_POLICY="PASSIVE")
+        self._stage = STAGES[name](Lake(lake))
+        if name == "background":
+            self._workers = ThreadPoolExecutor(_BACKGROUND_JOBS, initializer=os.nice, initargs=(19,))
+        else:
+            self._workers = ThreadPoolExecutor(BATCHES_PER_REPLICA)
+        for model in models:
+            self._stage.prepare(model)
+
+    async def run(self, method: str, *arguments: Any) -> Any:
+        # A new version loads beside the workers, which go on answering the running streams.
+        workers = None if method == "prepare" else self._workers
+        return await asyncio.get_running_loop().run_in_executor(
+            workers, getattr(self._stage, method), *arguments
+        )
+
+
+def bind_stages(settings: ServeSettings, models: Mapping[str, Manifest]) -> dict[str, Any]:
+    """Only those that these models need: each costs a process."""
+    has_gpu, bound = ray.cluster_resources().get("GPU", 0) > 0, {}
+    for name in STAGES:
+        if users := [manifest.id for manifest in models.values() if name in stages_of(manifest)]:
+            own: StageSettings = getattr(settings, name)
+            gpus = _GPU_SHARE * (has_gpu and name in _READS_IMAGES) if own.gpus is None else own.gpus
+            deployment = serve.deployment(
+                Replica,
+                name=name,
+                num_replicas=own.replicas,
+                ray_actor_options={"num_cpus": own.cpus, "num_gpus": gpus},
+                # The owner of the streams bounds what it sends.
+                max_ongoing_requests=1000,
+                **COMMON_OPTIONS,
+            )
+            bound[name] = deployment.bind(name, settings.lake, users, own)
+    return bound
+
+
+def deploy_stages(settings: ServeSettings, models: Mapping[str, Manifest]) -> dict[str, Any]:
+    """Handles for a caller outside Serve, once every model is loaded."""
+    stages, suffix = bind_stages(settings, models), secrets.token_hex(3)
+    if not is_verbose():
+        logging.getLogger("ray.serve").disabled = True
+    serve.start(proxy_location="Disabled")
+    targets = [serve.RunTarget(stage, f"surglake-{name}-{suffix}", None) for name, stage in stages.items()]
+    try:
+        return dict(zip(stages, serve.run_many(targets), strict=True))
+    except RuntimeError as error:
+        raise SurglakeError(f"The models did not start: {error}") from error
+
+
+def reach(handles: Mapping[str, Any]) -> Deployments:
+    return Deployments(
+        lambda stage, *arguments: handles[stage].run.remote(*arguments),
+        (RayActorError, ObjectLostError, DeploymentUnavailableError),
+    )

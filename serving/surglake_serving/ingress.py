@@ -1,0 +1,129 @@
+"""The application for `serve deploy`: gateways behind Serve's proxy, and one actor that owns the streams."""
+
+from collections.abc import Iterator, MutableMapping
+from functools import partial
+from typing import Any, cast
+
+import ray
+from ray import serve
+from ray.exceptions import RayActorError
+from ray.experimental import internal_kv
+
+from surglake.lake import Lake
+from surglake_jobs.cluster import check_reachable
+from surglake_schemas.errors import UsageError
+from surglake_schemas.manifest import Manifest
+from surglake_schemas.settings.base import resolve
+from surglake_schemas.settings.serve import ServeSettings
+from surglake_serving.backlog import Backlog
+from surglake_serving.catalog import choose_models
+from surglake_serving.chain import Deployments
+from surglake_serving.deployments import COMMON_OPTIONS, bind_stages, reach
+from surglake_serving.gateway import gateway
+from surglake_serving.guard import read_token
+from surglake_serving.service import Service
+
+
+class _ClusterCopies(MutableMapping[str, bytes]):
+    """In the cluster's own key-value store, which outlives every replica and actor."""
+
+    def __init__(self, namespace: str) -> None:
+        self._namespace = namespace
+
+    def __getitem__(self, key: str) -> bytes:
+        if (value := internal_kv._internal_kv_get(key, namespace=self._namespace)) is None:
+            raise KeyError(key)
+        return cast(bytes, value)
+
+    def __setitem__(self, key: str, value: bytes) -> None:
+        internal_kv._internal_kv_put(key, value, overwrite=True, namespace=self._namespace)
+
+    def __delitem__(self, key: str) -> None:
+        internal_kv._internal_kv_del(key, namespace=self._namespace)
+
+    def __iter__(self) -> Iterator[str]:
+        return (key.decode() for key in internal_kv._internal_kv_list("", namespace=self._namespace))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+@ray.remote(num_cpus=0, max_concurrency=10_000)
+class Owner:
+    """Ray lets only one live actor have a name, so no stream ever has two owners.
+
+    It ends with the gateway that started it, and so follows every upgrade. The next one reads the copies.
+    """
+
+    async def __init__(
+        self, name: str, settings: ServeSettings, models: dict[str, Manifest], handles: dict[str, Any]
+    ) -> None:  # type: ignore[misc]
+        self._service = Service(settings, models, reach(handles), _ClusterCopies(name))
+        await self._service.start()
+
+    async def call(self, path: tuple[str, ...], *arguments: Any) -> Any:
+        method: Any = self._service
+        for name in path:
+            method = getattr(method, name)
+        return await method(*arguments)
+
+
+class _Path:
+    """Stands in for the `Service`: `service.streams.push(...)` becomes a call to its owner."""
+
+    def __init__(self, call: Any, path: tuple[str, ...] = ()) -> None:
+        self._call, self._path = call, path
+
+    def __getattr__(self, name: str) -> "_Path":
+        return _Path(self._call, (*self._path, name))
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._call(self._path, *arguments)
+
+
+@serve.ingress()
+class Gateway:
+    def __init__(self, settings: ServeSettings, models: dict[str, Manifest], handles: dict[str, Any]) -> None:
+        name = f"surglake-streams-{serve.get_replica_context().app_name}"
+        self._find_owner = partial(
+            Owner.options(name=name, get_if_exists=True).remote, name, settings, models, handles
+        )  # type: ignore[attr-defined]
+        self._settings, self._owner = settings, self._find_owner()
+        self._link = Deployments(self._call_once, (RayActorError,))
+
+    def __serve_build_asgi_app__(self) -> Any:
+        app = gateway(cast(Service, _Path(self._call)), self._settings, read_token())
+        app.add_middleware(Backlog)
+        return app
+
+    async def _call(self, *arguments: Any) -> Any:
+        return await self._link.persist(partial(self._link.call, *arguments), timeout_s=None)
+
+    async def _call_once(self, *arguments: Any) -> Any:
+        try:
+            return await self._owner.call.remote(*arguments)
+        except RayActorError:
+            self._owner = self._find_owner()
+            raise
+
+
+def build(arguments: dict[str, Any]) -> Any:
+    """`arguments` are `ServeSettings`: the `args` of infra/serve.yaml."""
+    settings = resolve(ServeSettings, arguments)
+    lake = Lake(settings.lake)
+    if lake.root.is_local and lake.root.uri != settings.lake.rstrip("/"):
+        raise UsageError(
+            f"Replicas start in other folders: give the lake as s3://... or a full path, not {settings.lake!r}"
+        )
+    check_reachable(lake)
+    models = choose_models(lake, settings.models)
+    deployment = serve.deployment(
+        Gateway,
+        name="gateway",
+        num_replicas=settings.gateways,
+        ray_actor_options={"num_cpus": 0.05},
+        # Above the guard's limit, so that it refuses where Serve would queue without bound.
+        max_ongoing_requests=2 * settings.max_requests,
+        **COMMON_OPTIONS,
+    )
+    return deployment.bind(settings, models, bind_stages(settings, models))

@@ -1,0 +1,53 @@
+"""Opening, watching and closing streams. Watching keeps no stream alive."""
+
+from fastapi import APIRouter, Response
+
+from surglake.graphs.explanation import Explanation
+from surglake_schemas.http import NewStream, StreamDetail, StreamSummary
+from surglake_serving.routes.common import new_id
+from surglake_serving.service import Service
+
+
+def router(service: Service) -> APIRouter:
+    routes = APIRouter(prefix="/v1/streams", tags=["streams"])
+
+    @routes.post("", status_code=201)
+    async def open_stream(request: NewStream) -> StreamDetail:
+        """It keeps the model version that it begins with."""
+        return await service.streams.open(new_id(), request)
+
+    @routes.get("")
+    async def list_streams() -> list[StreamSummary]:
+        return await service.streams.summaries()
+
+    @routes.get("/{id}")
+    async def get_stream(id: str) -> StreamDetail:
+        """Its latest answer, and its timeline so far."""
+        return await service.streams.detail(id)
+
+    @routes.get(
+        "/{id}/frame",
+        response_class=Response,
+        responses={
+            200: {"content": {"image/jpeg": {}, "image/png": {}}},
+            204: {"description": "No frame yet"},
+        },
+    )
+    async def latest_frame(id: str) -> Response:
+        if not (frame := await service.streams.frame(id)):
+            return Response(status_code=204)
+        media_type = "image/png" if frame.startswith(b"\x89PNG") else "image/jpeg"
+        headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+        return Response(frame, media_type=media_type, headers=headers)
+
+    @routes.get("/{id}/explanation")
+    async def explain(id: str) -> Explanation:
+        """The nodes and edges behind a graph model's latest answer. Frames are answered meanwhile."""
+        return await service.streams.explain(id)
+
+    @routes.delete("/{id}", status_code=204)
+    async def close_stream(id: str) -> None:
+        """A recorded stream is in the lake when this returns."""
+        await service.streams.close(id)
+
+    return routes

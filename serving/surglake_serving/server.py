@@ -1,0 +1,112 @@
+"""`surglake serve`: the stages run on Ray Serve, while this process answers HTTP and owns the streams."""
+
+import os
+import signal
+import socket
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import uvicorn
+
+from surglake.lake import Lake
+from surglake_jobs.cluster import check_reachable, connect, is_external, is_verbose
+from surglake_schemas.errors import SurglakeError, UsageError
+from surglake_schemas.http import FRAME_HEADER, TOKEN_VARIABLE
+from surglake_schemas.manifest import Manifest
+from surglake_schemas.settings.serve import ServeSettings
+from surglake_serving.catalog import choose_models
+from surglake_serving.chain import Deployments
+from surglake_serving.gateway import gateway
+from surglake_serving.guard import is_loopback, read_token
+from surglake_serving.service import Service
+
+_RAY_DEFAULTS = {
+    # Ray would run the models at a lower priority than anything else on the machine.
+    "RAY_worker_niceness": "0",
+    "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
+}
+
+
+def run_server(
+    settings: ServeSettings,
+    host: str,
+    port: int,
+    on_ready: Callable[[str, list[str]], None],
+    certificate: Path | None = None,
+) -> None:
+    """Until interrupted. `on_ready` gets the address and the models. Port 0 takes any free one."""
+    token, lake = read_token(), Lake(settings.lake)
+    if token is None and not is_loopback(host):
+        raise UsageError(
+            f"Other machines could reach {host}: set {TOKEN_VARIABLE} to a secret, "
+            "such as the output of `openssl rand -hex 24`"
+        )
+    settings = settings.model_copy(update={"lake": lake.root.uri})
+    models = choose_models(lake, settings.models)
+    with _bound(host, port) as listener, _deployed(settings, models) as deployments:
+        # Uvicorn passes the signal on when it has stopped; by default that would skip the cleaning up.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        config = web_config(Service(settings, models, deployments), settings, token, certificate)
+        config.load()
+        listener.listen(config.backlog)
+        name = f"[{host}]" if ":" in host else host
+        address = f"{'https' if certificate else 'http'}://{name}:{listener.getsockname()[1]}"
+        on_ready(address, [manifest.id for manifest in models.values()])
+        uvicorn.Server(config).run([listener])
+
+
+def web_config(
+    service: Service, settings: ServeSettings, token: str | None, certificate: Path | None = None
+) -> uvicorn.Config:
+    return uvicorn.Config(
+        gateway(service, settings, token),
+        ssl_certfile=certificate,
+        ws_max_size=int(settings.max_body_mb * 1e6) + FRAME_HEADER.size,
+        ws_per_message_deflate=False,
+        proxy_headers=False,
+        timeout_keep_alive=90,
+        timeout_graceful_shutdown=5,
+        access_log=is_verbose(),
+        log_level="info" if is_verbose() else "error",
+    )
+
+
+@contextmanager
+def _bound(host: str, port: int) -> Iterator[socket.socket]:
+    """Taken before the models load, so that a port in use fails at once; it listens only when they are ready."""
+    with socket.socket(
+        socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP
+    ) as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            listener.bind((host, port))
+        except OSError as error:
+            raise SurglakeError(
+                f"Cannot listen on {host}:{port} ({error.strerror}): change --host or --port"
+            ) from error
+        yield listener
+
+
+@contextmanager
+def _deployed(settings: ServeSettings, models: dict[str, Manifest]) -> Iterator[Deployments]:
+    """With no model, Ray is not started."""
+    if not models:
+        yield Deployments(call=None)  # type: ignore[arg-type]
+        return
+    check_reachable(Lake(settings.lake))
+    for name, value in _RAY_DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    connect()
+    from ray import serve
+
+    from surglake_serving.deployments import deploy_stages, reach
+
+    handles = deploy_stages(settings, models)
+    try:
+        yield reach(handles)
+    finally:
+        if is_external():
+            for handle in handles.values():
+                serve.delete(handle.app_name)

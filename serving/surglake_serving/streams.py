@@ -1,0 +1,200 @@
+"""The one owner of every open stream. It takes a stream's frames one at a time, and sends them down its chain."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from surglake.graphs.explanation import Explanation
+from surglake.inference.stream_state import StreamState
+from surglake.lake import Lake
+from surglake_schemas.http import FrameAnswer, Graph, NewStream, Refusal, StreamDetail, StreamSummary
+from surglake_schemas.manifest import Manifest
+from surglake_schemas.settings.serve import ServeSettings
+from surglake_serving import recording
+from surglake_serving.bodies import graph_body
+from surglake_serving.catalog import Catalog
+from surglake_serving.chain import Chain, Deployments
+from surglake_serving.live_stream import Copies, LiveStream
+from surglake_serving.metrics import Metrics
+
+MAX_EXPLANATIONS = 4
+_FULL_FOR_S = 2.0
+"""For this long after a frame was refused, new streams are too: running surgeries come first."""
+_log = logging.getLogger("surglake.serving")
+
+
+class Streams:
+    def __init__(
+        self,
+        lake: Lake,
+        settings: ServeSettings,
+        catalog: Catalog,
+        deployments: Deployments,
+        metrics: Metrics,
+        copies: Copies | None,
+    ) -> None:
+        self._lake, self._settings, self._catalog = lake, settings, catalog
+        self._deployments, self._metrics, self._copies = deployments, metrics, copies
+        self._open: dict[str, LiveStream] = {}
+        self._chains: dict[str, Chain] = {}
+        self._queued = self._explaining = 0
+        self._full_until = 0.0
+        self._recording = asyncio.Lock()
+        if copies:
+            manifests = {bundle.id: bundle.manifest for bundle in lake.models.all()}
+            self._open = {stream.id: stream for stream in LiveStream.restore(copies, manifests)}
+        metrics.streams.set_function(lambda: len(self._open))
+        metrics.queued_frames.set_function(lambda: self._queued)
+
+    async def open(self, stream_id: str, request: NewStream) -> StreamDetail:
+        """The caller makes the id, so that a repeated call opens one stream."""
+        if stream_id not in self._open:
+            self._check_room()
+            manifest, name = await self._catalog.find(request.model), request.record_as
+            stream = LiveStream(stream_id, manifest, name, StreamState.start(manifest))
+            await self._chain(manifest).prepare()
+            if name is not None:
+                async with self._recording:
+                    is_open = any(other.record_as == name for other in self._open.values())
+                    if is_open or await asyncio.to_thread(recording.is_recorded, self._lake, name):
+                        raise Refusal(409, f"A stream was already recorded as {name!r}: choose another name")
+            self._check_room()
+            stream.advance(stream.state, [], self._copies)
+            stream.active_at, self._open[stream_id] = time.monotonic(), stream
+        return self._open[stream_id].detail()
+
+    async def push(self, stream_id: str, frame: bytes, time_s: float) -> FrameAnswer:
+        stream = self._find(stream_id)
+        model, started_at = stream.manifest.id, time.monotonic()
+        stream.active_at = started_at
+        settled = stream.state.clock.advance(time_s)
+        with self._place_in_queue(
+            model, is_free=not (stream.turn.locked() or (settled and any(settled[1:])))
+        ):
+            async with stream.turn:
+                self._find(stream_id)
+                state, decided = await stream.state.show(frame, time_s, self._chain(stream.manifest))
+                if accepted := state is not stream.state:
+                    stream.advance(state, decided, self._copies)
+                stream.active_at = time.monotonic()
+        self._metrics.frames.labels(model, "sampled" if decided else "held" if accepted else "ignored").inc()
+        if decided:
+            self._metrics.samples.labels(model).inc(sum(len(steps.phase_ids) for steps in decided))
+            self._metrics.sample_seconds.labels(model).observe(time.monotonic() - started_at)
+        return stream.answer(accepted)
+
+    async def close(self, stream_id: str) -> None:
+        """If its recording cannot be written, the stream stays open, so nothing is lost."""
+        stream = self._find(stream_id)
+        async with stream.turn:
+            await self._record(stream)
+            stream.forget(self._copies)
+            self._open.pop(stream_id, None)
+
+    async def summaries(self) -> list[StreamSummary]:
+        return [stream.summary() for stream in self._open.values()]
+
+    async def detail(self, stream_id: str) -> StreamDetail:
+        return self._find(stream_id).detail()
+
+    async def frame(self, stream_id: str) -> bytes:
+        return bytes(self._find(stream_id).state.on_screen)
+
+    async def explain(self, stream_id: str) -> Explanation:
+        stream = self._find(stream_id)
+        if stream.manifest.kind != "gcn":
+            raise Refusal(
+                422, f"{stream.manifest.id} is a {stream.manifest.kind}: only graph models can be explained"
+            )
+        if (answer := stream.state.answer) is None:
+            raise Refusal(409, "The stream has had no frame yet")
+        if self._explaining >= MAX_EXPLANATIONS:
+            raise Refusal(429, f"{MAX_EXPLANATIONS} explanations are already being computed: try again")
+        arguments = stream.manifest.id, stream.state.memory, answer.time_s, answer.phase
+        self._explaining += 1
+        try:
+            return await self._deployments.persist(
+                lambda: self._deployments.call("background", "explain", *arguments)
+            )
+        finally:
+            self._explaining -= 1
+
+    async def graph(self, model: str | None, image: bytes) -> Graph:
+        """Of one image, which belongs to no stream."""
+        manifest = await self._catalog.find(model)
+        if "segmenter" not in manifest.parents or manifest.offline:
+            raise Refusal(422, f"{manifest.id} makes no live scene graphs: name a graph or fused model")
+        with self._place_in_queue(manifest.id, is_free=False):
+            _, graph = await self._chain(manifest).encode(image)
+        assert graph is not None
+        return graph_body(graph, manifest.classes)
+
+    async def expire(self) -> None:
+        for stream in list(self._open.values()):
+            is_idle = time.monotonic() - stream.active_at > self._settings.idle_timeout_s
+            if is_idle and stream.id in self._open and not stream.turn.locked():
+                with self._logged(stream):
+                    await self.close(stream.id)
+                    self._metrics.expired.inc()
+
+    async def record_all(self) -> None:
+        for stream in list(self._open.values()):
+            with self._logged(stream):
+                await self._record(stream)
+
+    async def _record(self, stream: LiveStream) -> None:
+        if stream.record_as is not None:
+            async with self._recording:
+                if (size := len(stream.history)) > stream.recorded_bytes:
+                    await asyncio.to_thread(
+                        recording.record, self._lake, stream.record_as, stream.id, stream.timeline()
+                    )
+                    stream.recorded_bytes = size
+
+    @contextmanager
+    def _logged(self, stream: LiveStream) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            _log.error("Cannot record stream %s yet: %s", stream.id, error)
+
+    @contextmanager
+    def _place_in_queue(self, model: str, is_free: bool) -> Iterator[None]:
+        """A frame that needs no model and waits for no other is never refused."""
+        if not is_free and self._queued >= self._settings.max_queued_frames:
+            self._full_until = time.monotonic() + _FULL_FOR_S
+            self._metrics.frames.labels(model, "refused").inc()
+            raise Refusal(
+                429, f"{self._queued} frames are already waiting for the models: this one was not taken"
+            )
+        self._queued += 1
+        try:
+            yield
+        finally:
+            self._queued -= 1
+
+    def _check_room(self) -> None:
+        if len(self._open) >= self._settings.max_streams:
+            raise Refusal(429, f"The limit of {self._settings.max_streams} open streams is reached")
+        if time.monotonic() < self._full_until:
+            raise Refusal(429, "The server is overloaded, and takes no new stream")
+
+    def _find(self, stream_id: str) -> LiveStream:
+        if (stream := self._open.get(stream_id)) is None:
+            raise Refusal(
+                404,
+                f"There is no such stream: it was closed, had no frame for {self._settings.idle_timeout_s:g} s, "
+                "or ended with the server",
+            )
+        return stream
+
+    def _chain(self, manifest: Manifest) -> Chain:
+        if manifest.id not in self._chains:
+            if not self._catalog.can_run(manifest):
+                raise Refusal(
+                    409, f"The deployments that {manifest.id} needs were removed: close this stream"
+                )
+            self._chains[manifest.id] = Chain(manifest, self._deployments, self._settings, self._metrics)
+        return self._chains[manifest.id]
