@@ -13,7 +13,6 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
-from fastapi import FastAPI
 
 from surglake.lake import Lake
 from surglake.storage import Location
@@ -22,8 +21,8 @@ from surglake_schemas.procedures import CHOLEC80_PHASES
 from surglake_schemas.records import Interval
 from surglake_schemas.settings.base import Sampling
 from surglake_schemas.tables import FRAMES
-from surglake_serving.review import router
-from tests.browser import chromium, running, watched_page
+from tests.browser import chromium, watched_page
+from tests.local_server import local_server
 from tests.scored_lake import add_model, add_videos, switching_at, write
 from tests.seaweed import Seaweed
 
@@ -43,9 +42,7 @@ TIME_NEXT_SCRUB = """() => void (window.scrub = new Promise((resolve) => {
 
 @contextmanager
 def page_of(lake):
-    app = FastAPI()
-    app.include_router(router(Lake(lake.root)))
-    with running(app) as url, chromium() as browser, watched_page(browser, url) as page:
+    with local_server(Lake(lake.root)) as url, chromium() as browser, watched_page(browser, url) as page:
         yield page, url
 
 

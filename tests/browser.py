@@ -1,26 +1,9 @@
-"""Real Chromium, and a real server for it to talk to."""
+"""Real Chromium, watched for faults."""
 
 import shutil
-import socket
-import threading
 from contextlib import contextmanager
 
 import pytest
-import uvicorn
-
-
-@contextmanager
-def running(app):
-    """Yields the address."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        try:
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            server.should_exit = True
-            thread.join()
 
 
 @contextmanager
@@ -57,10 +40,17 @@ def watched_page(browser, origin, refusals=(), **options):
         page.on("console", on_console)
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on(
-            "request", lambda r: r.url.startswith((origin, "data:")) or faults.append(f"Asked for {r.url}")
+            "request",
+            lambda r: (
+                r.url.startswith((origin, f"blob:{origin}", "data:")) or faults.append(f"Asked for {r.url}")
+            ),
         )
         page.expose_function("alert", lambda *_: faults.append("A name ran as a script"))
         try:
             yield page
         finally:
             assert faults == []
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()

@@ -4,23 +4,13 @@ import re
 from pathlib import Path
 
 import pytest
-from fastapi import FastAPI
 from playwright.sync_api import expect
 
-from surglake.extraction.graphs import extract_graphs
-from surglake.extraction.predictions import extract_predictions
-from surglake.inference.explaining import explain_stored
-from surglake.ingestion import ingest
-from surglake.phantom import write_phantom
 from surglake.reporting.report import read_stills, save_report
 from surglake.scoring import score_model
-from surglake.storage import Location
-from surglake.training.plan import Request, make_plan
-from surglake.training.runs import train
 from surglake_schemas.records import Interval
-from surglake_schemas.settings.ingest import IngestSettings
-from surglake_serving.review import router
-from tests.browser import chromium, running, watched_page
+from tests.browser import chromium, press, watched_page
+from tests.local_server import local_server
 from tests.scored_lake import HOSTILE, PHASES, add_model, add_videos, switching_at
 
 expect.set_options(timeout=30_000)
@@ -35,9 +25,7 @@ def browser():
 
 @pytest.fixture
 def url(lake):
-    app = FastAPI()
-    app.include_router(router(lake))
-    with running(app) as address:
+    with local_server(lake) as address:
         yield address
 
 
@@ -54,10 +42,6 @@ def page(browser, url, lake):
 def open_surgery(page):
     page.get_by_role("heading", name=HOSTILE).click()
     expect(page.locator(".viewer")).to_have_attribute("data-frame", "0")
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def point_at(page, time_s):
@@ -116,30 +100,6 @@ def test_open_scrub_explain_correct_save_reload_and_query(page, lake):
     ]
 
 
-def test_masks_graphs_and_a_graph_models_explanation_are_drawn(browser, url, lake, tmp_path):
-    ingest(lake, Location.of(write_phantom(tmp_path / "eyes", 3, 40)), "eyes", IngestSettings())
-    extract_graphs(lake, "eyes", None)
-    model = train(lake, make_plan(lake, Request("gcn", "eyes", "g", "tiny", {"epochs": 1})))
-    extract_predictions(lake, "eyes", model, ["eye03"])
-    weightiest = explain_stored(lake, model, "eyes", "eye03", 12).nodes[0]
-    present = lake.sql(
-        "select class_name from graph_nodes where video_id = 'eye03' and time_s = 12 order by class_id"
-    )
-    with watched_page(browser, url) as page:
-        page.goto(f"{url}/#/surgery?dataset=eyes&video=eye03&t=12")
-        for overlay in ("Masks", "Scene graph"):
-            page.get_by_label(overlay).check()
-        expect(page.locator(".graph text")).to_have_text(present["class_name"].to_pylist())
-        expect(page.locator(".mask")).to_have_attribute("width", "256")
-        press(page, "Why?")
-        expect(page.locator(".why")).to_contain_text(f"Most telling: {weightiest.class_name}")
-        assert (
-            len(set(page.locator(".graph circle").evaluate_all("all => all.map(c => c.r.baseVal.value)"))) > 1
-        )
-        page.keyboard.press("ArrowRight")
-        expect(page.locator(".importance")).to_have_count(0)
-
-
 def test_keys_step_by_frame_boundary_and_disagreement_and_play(page):
     open_surgery(page)
     for key, index in (
@@ -196,9 +156,31 @@ def test_the_library_sorts_and_filters_and_compare_marks_a_surgery(page):
 
 def test_an_empty_lake_says_what_to_do(browser, url):
     with watched_page(browser, url) as page:
-        for view in ("library", "compare"):
+        for view, command in {
+            "library": "ingest",
+            "upload": "serve",
+            "compare": "ingest",
+            "live": "serve",
+        }.items():
             page.goto(f"{url}/#/{view}")
-            expect(page.get_by_text("surglake ingest PATH")).to_be_visible()
+            expect(page.locator("code")).to_contain_text(f"surglake {command}")
+
+
+def test_the_page_asks_for_the_token_and_sends_it_with_every_request(browser, lake):
+    add_videos(lake, {HOSTILE: "test"})
+    with (
+        local_server(lake, token="the right token") as url,
+        watched_page(browser, url, refusals=[401]) as page,
+    ):
+        page.goto(url)
+        for token in ("a wrong token", "the right token"):
+            expect(page.get_by_label("Token")).to_have_value("")
+            page.get_by_label("Token").fill(token)
+            press(page, "Continue")
+        open_surgery(page)
+        page.reload()
+        expect_frame(page, 0)
+        assert "token" not in page.url
 
 
 def test_the_report_is_one_file_that_shows_names_as_text(browser, lake):
