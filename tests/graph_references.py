@@ -7,19 +7,18 @@ import numpy as np
 import torch
 from scipy import ndimage
 
+from surglake.graphs.static import graph_from_mask
+
 
 def graph_by_dilation(mask):
     """({class: (area, x, y)}, [(a, b)]) by dilating each class."""
-    nodes, edges = {}, set()
-    for class_id in np.unique(mask[mask != 255]).tolist():
-        region = mask == class_id
-        rows, columns = np.nonzero(region)
-        nodes[class_id] = (
-            len(rows),
-            (columns.mean() + 0.5) / mask.shape[1],
-            (rows.mean() + 0.5) / mask.shape[0],
-        )
-        for other in np.unique(mask[ndimage.binary_dilation(region)]).tolist():
+    (height, width), nodes, edges = mask.shape, {}, set()
+    areas = np.bincount(mask.ravel())[:255]
+    for class_id in np.flatnonzero(areas).tolist():
+        region, area = mask == class_id, areas[class_id]
+        x, y = (region.sum(axis) @ (np.arange(side) + 0.5) / side for axis, side in ((0, width), (1, height)))
+        nodes[class_id] = (area, x / area, y / area)
+        for other in np.unique(mask[ndimage.binary_dilation(region) & ~region]).tolist():
             if class_id < other != 255:
                 edges.add((class_id, other))
     return nodes, sorted(edges)
@@ -64,8 +63,6 @@ def plain_window(parts, end, builder):
 
 def random_graphs(seed, count, class_count, embedding_width=0):
     """Graphs of small random masks; about one in eight has no node."""
-    from surglake.graphs.static import graph_from_mask
-
     rng = np.random.default_rng(seed)
     masks = rng.choice([*range(class_count), 255], (count, 2, 3)).astype(np.uint8)
     masks[rng.random(count) < 0.125] = 255

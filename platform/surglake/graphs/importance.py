@@ -1,6 +1,7 @@
 """Which nodes and edges of a window a GCN's answer rests on, by GNNExplainer (Ying et al., 2019)."""
 
 from copy import deepcopy
+from threading import Lock
 from typing import NamedTuple
 
 import torch
@@ -19,6 +20,8 @@ _SEARCH = {
     "edge_size": 1,
     "edge_reduction": "mean",
 }
+_ONE_AT_A_TIME = Lock()
+"""torch-geometric's explainer is not safe across threads, and its masks start from torch's global seed."""
 
 
 class Importances(NamedTuple):
@@ -32,6 +35,11 @@ class Importances(NamedTuple):
 
 def weigh_window(gcn: Gcn, window: Windows, phase_id: int) -> Importances:
     """Importances for `phase_id` in a single window. The same input always gives the same answer."""
+    with _ONE_AT_A_TIME, torch.random.fork_rng([]), torch.enable_grad():
+        return _weigh(gcn, window, phase_id)
+
+
+def _weigh(gcn: Gcn, window: Windows, phase_id: int) -> Importances:
     # The explainer alters layers while it runs, and `gcn` may be answering streams meanwhile.
     network = GeometricGcn(deepcopy(gcn).cpu().requires_grad_(False))
     features, count = window.features.cpu(), len(window.features)
@@ -45,9 +53,8 @@ def weigh_window(gcn: Gcn, window: Windows, phase_id: int) -> Importances:
             network, GNNExplainer(**_SEARCH), "phenomenon", task, **{f"{part}_type": "object"}
         )
         graph = {"graph_ids": torch.zeros(count, dtype=torch.long), "graph_count": 1}
-        with torch.random.fork_rng([]):
-            torch.manual_seed(0)
-            return explainer(features, edge_index, target=torch.tensor([phase_id]), **graph)[part].flatten()
+        torch.manual_seed(0)
+        return explainer(features, edge_index, target=torch.tensor([phase_id]), **graph)[part].flatten()
 
     # Searched together, eight layers of half-masked edges silence the nodes, whose ranking is then noise.
     nodes = search("node_mask") if count else torch.empty(0)

@@ -36,7 +36,7 @@ def draw_explanation(explanation: Explanation, image_format: str = "png") -> byt
     ring = np.exp(2j * np.pi * np.arange(len(top)) / max(1, len(top)))
     places = {(n.class_name, n.seconds_ago): (z.real, z.imag) for n, z in zip(top, ring, strict=True)}
     _draw(close, top, edges, places, oldest_s, largest_pt2=900)
-    for node, z in zip(top, 1.42 * ring, strict=True):
+    for node, z in zip(top, 1.5 * ring, strict=True):
         when = f"{node.seconds_ago:g} s ago" if node.seconds_ago else "now"
         close.text(z.real, z.imag, f"{node.class_name}\n{when}", ha="center", va="center", parse_math=False)
     close.set(xlim=(-1.9, 1.9), ylim=(-1.7, 1.7), title="Most important nodes")

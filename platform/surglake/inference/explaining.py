@@ -50,11 +50,17 @@ def explain_stored(
             f"{dataset!r} has no current scene graphs of {video_id!r} for {model.id}: "
             f"run `surglake predict --dataset {dataset} --model {model.id}`"
         )
-    samples = _reach(model, time_s, len(stored))
-    history = describe(
-        read_graphs(stored, samples.start, samples.stop), builder.class_count, builder.embedding_width
+    # Ground-truth masks may cover only some samples, so rows are found by their index.
+    indices = stored.read(["frame_index"])["frame_index"].to_numpy()
+    row = np.searchsorted(indices, _reach(model, time_s, indices[-1] + 1).stop) - 1
+    if row < 0:
+        raise UsageError(f"{video_id} has no scene graph at or before {time_s:g} s")
+    first = np.searchsorted(indices, indices[row] - builder.span + 1)
+    history = _recognizer(model).network.initial_state()[HISTORY].numpy()
+    history[indices[first : row + 1] - indices[row] - 1] = describe(
+        read_graphs(stored, int(first), int(row) + 1), builder.class_count, builder.embedding_width
     )
-    return _explain(model, history, samples[-1] / model.manifest.sampling.fps, phase)
+    return _explain(model, history, int(indices[row]) / model.manifest.sampling.fps, phase)
 
 
 def explain_state(

@@ -1,5 +1,6 @@
 """A trained segmenter, made ready for inference."""
 
+import logging
 from collections.abc import Sequence
 from io import BytesIO
 from typing import Any
@@ -31,6 +32,8 @@ def build_segmenter(settings: SegmenterSettings, class_count: int, weights: str 
         "light": (LightSegmenter, {"out_indices": (-4, -3, -2, -1)}),
         "ocrnet": (OcrNet, {"out_indices": (-2, -1), "output_stride": 8}),
     }[settings.architecture]
+    # timm warns that the classifier's weights go unused, which is intended.
+    logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
     try:
         encoder: Any = create_timm(settings.encoder, weights, features_only=True, **stages)
     except (RuntimeError, TypeError, AssertionError, AttributeError, IndexError) as error:
@@ -39,6 +42,10 @@ def build_segmenter(settings: SegmenterSettings, class_count: int, weights: str 
             "the encoder must be a convolutional timm model, such as resnet18"
         ) from error
     return kind(encoder, encoder.feature_info.channels(), class_count, settings.width)
+
+
+def swin_repository(encoder: str) -> str:
+    return f"microsoft/{encoder}-patch4-window7-224"
 
 
 def _build_mask2former(settings: SegmenterSettings, class_count: int, weights: str) -> nn.Module:
@@ -50,9 +57,7 @@ def _build_mask2former(settings: SegmenterSettings, class_count: int, weights: s
         raise UsageError(f"Mask2Former's encoder is one of {', '.join(SWINS)}, not {settings.encoder!r}")
     network = Mask2Former(settings.encoder, class_count, settings.width, settings.queries, settings.layers)
     if weights != RANDOM:
-        network.load_encoder(
-            pretrained_file(f"microsoft/{settings.encoder}-patch4-window7-224", weights).parent
-        )
+        network.load_encoder(pretrained_file(swin_repository(settings.encoder), weights).parent)
     return network
 
 

@@ -6,7 +6,8 @@ _EVERY_SOURCE = {
     # A segmenter brings its own classes, which may be another dataset's.
     "graph_classes": f"""
         WITH lists AS (
-            SELECT dataset, '{GROUND_TRUTH}' AS source, classes, instrument_class_ids AS instruments FROM datasets
+            SELECT dataset, '{GROUND_TRUTH}' AS source, classes, instrument_class_ids AS instruments
+            FROM datasets
             UNION ALL
             SELECT d.dataset, model, json_extract(manifest, '$.classes')::VARCHAR[],
                    json_extract(manifest, '$.instrument_class_ids')::BIGINT[]
@@ -25,7 +26,8 @@ _EVERY_SOURCE = {
         ) LEFT JOIN graph_classes USING (dataset, source, class_id)
     """,
     "all_graph_edges": """
-        SELECT dataset, video_id, frame_index, time_s, source, unnest(edges_a) AS class_a, unnest(edges_b) AS class_b
+        SELECT dataset, video_id, frame_index, time_s, source,
+               unnest(edges_a) AS class_a, unnest(edges_b) AS class_b
         FROM scene_graphs SEMI JOIN (FROM videos WHERE status = 'ready') USING (dataset, video_id)
     """,
     # Runs of consecutive samples in which an instrument borders something that is not one.

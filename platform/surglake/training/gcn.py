@@ -25,8 +25,12 @@ from surglake_schemas.settings.gcn import GCN_PRESETS, GcnSettings
 from surglake_schemas.tables import GROUND_TRUTH, MASKS, SCENE_GRAPHS
 
 
+def choose_settings(request: Request) -> GcnSettings:
+    return resolve(GcnSettings, preset(GCN_PRESETS, request.preset), request.overrides)
+
+
 def plan(lake: Lake, request: Request) -> Plan:
-    settings = resolve(GcnSettings, preset(GCN_PRESETS, request.preset), request.overrides)
+    settings = choose_settings(request)
     named = request.parents.get("segmenter")
     segmenter = None if named == GROUND_TRUTH else lake.models.choose("segmenter", request.dataset, named)
     if segmenter is None and not lake.current(MASKS, request.dataset, GROUND_TRUTH):

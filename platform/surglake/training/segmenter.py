@@ -12,9 +12,10 @@ from torchvision.transforms import v2
 
 from surglake.evaluation.segmentation import mask_confusion, mask_scores
 from surglake.graphs.static import IGNORE
-from surglake.inference.segmenter import build_segmenter
+from surglake.inference.segmenter import build_segmenter, swin_repository
 from surglake.lake import Lake
 from surglake.lake.samples import Stored
+from surglake.models.pretrained import WEIGHTS_FILE, timm_repository
 from surglake.models.runtime import fast_dtype
 from surglake.models.segmenters.output import normalise, to_mask
 from surglake.training.masked_frames import MaskedFrames
@@ -32,8 +33,18 @@ Example = tuple[str | None, Stored, Stored]
 _ENCODER_STRIDE_PX = 32
 
 
+def choose_settings(request: Request) -> SegmenterSettings:
+    return segmenter_settings(request.preset, request.overrides, request.has_gpu)
+
+
+def pretrained_repository(settings: SegmenterSettings) -> tuple[str, list[str]]:
+    """Where on the hub the encoder's weights are, and which files it needs."""
+    locate = swin_repository if settings.architecture == "mask2former" else timm_repository
+    return locate(settings.encoder), [WEIGHTS_FILE]
+
+
 def plan(lake: Lake, request: Request) -> Plan:
-    settings = segmenter_settings(request.preset, request.overrides, request.has_gpu)
+    settings = choose_settings(request)
     manifest, videos = draft_manifest(lake, request, settings, network={})
     is_mask2former = settings.architecture == "mask2former"
     if is_mask2former and settings.queries < len(manifest.classes):

@@ -15,7 +15,8 @@ def lovasz_softmax(logits: Tensor, masks: Tensor) -> Tensor:
     members = (truth == present[:, None]).float()
     errors = (members - probabilities[present]).abs()
     with torch.no_grad():
-        order = errors.argsort(dim=1, descending=True)
+        # NumPy's vectorised sort is several times faster than torch's on a CPU.
+        order = torch.from_numpy((-errors).numpy().argsort(1)) if errors.is_cpu else (-errors).argsort(1)
         ranked = members.gather(1, order)
         sizes = ranked.sum(1, keepdim=True)
         lost = 1 - (sizes - ranked.cumsum(1)) / (sizes + (1 - ranked).cumsum(1))

@@ -1,0 +1,163 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+
+from surglake.evaluation.segmentation import class_iou, mask_confusion
+from surglake.graphs.descriptor import describe
+from surglake.graphs.stored import decode_mask, read_graphs
+from surglake.inference.segmenter import Segmenter, build_segmenter
+from surglake.lake import Lake
+from surglake.models.segmenters.output import to_mask
+from surglake.phantom import ANATOMY, CLASSES, PHASE_TOOLS, write_phantom
+from surglake.training.masked_frames import MaskedFrames
+from surglake.training.team import Team
+from surglake_schemas.errors import UsageError
+from surglake_schemas.settings.segmenter import segmenter_settings
+from surglake_schemas.tables import GROUND_TRUTH, MASKS, SCENE_GRAPHS
+from tests.graph_chain import extract, load, train
+
+ARCHITECTURES = ["light", "ocrnet", "mask2former"]
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    folder = write_phantom(tmp_path_factory.mktemp("segmenters") / "phantom", 8, 16, size=(80, 64), fps=1)
+    return load(Lake(folder.parent / "lake"), folder)
+
+
+def held_out_iou(lake, segmenter, dataset="phantom"):
+    extract(lake, segmenter, dataset)
+    confusion = 0
+    for video in lake.videos(dataset, "test"):
+        rows = (
+            lake.current(MASKS, dataset, source)[video.video_id].read()
+            for source in (GROUND_TRUTH, segmenter.id)
+        )
+        for pngs in zip(*(table["png"].to_pylist() for table in rows), strict=True):
+            truth, predicted = (torch.tensor(decode_mask(png)) for png in pngs)
+            predicted = torch.nn.functional.interpolate(
+                predicted[None, None], truth.shape, mode="nearest-exact"
+            )
+            confusion += mask_confusion(
+                truth.numpy(), predicted[0, 0].numpy(), len(segmenter.manifest.classes)
+            )
+    return class_iou(confusion)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_each_segmenter_learns_and_feeds_a_gcn(small, architecture):
+    segmenter = train(
+        small, "segmenter", architecture, architecture=architecture, epochs=1, min_epoch_frames=640
+    )
+    iou = held_out_iou(small, segmenter)
+    assert iou[: len(ANATOMY)].mean() > 0.4  # One class everywhere would score about 0.1.
+
+    width = 16 if architecture == "mask2former" else 0
+    stored = read_graphs(small.current(SCENE_GRAPHS, "phantom", segmenter.id)["eye08"])
+    live = Segmenter(segmenter).graphs(small.frames("phantom")["eye08"].read()["jpeg"].to_pylist())
+    assert len(stored[0].embeddings) == width * len(stored[0].class_ids)
+    np.testing.assert_array_equal(*(describe(graphs, len(CLASSES), width) for graphs in (stored, live)))
+    gcn = train(small, "gcn", f"{architecture}-gcn", segmenter=architecture, epochs=1)
+    assert gcn.manifest.network["embedding_width"] == width
+
+
+@pytest.mark.acceptance
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_each_segmenter_learns_the_tools(lake, tmp_path, architecture):
+    load(lake, write_phantom(tmp_path / "phantom", duration_s=40, size=(128, 96), fps=1))
+    epochs = 14 if architecture == "mask2former" else 4
+    iou = held_out_iou(lake, train(lake, "segmenter", architecture, architecture=architecture, epochs=epochs))
+    print(iou.mean().round(3), iou.round(2))
+    assert iou[len(ANATOMY) :].mean() > 0.5
+
+
+@pytest.mark.acceptance
+def test_the_light_segmenter_finds_real_instruments(lake, test_data):
+    load(lake, test_data / "cataract-1k-instruments", "real")
+    assert held_out_iou(lake, train(lake, "segmenter", "real", "default", "real"), "real")[1] > 0.3
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_ignored_pixels_give_no_gradient(architecture):
+    torch.manual_seed(0)
+    network = build_segmenter(segmenter_settings("tiny", {"architecture": architecture}, False), 3)
+    masks = torch.randint(0, 3, (3, 64, 64), dtype=torch.uint8)
+    masks[:, 32:] = masks[2] = 255
+    output = network(torch.randn(3, 3, 64, 64))
+    logits = output.auxiliary[-1]["masks_queries_logits"] if architecture == "mask2former" else output.scores
+    loss = network.loss(output, masks)
+    (gradient,) = torch.autograd.grad(loss, logits)
+    half = gradient.shape[2] // 2
+    assert loss.isfinite() and gradient[:2, :, :half].any()
+    assert not gradient[:, :, half + 1 :].any() and not gradient[2].any()
+    assert network.loss(output, torch.full_like(masks, 255)).isfinite()
+
+
+def test_a_mask_is_the_argmax_of_the_enlarged_scores():
+    torch.manual_seed(0)
+    scores = torch.randn(6, 12, 16)
+    scores[2] -= 100
+    expected = torch.nn.functional.interpolate(scores[None], (50, 70), mode="bilinear")[0].argmax(0)
+    assert (to_mask(scores, (50, 70)) == expected).float().mean() > 0.999
+
+
+def test_frames_meet_their_own_masks_as_often_as_asked(lake, tmp_path):
+    load(lake, write_phantom(tmp_path / "sparse", 2, 30, size=(64, 48), fps=2, mask_every_s=3))
+    frames, masks = lake.frames("phantom"), lake.current(MASKS, "phantom", GROUND_TRUTH)
+    pairs = MaskedFrames([(frames[video], masks[video]) for video in frames], (48, 64))
+    ordered = [
+        decode_mask(png).tobytes() for video in frames for png in masks[video].read()["png"].to_pylist()
+    ]
+    repeats, seen = np.arange(len(pairs)) % 4, Counter()
+    for rank in range(2):
+        for pixels, batch in pairs.batches(
+            repeats, 4, Team(torch.device("cpu"), rank, 2), np.random.default_rng(0)
+        ):
+            for image, mask in zip(pixels.float(), batch, strict=True):
+                seen[mask.numpy().tobytes()] += 1
+                if mask.max() == CLASSES.index(PHASE_TOOLS["Phacoemulsification"]):
+                    red, _, blue = image[:, mask == mask.max()].mean(1)
+                    assert blue > 1.5 * red
+    assert [seen[mask] for mask in ordered] == repeats.tolist()
+
+
+def test_a_segmenter_serves_another_dataset_under_its_own_class_names(small, tmp_path):
+    segmenter = train(small, "segmenter", "lent", epochs=1, min_epoch_frames=0)
+    load(
+        small,
+        write_phantom(tmp_path / "plain", 3, 8, seed=5, size=(96, 54), fps=1, mask_every_s=None),
+        "plain",
+    )
+    with pytest.raises(UsageError, match="no masks of its own"):
+        extract(small, None, "plain")
+    extract(small, segmenter, "plain")
+    query = "SELECT sum(area_px) FROM graph_nodes WHERE dataset = 'plain' AND class_name IN ? GROUP BY video_id, time_s"
+    areas = small.sql(query, [list(CLASSES)])[0].to_pylist()
+    assert len(areas) == sum(video.frame_count for video in small.videos("plain"))
+    assert all(0.95 * 96 * 54 < area <= 96 * 54 for area in areas)
+    borrower = train(small, "gcn", "borrower", dataset="plain", segmenter="lent", epochs=1)
+    assert borrower.manifest.classes == list(CLASSES)
+
+
+def test_presets_give_each_architecture_its_recipe():
+    assert segmenter_settings("default", {}, has_gpu=False).architecture == "light"
+    assert segmenter_settings("dsg", {}, has_gpu=False).encoder == "swin-small"
+    ocrnet = segmenter_settings("dsg", {"architecture": "ocrnet", "epochs": "2"}, has_gpu=False)
+    assert (ocrnet.encoder, ocrnet.learning_rate, ocrnet.epochs) == ("resnet50.tv_in1k", 1e-4, 2)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"architecture": "unet"}, "'light', 'ocrnet' or 'mask2former'"),
+        ({"encoder": "no_such_net"}, "timm model"),
+        ({"architecture": "ocrnet", "encoder": "test_vit"}, "timm model"),
+        ({"architecture": "mask2former", "encoder": "resnet18"}, "swin-small"),
+        ({"architecture": "mask2former", "queries": 4}, "queries"),
+    ],
+)
+def test_bad_settings_are_refused_before_training(small, settings, cause):
+    with pytest.raises(UsageError, match=cause):
+        train(small, "segmenter", "bad", **settings)
