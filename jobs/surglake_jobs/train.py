@@ -4,7 +4,7 @@ import logging
 import tempfile
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from threading import Event
 
@@ -21,54 +21,95 @@ def train(lake: Lake, request: Request, workers: int = 1) -> Bundle:
     """Train and register a model, unless its newest version is up to date. A broken run continues."""
     check_reachable(lake)
     plan = make_plan(lake, replace(request, has_gpu=has_gpu()))
-    return runs.train(lake, plan, partial(_on_ray, workers=workers))
+    return runs.train(lake, plan, partial(on_ray, workers=workers))
 
 
-def _on_ray(run: runs.Run, workers: int) -> None:
-    resources = connect()
-    if workers > (resources.gpus or resources.cpus):
-        # Ray would wait for them for ever.
-        available = f"{resources.gpus} GPUs" if resources.gpus else f"{resources.cpus} CPUs"
-        raise UsageError(f"--workers {workers} is more than this cluster's {available}")
-    from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
-    from ray.train.torch import TorchTrainer
-
-    if not is_verbose():
-        logging.getLogger("ray.train").setLevel(logging.CRITICAL)
-    cpus = resources.cpus_for_each(workers)
-    with tempfile.TemporaryDirectory() as ray_results, ThreadPoolExecutor(1) as thread:
-        trainer = TorchTrainer(
-            partial(_work, run, cpus),
-            scaling_config=ScalingConfig(
-                num_workers=workers, use_gpu=bool(resources.gpus), resources_per_worker={"CPU": cpus}
-            ),
-            # Checkpoints go to the lake, so Ray keeps nothing, and a new name stops it from resuming on its own.
-            run_config=RunConfig(
-                name=uuid.uuid4().hex,
-                storage_path=ray_results,
-                failure_config=FailureConfig(max_failures=3 if is_external() else 0),
-            ),
-        )
-        done = Event()
+def on_ray(run: runs.Run, workers: int) -> None:
+    crew, done = Crew.of(workers), Event()
+    with ThreadPoolExecutor(1) as thread:
         thread.submit(_show_progress, run, done)
         try:
-            trainer.fit()
-        except TrainingFailedError as error:
-            causes = list(getattr(error, "worker_failures", {}).values()) or [error]
-            raise SurglakeError(
-                f"Training {run.plan.manifest.name} stopped: {causes[0]}\nThe same command continues from the last epoch"
-            ) from error
+            crew.train(run)
         finally:
             done.set()
 
 
-def _work(run: runs.Run, cpus: int) -> None:
+@dataclass(frozen=True)
+class Crew:
+    """How many workers train one model, what each gets, and how many such teams work at once."""
+
+    workers: int
+    teams: int
+    cpus: int
+    use_gpu: bool
+    restarts: int
+
+    @classmethod
+    def of(cls, workers: int, teams: int = 1) -> "Crew":
+        resources = connect()
+        room = resources.gpus or resources.cpus
+        if workers > room:  # Ray would wait for them for ever.
+            unit = "GPUs" if resources.gpus else "CPUs"
+            raise UsageError(f"--workers {workers} is more than this cluster's {room} {unit}")
+        teams = min(teams, room // workers)
+        if is_external():
+            resources = replace(resources, node_cpus=_free_cpus())
+        cpus = resources.cpus_for_each(workers * teams)
+        if resources.gpus:  # Every GPU of a node must still find CPUs beside it.
+            cpus = min(cpus, max(min(_free_cpus(per_gpu=True)), 1))
+        return cls(workers, teams, cpus, bool(resources.gpus), restarts=3 if is_external() else 0)
+
+    def train(self, run: runs.Run, until_epoch: int | None = None) -> None:
+        from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
+        from ray.train.torch import TorchTrainer
+
+        if not is_verbose():
+            logging.getLogger("ray.train").setLevel(logging.CRITICAL)
+        with tempfile.TemporaryDirectory() as ray_results:
+            trainer = TorchTrainer(
+                partial(_work, run, self.cpus, until_epoch),
+                scaling_config=ScalingConfig(
+                    num_workers=self.workers, use_gpu=self.use_gpu, resources_per_worker={"CPU": self.cpus}
+                ),
+                # Checkpoints go to the lake, so Ray keeps nothing. A new name stops it from resuming on its own.
+                run_config=RunConfig(
+                    name=uuid.uuid4().hex,
+                    storage_path=ray_results,
+                    failure_config=FailureConfig(max_failures=self.restarts),
+                ),
+            )
+            try:
+                trainer.fit()
+            except TrainingFailedError as error:
+                causes = list(getattr(error, "worker_failures", {}).values()) or [error]
+                raise SurglakeError(
+                    f"Training {run.plan.manifest.name} stopped: {causes[0]}\n"
+                    "The same command continues from the last epoch"
+                ) from error
+
+
+def _free_cpus(per_gpu: bool = False) -> tuple[int, ...]:
+    """For each node, or each GPU: what is idle now. A server may never give its CPUs back."""
+    import ray
+    from ray._private.state import available_resources_per_node
+
+    free = available_resources_per_node()
+    shares = []
+    for node in (node for node in ray.nodes() if node["Alive"]):
+        places = int(node["Resources"].get("GPU", 0)) if per_gpu else 1
+        shares += [int(free.get(node["NodeID"], {}).get("CPU", 0)) // max(places, 1)] * places
+    return tuple(shares)
+
+
+def _work(run: runs.Run, cpus: int, until_epoch: int | None) -> None:
     import ray.train.torch
     import torch
 
     torch.set_num_threads(cpus)
     context = ray.train.get_context()
-    run.work(context.get_world_rank(), context.get_world_size(), str(ray.train.torch.get_device()))
+    run.work(
+        context.get_world_rank(), context.get_world_size(), str(ray.train.torch.get_device()), until_epoch
+    )
 
 
 def _show_progress(run: runs.Run, done: Event) -> None:

@@ -5,7 +5,7 @@ import posixpath
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
 import pyarrow as pa
@@ -27,8 +27,11 @@ class Location:
         if isinstance(where, Location):
             return where
         text = os.fspath(where)
-        if text.startswith("s3://"):
-            return cls(text.rstrip("/"))
+        if text[:5].lower() == "s3://":
+            parts = [part for part in text[5:].split("/") if part]
+            if not parts or "@" in parts[0]:
+                raise UsageError("An S3 address is s3://bucket/prefix. Keys come from the AWS settings")
+            return cls(f"s3://{'/'.join(parts)}")
         if text.startswith("file://"):
             return cls(fs.FileSystem.from_uri(text)[1])
         if "://" in text:
@@ -59,7 +62,16 @@ class Location:
 
     @property
     def filesystem(self) -> fs.FileSystem:
-        return _LOCAL if self.is_local else s3.filesystem()
+        return _LOCAL if self.is_local else self.bucket.filesystem()
+
+    @property
+    def bucket(self) -> s3.Bucket:
+        return s3.bucket(self.path.partition("/")[0])
+
+    @property
+    def prefix(self) -> str:
+        """What the keys in this S3 folder start with."""
+        return f"{self.path}/".partition("/")[2]
 
     @property
     def name(self) -> str:
@@ -96,7 +108,7 @@ class Location:
 
     def open(self) -> pa.NativeFile:
         """Seekable, for reading."""
-        return self.filesystem.open_input_file(self.path)
+        return _LOCAL.open_input_file(self.path) if self.is_local else self.bucket.open(self.path)
 
     def create(self) -> pa.NativeFile:
         self.parent.make_folder()
@@ -119,12 +131,18 @@ class Location:
             os.replace(target.path, self.path)
 
     def delete(self) -> None:
-        with suppress(FileNotFoundError):
-            self.filesystem.delete_file(self.path)
+        if self.is_local:
+            Path(self.path).unlink(missing_ok=True)
+        else:
+            self.bucket.delete(self.prefix.removesuffix("/"))
 
     def delete_folder(self) -> None:
-        with suppress(FileNotFoundError):
-            self.filesystem.delete_dir(self.path)
+        if self.is_local:
+            with suppress(FileNotFoundError):
+                _LOCAL.delete_dir(self.path)
+        else:
+            for file in self.walk():
+                file.location.delete()
 
 
 @dataclass(frozen=True, order=True)

@@ -18,12 +18,16 @@ def sql(
     version: Annotated[
         list[str] | None, typer.Option(metavar="TABLE=N", help="Read a table as it was at a version.")
     ] = None,
+    as_of: Annotated[
+        str | None,
+        typer.Option(metavar="MODEL", help="Read the tables that this model read, as it saw them."),
+    ] = None,
     lake: LakeUri = DEFAULT_LAKE,
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
     """Query the tables."""
-    from surglake.lake import Lake
+    from surglake_cli.lakes import existing_lake
 
     versions = {}
     for pair in version or []:
@@ -33,11 +37,9 @@ def sql(
         versions[table] = int(number)
     if out is not None and out.suffix.lower() not in (".csv", ".parquet"):
         raise UsageError(f"Cannot write {out.name}: end the name in .csv or .parquet")
-    opened = Lake(lake)
-    if not opened.root.exists():
-        raise UsageError(
-            f"There is no lake at {opened.root}: check --lake, or make one with `surglake ingest PATH`"
-        )
+    opened = existing_lake(lake)
+    if as_of is not None:
+        versions = {**opened.models.get(as_of).manifest.table_versions, **versions}
     result = opened.sql(query, versions=versions)
     if out is None:
         rows = result.to_pylist(maps_as_pydicts="lossy")

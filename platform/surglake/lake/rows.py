@@ -1,7 +1,8 @@
 """The small tables. Their files hold many videos and are rewritten on change; the log gets no statistics."""
 
+import io
 import uuid
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from surglake.lake.delta import Change, DataFile, Log
+from surglake.storage import Location
 from surglake_schemas.tables import Table
 
 Row = Mapping[str, Any]
@@ -16,6 +18,8 @@ Key = tuple[Any, ...]
 
 _FULL_FILE_BYTES = 256 * 1024
 """A commit absorbs any smaller file, so that files stay few and a rewrite stays cheap."""
+_COMPACT_FILE_BYTES = 4 * 1024 * 1024
+_SEPARATOR = "\x00"
 
 
 class Rows:
@@ -45,28 +49,60 @@ class Rows:
         def rewrite(files: list[DataFile]) -> Change:
             rows, clear = decide(self._join(table, files))
             keys = {*clear, *(tuple(row[name] for name in table.keys) for row in rows)}
-            wanted = pa.array([_SEPARATOR.join(key) for key in keys], pa.string())
-            kept, removed, changed = [], [], bool(rows)
-            for file, content in zip(files, self._load(table, files), strict=True):
-                joined = pc.binary_join_element_wise(*(content[name] for name in table.keys), _SEPARATOR)
-                rest = content.filter(pc.invert(pc.is_in(joined, wanted)))
-                changed |= len(rest) < len(content)
-                if len(rest) < len(content) or file.size < _FULL_FILE_BYTES:
-                    kept.append(rest)
-                    removed.append(file)
-            if not changed:
-                return [], []
-            merged = pa.concat_tables([*kept, pa.Table.from_pylist(list(rows), table.schema)])
-            return ([self.write(table, merged)] if len(merged) else []), removed
+            return self._change(table, files, rows, table.keys, keys)
 
         self._log(table).commit(rewrite)
 
-    def write(self, table: Table, rows: pa.Table) -> DataFile:
-        """A new file, not yet committed."""
-        path = f"{uuid.uuid4().hex}.parquet"
-        with (self._log(table).location / path).create() as file:
-            pq.write_table(rows, file, compression="zstd")
-            return DataFile(path, file.tell(), len(rows))
+    def delete(self, table: Table, columns: Sequence[str], values: Collection[Key]) -> None:
+        """Drop the rows that hold one of `values` in `columns`."""
+        if self._log(table).files():
+            self._log(table).commit(lambda files: self._change(table, files, [], columns, values))
+
+    def compact(self, table: Table) -> int:
+        """Merge the smaller files. Returns how many files fewer there are."""
+        saved = 0
+
+        def merge(files: list[DataFile]) -> Change:
+            nonlocal saved
+            groups: list[list[DataFile]] = [[]]
+            for file in sorted(files, key=lambda file: file.size):
+                if file.size + sum(held.size for held in groups[-1]) > _COMPACT_FILE_BYTES:
+                    groups.append([])
+                groups[-1].append(file)
+            groups = [group for group in groups if len(group) > 1]
+            saved = sum(len(group) - 1 for group in groups)
+            merged = [self._write(table, self._join(table, group)) for group in groups]
+            return merged, [file for group in groups for file in group]
+
+        if self._log(table).files():
+            self._log(table).commit(merge)
+        return saved
+
+    def _change(
+        self,
+        table: Table,
+        files: list[DataFile],
+        rows: Sequence[Row],
+        columns: Sequence[str],
+        dropped: Collection[Key],
+    ) -> Change:
+        kept, removed, changed = [], [], bool(rows)
+        for file, content in zip(files, self._load(table, files), strict=True):
+            rest = without(content, columns, dropped)
+            changed |= len(rest) < len(content)
+            if len(rest) < len(content) or file.size < _FULL_FILE_BYTES:
+                kept.append(rest)
+                removed.append(file)
+        if not changed:
+            return [], []
+        merged = pa.concat_tables([*kept, pa.Table.from_pylist(list(rows), table.schema)])
+        return ([self._write(table, merged)] if len(merged) else []), removed
+
+    def _write(self, table: Table, rows: pa.Table) -> DataFile:
+        path, content = f"{uuid.uuid4().hex}.parquet", io.BytesIO()
+        pq.write_table(rows, content, compression="zstd")
+        (self._log(table).location / path).write_bytes(content.getvalue())
+        return DataFile(path, content.tell(), len(rows))
 
     def _join(self, table: Table, files: list[DataFile]) -> pa.Table:
         return pa.concat_tables([table.schema.empty_table(), *self._load(table, files)])
@@ -77,11 +113,20 @@ class Rows:
         contents = {
             file.path: known[file.path]
             if file.path in known
-            else pq.ParquetFile(pa.BufferReader((folder / file.path).read_bytes())).read().cast(table.schema)
+            else read_parquet(folder / file.path).cast(table.schema)
             for file in files
         }
         self._contents[table.name] = contents
         return list(contents.values())
 
 
-_SEPARATOR = "\x00"
+def read_parquet(file: Location) -> pa.Table:
+    """A small file, in one request."""
+    return pq.ParquetFile(pa.BufferReader(file.read_bytes())).read()
+
+
+def without(rows: pa.Table, columns: Sequence[str], values: Collection[Key]) -> pa.Table:
+    """The rows whose text `columns` hold none of `values`."""
+    joined = pc.binary_join_element_wise(*(rows[name] for name in columns), _SEPARATOR)
+    unwanted = pa.array([_SEPARATOR.join(value) for value in values], pa.string())
+    return rows.filter(pc.invert(pc.is_in(joined, unwanted)))

@@ -55,12 +55,16 @@ def run_query(lake: "Lake", query: str, parameters: Sequence[Any], versions: Map
 def _scan(lake: "Lake", table: Table, version: int | None) -> ds.Dataset:
     """Partition values become guarantees, so that a filter on them skips files unopened."""
     log = lake.log(table)
-    files = log.files(version)
-    always = ds.scalar(True)
-    return ds.FileSystemDataset.from_paths(
-        [(log.location / file.path).path for file in files],
-        schema=table.schema,
-        format=ds.ParquetFileFormat(),
-        filesystem=log.location.filesystem,
-        partitions=[reduce(and_, (ds.field(k) == v for k, v in f.partition.items()), always) for f in files],
-    )
+    parquet, filesystem = ds.ParquetFileFormat(), log.location.filesystem
+    fragments = [
+        parquet.make_fragment(
+            (log.location / file.path).path,
+            filesystem,
+            reduce(
+                and_, (ds.field(name) == value for name, value in file.partition.items()), ds.scalar(True)
+            ),
+            file_size=file.size,
+        )
+        for file in log.files(version)
+    ]
+    return ds.FileSystemDataset(fragments, table.schema, parquet, filesystem)

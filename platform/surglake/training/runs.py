@@ -4,31 +4,59 @@ import json
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from surglake.bundle import Bundle, write_bundle
+from surglake.bundle import MANIFEST, Bundle, write_bundle
 from surglake.lake import Lake
 from surglake.storage import Location
+from surglake.training.curves import split_and_metric, write_curves
 from surglake.training.plan import Plan
-from surglake_schemas.manifest import TRAINING
-from surglake_schemas.records import fingerprint
+from surglake_schemas.manifest import TRAINING, Manifest
 from surglake_schemas.tables import METRICS
 
+if TYPE_CHECKING:
+    from surglake.training.checkpoint import Progress
+
+History = list[dict[str, float]]
+RUNS, CURVES = "runs", "tensorboard"
+_PLAN = "plan.json"
 _REPORT_EVERY_S = 2.0
+
+
+class _Paused(Exception):
+    pass
+
+
+def val_score(scores: dict[str, float]) -> float | None:
+    """The one of an epoch's scores that decides which epoch is kept."""
+    return next((value for name, value in scores.items() if name != "train_loss"), None)
 
 
 @dataclass(frozen=True)
 class Run:
     plan: Plan
     folder: Location
-    """Named after the plan, so that the same request finds its own checkpoint and no other."""
+    curves: Location
+    """For TensorBoard. Unlike `folder`, it outlives the run."""
 
     @classmethod
-    def of(cls, lake: Lake, plan: Plan) -> "Run":
-        return cls(plan, lake.root / "runs" / fingerprint(plan.manifest.name, plan.manifest.fingerprint))
+    def of(cls, lake: Lake, plan: Plan, label: str | None = None) -> "Run":
+        """Named after the plan, so that the same request finds its own checkpoint and no other."""
+        label = label or f"{plan.manifest.name}/{plan.manifest.fingerprint}"
+        return cls(plan, cls.folder_of(lake, label), lake.root / CURVES / label)
 
-    def work(self, rank: int = 0, size: int = 1, device: str | None = None, **hooks: Any) -> None:
-        """One worker's part. `hooks` go to the loop. The first worker leaves the trained model in the folder."""
+    @staticmethod
+    def folder_of(lake: Lake, label: str) -> Location:
+        return lake.root / RUNS / label.replace("/", "-")
+
+    @property
+    def is_trained(self) -> bool:
+        return (self.folder / MANIFEST).exists()
+
+    def work(
+        self, rank: int = 0, size: int = 1, device: str | None = None, until_epoch: int | None = None
+    ) -> None:
+        """One worker's part. The first leaves the trained model in the folder, unless told to pause earlier."""
         import torch
 
         from surglake.models.runtime import PRECISION_NAMES, best_device, dump_tensors
@@ -36,51 +64,63 @@ class Run:
         from surglake.training.team import Team
 
         team = Team(torch.device(device) if device else best_device(), rank, size)
-        settings, reported_at = self.plan.settings, 0.0
+        settings, reported_at, drawn = self.plan.settings, time.monotonic(), len(self.progress()[1])
+        if rank == 0:
+            (self.folder / _PLAN).write_bytes(self.plan.manifest.model_dump_json().encode())
 
-        def report(epochs_done: float, history: list[dict[str, float]], always: bool = False) -> None:
-            nonlocal reported_at
+        def report(epochs_done: float, history: History, always: bool = False) -> None:
+            nonlocal reported_at, drawn
             if rank == 0 and (always or time.monotonic() - reported_at > _REPORT_EVERY_S):
+                if len(history) > drawn:
+                    write_curves(self.curves, history, drawn)
                 (self.folder / "progress.json").write_bytes(json.dumps([epochs_done, history]).encode())
-                reported_at = time.monotonic()
+                reported_at, drawn = time.monotonic(), len(history)
+
+        def pause_if_due(progress: "Progress") -> None:
+            if until_epoch is not None and len(progress.history) >= until_epoch:
+                report(len(progress.history), progress.history, always=True)
+                raise _Paused
 
         torch.manual_seed(settings.seed)
         task = self.plan.make_task(team)
         outcome: dict[str, Any] = {}
         if settings.epochs:
-            progress = fit(task, settings, team, self.folder / "checkpoint.safetensors", report, **hooks)
+            try:
+                progress = fit(
+                    task, settings, team, self.folder / "checkpoint.safetensors", report, pause_if_due
+                )
+            except _Paused:
+                return
             report(len(progress.history), progress.history, always=True)
-            _, *val_scores = progress.history[progress.best_epoch - 1].values()
             outcome = {
                 "precision": PRECISION_NAMES[task.dtype],
                 "best_epoch": progress.best_epoch,
-                "val_score": val_scores[0] if val_scores else None,
+                "val_score": val_score(progress.history[progress.best_epoch - 1]),
             }
         if rank == 0:
             manifest = self.plan.manifest.model_copy(update=outcome)
             write_bundle(self.folder, manifest, dump_tensors(task.model.state_dict()))
 
-    def progress(self) -> tuple[float, list[dict[str, float]]]:
+    def progress(self) -> tuple[float, History]:
         """Epochs done, with the fraction of the current one, and the scores of each whole epoch."""
         file = self.folder / "progress.json"
         epochs_done, history = json.loads(file.read_bytes()) if file.exists() else (0.0, [])
         return epochs_done, history
 
-    def register(self, lake: Lake) -> Bundle:
-        trained = Bundle.open_part(self.folder)
-        bundle = lake.models.register(trained.manifest, trained.read_weights())
+    def finish(self, lake: Lake, execute: Callable[["Run"], None]) -> Bundle:
+        """Do what is left of training, registering and clearing up."""
+        bundle = lake.models.newest().get(self.plan.manifest.name)
+        if bundle is None or bundle.manifest.fingerprint != self.plan.manifest.fingerprint:
+            if not self.is_trained:
+                (execute if self.plan.settings.epochs else Run.work)(self)
+            trained = Bundle.open_part(self.folder)
+            bundle = lake.models.register(trained.manifest, trained.read_weights())
+        about = {"dataset": bundle.manifest.dataset, "model": bundle.id, "protocol": TRAINING}
         curve = [
-            {
-                "dataset": bundle.manifest.dataset,
-                "model": bundle.id,
-                "protocol": TRAINING,
-                "epoch": epoch,
-                "split": "train" if name == "train_loss" else "val",
-                "metric": name.removeprefix("train_"),
-                "value": value,
-            }
+            {**about, "epoch": epoch, "split": split, "metric": metric, "value": value}
             for epoch, scores in enumerate(self.progress()[1], 1)
             for name, value in scores.items()
+            for split, metric in [split_and_metric(name)]
         ]
         lake.rows.replace(METRICS, curve)
         self.folder.delete_folder()
@@ -89,9 +129,10 @@ class Run:
 
 def train(lake: Lake, plan: Plan, execute: Callable[[Run], None] = Run.work) -> Bundle:
     """Train in this process, or wherever `execute` does. A model that is up to date is returned as it is."""
-    newest = lake.models.newest().get(plan.manifest.name)
-    if newest is not None and newest.manifest.fingerprint == plan.manifest.fingerprint:
-        return newest
-    run = Run.of(lake, plan)
-    (execute if plan.settings.epochs else Run.work)(run)
-    return run.register(lake)
+    return Run.of(lake, plan).finish(lake, execute)
+
+
+def planned_runs(lake: Lake) -> dict[Location, Manifest]:
+    """By folder, the runs that have begun and are not yet registered."""
+    plans = [file.location for file in (lake.root / RUNS).walk() if file.location.name == _PLAN]
+    return {plan.parent: Manifest.model_validate_json(plan.read_bytes()) for plan in plans}

@@ -1,0 +1,35 @@
+import os
+
+import pytest
+
+from surglake import s3
+from tests.seaweed import MISSING, WEED, Seaweed
+
+
+@pytest.fixture(scope="session")
+def seaweed(tmp_path_factory):
+    if WEED is None:
+        pytest.skip(MISSING)
+    with Seaweed(tmp_path_factory.mktemp("seaweed")) as server:
+        yield server
+
+
+@pytest.fixture
+def no_aws_settings(monkeypatch, tmp_path):
+    """Whoever runs the tests may have an account of their own."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "aws-config"))
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "aws-credentials"))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    s3.bucket.cache_clear()
+    yield
+    s3.bucket.cache_clear()
+
+
+@pytest.fixture
+def s3_folder(seaweed, no_aws_settings, monkeypatch):
+    """An empty `s3://` folder. The keys reach subprocesses, but not a Ray that is already up."""
+    for name, value in seaweed.environment.items():
+        monkeypatch.setenv(name, value)
+    return seaweed.new_folder()
