@@ -84,8 +84,8 @@ def compare(resolution, count, duration_s, through_ray):
             )
             our_s = time.perf_counter() - started
             print(
-                f"{resolution}, {count} x {duration_s} s{' through Ray' * bool(prelude)}: ffmpeg {their_s:.1f} s, "
-                f"surglake {our_s:.1f} s: {their_s / our_s:.2f}x; peak {peak_mb:.0f} MB; "
+                f"{resolution}, {count} x {duration_s} s{' through Ray' * bool(prelude)}: "
+                f"ffmpeg {their_s:.1f} s, surglake {our_s:.1f} s: {their_s / our_s:.2f}x; peak {peak_mb:.0f} MB; "
                 f"JPEG bytes {check_agreement(lake, folder / 'jpegs'):.2f} of ffmpeg's",
                 flush=True,
             )

@@ -15,7 +15,7 @@ from surglake_jobs.mapping import ray_map
 from surglake_jobs.progress import progress_bar
 from surglake_schemas.settings.ingest import IngestSettings
 
-_SHORT_JOB_S = 45.0
+_SHORT_JOB_S = 60.0
 """Starting a Ray of our own would add more than 15% to a job shorter than this."""
 _THREADS = min(8, os.cpu_count() or 1)
 _SILENT_JOB_S = 2.0
@@ -29,8 +29,8 @@ def ingest(
         check_reachable(lake)
         if source.is_local and os.environ.get("SURGLAKE_SHARED_LAKE") != "1":
             logging.getLogger("surglake").info(
-                "The cluster's workers cannot see %s, so this machine reads it. To use them, copy it to s3://, "
-                "or set SURGLAKE_SHARED_LAKE=1 if every node mounts it at this path",
+                "The cluster's workers cannot see %s, so this machine reads it. To use them, copy it to "
+                "s3://, or set SURGLAKE_SHARED_LAKE=1 if every node mounts it at this path",
                 source,
             )
             mapper = _on_threads

@@ -136,6 +136,12 @@ def test_frame_folder(lake, load, test_data):
     assert ingest(lake, Location.of(source), "d", IngestSettings()).unchanged == ["4"]
 
 
+def test_every_container_loads_from_one_folder(lake, test_data):
+    report = ingest(lake, Location.of(test_data / "containers"), None, IngestSettings())
+    assert (len(report.added), report.warnings) == (28, [])
+    assert report.failed == {"no-video-stream": "no-video-stream.mp4 has no video stream"}
+
+
 def test_cadis_masks(lake, load, test_data):
     videos = load(test_data / "cadis-masks", "cadis")
     assert [videos[f"Video{n}"].split for n in ("07", "08", "12")] == ["val", "train", "test"]

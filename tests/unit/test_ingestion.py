@@ -252,6 +252,17 @@ def test_odd_file_names_are_safe_as_ids(lake, run, tmp_path):
     ].to_pylist() == [video_id]
 
 
+def test_files_that_differ_only_in_their_extension_both_load(lake, source, run):
+    write_video(source / "a.mkv", 30, seed=9)
+    assert run().problems == ["labels.csv line 2: 'a' could be a_mkv or a_mp4"]
+    edit(source / "labels.csv", "a,", "a.mp4,")
+    assert run().ok
+    assert (list(lake.frames("d")), sorted(lake.labels.read("d"))) == (
+        ["a_mkv", "a_mp4", "b", "c"],
+        ["a_mp4", "b", "c"],
+    )
+
+
 def test_a_renamed_video_keeps_its_split_and_is_there_once(lake, source, run):
     run()
     before = splits(lake)

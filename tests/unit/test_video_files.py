@@ -48,7 +48,7 @@ def test_containers_have_the_expected_shape_span_and_pixels(test_data):
                 for sample in sample_frames(source, fps):
                     frame = frames[bisect.bisect(edges_s, sample.time_s + 1e-6) - 1]
                     assert sample.rgb.shape == (info.height, info.width, 3)
-                    assert np.array_equal(sample.rgb, video.display.show(frame).convert("RGB")), (
+                    assert np.array_equal(sample.rgb, video.display.image(frame).convert("RGB")), (
                         path.name,
                         sample.time_s,
                     )

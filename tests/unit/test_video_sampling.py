@@ -1,6 +1,7 @@
 """Sampling against a full decode, on generated encodings and on damaged files."""
 
 import bisect
+import gc
 import math
 import tempfile
 from fractions import Fraction
@@ -125,6 +126,14 @@ def test_streams_whose_frames_depend_on_each_other_in_odd_ways(tmp_path, codec, 
         assert all(np.array_equal(sample.rgb, pixels[25 * sample.frame_index]) for sample in samples)
 
 
+@pytest.mark.parametrize("frames", [57, 58])
+def test_a_program_stream_whose_last_timestamps_ffmpeg_guesses_wrongly(tmp_path, frames):
+    path = write_video(
+        tmp_path / "a.mpg", frames, 25, codec="mpeg2video", options=encoder_options("mpeg2video", 7, 3, False)
+    )
+    assert [number_in(sample.rgb) for sample in sample_frames(Location.of(path), 25)] == list(range(frames))
+
+
 def test_reordered_frames_copied_without_their_timestamps(tmp_path):
     original = write_video(tmp_path / "a.mp4", 100, 25, options=encoder_options("libx264", 30, 3, False))
     with av.open(str(original)) as source, av.open(str(tmp_path / "b.mp4"), "w") as target:
@@ -193,6 +202,20 @@ def test_a_video_that_claims_to_last_for_days_is_refused(tmp_path):
     path = write_video(tmp_path / "a.mkv", 2, 1, ticks=[0, 400_000])
     with pytest.raises(SurglakeError, match="48 hours"):
         probe(Location.of(path))
+
+
+def test_a_closed_video_frees_its_decoder_without_the_garbage_collector(tmp_path):
+    source = Location.of(write_video(tmp_path / "a.mp4", 100))
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(isinstance(held, av.VideoCodecContext | av.VideoFrame) for held in gc.get_objects())
+        probe(source)
+        list(sample_jpegs(source, Sampling(), range(3, 9)))
+        after = sum(isinstance(held, av.VideoCodecContext | av.VideoFrame) for held in gc.get_objects())
+    finally:
+        gc.enable()
+    assert after == before
 
 
 def test_stored_jpegs_are_what_a_stream_would_encode(tmp_path):

@@ -2,34 +2,24 @@
 
 import io
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from surglake.graphs.stored import encode_mask
 from surglake.readers.records import MaskClasses
 from surglake.storage import Location
-from surglake.video.pictures import MAX_PIXELS, Rgb
+from surglake.video.images import open_image, upright_rgb
+from surglake.video.pictures import Rgb
 from surglake_schemas.errors import SurglakeError
 
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
 
 
-@contextmanager
-def _opened(source: Location) -> Iterator[Image.Image]:
-    data = source.read_bytes()
-    try:
-        with Image.open(io.BytesIO(data), formats=_FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise ValueError(f"it is over the limit of {MAX_PIXELS >> 20} megapixels")
-            yield image
-    except Image.UnidentifiedImageError as error:
-        raise SurglakeError(f"{source.name} is not an image") from error
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise SurglakeError(f"{source.name} cannot be read as an image: {error}") from error
+def _opened(source: Location) -> AbstractContextManager[Image.Image]:
+    return open_image(source.read_bytes(), source.name, _FORMATS)
 
 
 def image_size(source: Location) -> tuple[int, int]:
@@ -41,10 +31,7 @@ def image_size(source: Location) -> tuple[int, int]:
 
 def read_image(source: Location) -> Rgb:
     with _opened(source) as image:
-        upright = ImageOps.exif_transpose(image)
-        if upright.mode.startswith("I;16"):  # Pillow would clip it to white.
-            upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-        return np.asarray(upright.convert("RGB"))
+        return upright_rgb(image)
 
 
 def read_mask_png(source: Location, classes: MaskClasses) -> bytes:

@@ -1,6 +1,5 @@
 """The steps of an ingest, in order."""
 
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
@@ -21,9 +20,9 @@ from surglake_schemas.errors import UsageError
 from surglake_schemas.records import Dataset, Video
 from surglake_schemas.settings.ingest import IngestSettings
 
-_PIECES = 24
+_PIECES = 8
 _PIECE_LIMITS_S = (1.0, 20.0)
-"""A job is cut into about `_PIECES` tasks, so that workers finish together, each of a cost within these."""
+"""A job is cut into about `_PIECES` tasks, each of a cost within these. Each cut decodes some frames twice."""
 
 
 def ingest(
@@ -80,7 +79,9 @@ def _following(stored: Iterable[Video], settings: IngestSettings) -> IngestSetti
 def _load(planning: Planning, committer: Committer, mapper: Mapper) -> None:
     whole = [task for plan in planning.plans.values() for task in plan.tasks]
     piece_s = min(max(sum(task.cost_s for task in whole) / _PIECES, _PIECE_LIMITS_S[0]), _PIECE_LIMITS_S[1])
-    tasks: list[Task] = [piece for task in whole for piece in task.split(math.ceil(task.cost_s / piece_s))]
+    tasks: list[Task] = [
+        piece for task in whole for piece in task.split(max(1, round(task.cost_s / piece_s)))
+    ]
     expected = Counter(task.slot.video_id for task in tasks)
     for video_id, plan in planning.plans.items():
         if video_id not in expected:

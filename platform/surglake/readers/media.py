@@ -34,9 +34,11 @@ def find_media(folder: Folder, by_file_name: bool = False) -> Collection:
     """`by_file_name` is for public datasets, whose ids do not depend on where the files were put."""
     collection = Collection()
 
-    def recording_at(path: PurePosixPath) -> Recording:
-        video_id = path.name if by_file_name else video_id_of(path)
-        recording = collection.add(video_id or path.name or tidy(folder.root.name), str(path))
+    def id_of(path: PurePosixPath) -> str:
+        return (path.name if by_file_name else video_id_of(path)) or path.name or tidy(folder.root.name)
+
+    def recording_at(path: PurePosixPath, *other_names: str) -> Recording:
+        recording = collection.add(id_of(path), str(path), *other_names)
         splits = [SPLIT_NAMES[part.lower()] for part in path.parts[:-1] if part.lower() in SPLIT_NAMES]
         recording.split = splits[-1] if splits else recording.split
         return recording
@@ -46,8 +48,14 @@ def find_media(folder: Folder, by_file_name: bool = False) -> Collection:
         if entry.suffix in IMAGE_SUFFIXES:
             images[entry.path.parent].append(entry)
     videos = [entry for entry in folder.entries if entry.suffix in VIDEO_SUFFIXES]
+    suffixes = defaultdict(set)
     for entry in videos:
-        recording = recording_at(entry.path.with_suffix(""))
+        suffixes[id_of(entry.path.with_suffix(""))].add(entry.suffix)
+    for entry in videos:
+        path = entry.path.with_suffix("")
+        if len(suffixes[id_of(path)]) > 1:
+            path = path.with_name(f"{path.name}_{entry.suffix[1:]}")
+        recording = recording_at(path, str(entry.path))
         if recording.videos:
             recording.problems.append(
                 f"{entry.path} and {recording.videos[0].location} get one id: rename one"

@@ -62,9 +62,10 @@ class VideoNames:
 
 
 def _spellings(name: str) -> list[str]:
-    exact = without_video_suffix(tidy(name)).replace("\\", "/")
+    path = tidy(name).replace("\\", "/")
+    exact = without_video_suffix(path)
     last = fold(exact.rpartition("/")[2])
-    return [exact, fold(exact), last, re.sub(r"(?<!\d)0+(?=\d)", "", last)]
+    return [path, exact, fold(exact), last, re.sub(r"(?<!\d)0+(?=\d)", "", last)]
 
 
 def _bare(key: str) -> str:

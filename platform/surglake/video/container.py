@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain, islice, pairwise
 
 import av
+from av.container import InputContainer
 from av.stream import Discard, Disposition
 
 from surglake.storage import Location
@@ -15,6 +16,7 @@ from surglake_schemas.errors import SurglakeError
 MAX_DURATION_S = 48 * 3600
 _HEAD_PACKETS = 64
 _CLOCK_JUMP_S = 10
+_REAL_GAP_S = 0.5
 _OPTIONS = {
     # Playlists and scripts also count as video to FFmpeg, and would make it open other files and addresses.
     "format_whitelist": "mov,matroska,avi,mpegts,mpeg,mxf,asf,flv,dv,ogg,h264,hevc,m4v,mpegvideo,ivf",
@@ -35,7 +37,8 @@ class VideoFile:
         self._head: list[av.Packet] = list(islice(self._unread, _HEAD_PACKETS))
         self.format = self._container.format.name.split(",")[0]
         self.tick_s = float(self.stream.time_base or 0)
-        self._stores_pts = self.format not in ("avi", "asf") or not self.decoder.has_b_frames
+        # These formats keep decoding times, or few times at all, and FFmpeg guesses the rest badly.
+        self._stores_pts = self.format not in ("avi", "asf", "mpeg") or not self.decoder.has_b_frames
         self.has_true_times = self._has_true_times()
         """Whether each packet's stamp is its own frame's. If not, only the set of stamps is right."""
         self.is_seekable = self.format in ("mov", "matroska") and self.has_true_times
@@ -91,12 +94,8 @@ class VideoFile:
         self.decoder.thread_count = 1
         self.decoder.options = {"max_pixels": str(MAX_PIXELS)}
         self._head = []
-        self._unread: Iterator[av.Packet] = self._demux()
+        self._unread: Iterator[av.Packet] = _demux(self._container, self.stream)
         self._is_at_start = True
-
-    def _demux(self) -> Iterator[av.Packet]:
-        with suppress(av.InvalidDataError):  # A recording that was cut off ends in a broken packet.
-            yield from (packet for packet in self._container.demux(self.stream) if packet.size)
 
     def _stamp(self, packet: av.Packet) -> int | None:
         return packet.pts if self._stores_pts and packet.pts is not None else packet.dts
@@ -133,7 +132,7 @@ class VideoFile:
         while self.is_seekable and from_s > margin_s:
             self._is_at_start = False
             self._container.seek(self.origin + int((from_s - margin_s) / self.tick_s), stream=self.stream)
-            packets = self._demux()
+            packets = _demux(self._container, self.stream)
             first = next(packets, None)
             if first and first.is_keyframe and first.pts is not None and self.time_s(first.pts) <= from_s:
                 return chain([first], packets)
@@ -146,17 +145,29 @@ class VideoFile:
     def _on_one_clock(self, packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
         """Fill in missing stamps, and close the jumps that a restarted or spliced broadcast stream has."""
         may_jump = self.format in ("mpegts", "mpeg")
-        offset, latest, last_dts = 0, self.origin - self.step, None
+        # A program stream stamps only some frames, so its clock is followed only across real gaps.
+        slack = _REAL_GAP_S / self.tick_s if self.format == "mpeg" else 0
+        offset, latest, length, last_dts = 0, self.origin - self.step, self.step, None
         for packet in packets:
             stamp = self._stamp(packet)
             if may_jump and stamp is not None and (dts := packet.dts) is not None:
-                if last_dts is not None and not -self.step <= dts - last_dts <= _CLOCK_JUMP_S / self.tick_s:
+                if (
+                    last_dts is not None
+                    and not -self.step - slack <= dts - last_dts <= _CLOCK_JUMP_S / self.tick_s
+                ):
                     offset = latest + self.step - stamp
                 last_dts = dts
-            packet.pts = stamp = latest + self.step if stamp is None else stamp + offset
-            if stamp > latest:
-                latest = stamp
+            if stamp is None or (not self._stores_pts and stamp + offset <= latest + slack):
+                packet.pts = latest + length
+            else:
+                packet.pts = stamp + offset
+            latest, length = max(latest, packet.pts), (packet.duration if slack else 0) or self.step
             yield packet
+
+
+def _demux(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
+    with suppress(av.InvalidDataError):  # A recording that was cut off ends in a broken packet.
+        yield from (packet for packet in container.demux(stream) if packet.size)
 
 
 @contextmanager

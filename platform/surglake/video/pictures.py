@@ -48,7 +48,14 @@ class Display:
         width, height = self.stretched_size
         return (height, width) if Image.Transpose.TRANSPOSE in self.turns else (width, height)
 
-    def show(self, frame: av.VideoFrame) -> Image.Image:
+    def rgb(self, frame: av.VideoFrame) -> Rgb:
+        if self.turns or frame.interlaced_frame or (frame.width, frame.height) != self.stretched_size:
+            return np.array(self.image(frame).convert("RGB"))
+        return np.ascontiguousarray(
+            self._to_rgb.reformat(frame, format="rgb24", threads=1).to_ndarray(), np.uint8
+        )
+
+    def image(self, frame: av.VideoFrame) -> Image.Image:
         """In mode RGBX, which is how Pillow holds colour, so that the pixels are not copied."""
         plane = self._to_rgb.reformat(frame, format="rgb0", threads=1).planes[0]
         # Of an interlaced frame, one field: a deinterlacer would need the neighbouring frames that we skip.

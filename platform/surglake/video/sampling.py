@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-import numpy as np
-from PIL import Image
+import av
 
 from surglake.storage import Location
-from surglake.video.container import open_video
+from surglake.video.container import VideoFile, open_video
 from surglake.video.dense import decode_densely
 from surglake.video.grid import first_sample_from
 from surglake.video.pictures import Rgb, encode_image
@@ -33,11 +32,10 @@ class JpegSample(NamedTuple):
 
 def sample_frames(source: Location, fps: float, samples: range = EVERY_SAMPLE) -> Iterator[Sample]:
     """Upright frames at full size, in order, with the pixels of a full decode."""
-    for covered, image in _pictures(source, fps, samples, 0.0, lambda _: None):
-        rgb = np.frombuffer(bytearray(image.tobytes("raw", "RGB")), np.uint8).reshape(
-            image.height, image.width, 3
-        )
-        yield from (Sample(index, index / fps, rgb) for index in covered)
+    with open_video(source) as video:
+        for covered, frame in _decode(video, fps, samples, 0.0, lambda _: None):
+            rgb = video.display.rgb(frame)
+            yield from (Sample(index, index / fps, rgb) for index in covered)
 
 
 def sample_jpegs(
@@ -48,21 +46,20 @@ def sample_jpegs(
     on_damage: Callable[[float], None] = lambda _: None,
 ) -> Iterator[JpegSample]:
     """`encode_frame` of each sample. `offset_s` is where the file starts in a surgery of several files."""
-    for covered, image in _pictures(source, sampling.fps, samples, offset_s, on_damage):
-        jpeg = encode_image(image, sampling)
-        yield from (JpegSample(index, index / sampling.fps, jpeg) for index in covered)
-
-
-def _pictures(
-    source: Location, fps: float, samples: range, offset_s: float, on_damage: Callable[[float], None]
-) -> Iterator[tuple[range, Image.Image]]:
-    samples = range(max(samples.start, first_sample_from(offset_s, fps)), samples.stop)
     with open_video(source) as video:
-        if video.has_true_times:
-            with suppress(IrregularStream):
-                for covered, frame in decode_sparsely(video, fps, samples, offset_s):
-                    yield covered, video.display.show(frame)
-                    samples = range(covered.stop, samples.stop)
-                return
-        for covered, frame in decode_densely(video, fps, samples, offset_s, on_damage):
-            yield covered, video.display.show(frame)
+        for covered, frame in _decode(video, sampling.fps, samples, offset_s, on_damage):
+            jpeg = encode_image(video.display.image(frame), sampling)
+            yield from (JpegSample(index, index / sampling.fps, jpeg) for index in covered)
+
+
+def _decode(
+    video: VideoFile, fps: float, samples: range, offset_s: float, on_damage: Callable[[float], None]
+) -> Iterator[tuple[range, av.VideoFrame]]:
+    samples = range(max(samples.start, first_sample_from(offset_s, fps)), samples.stop)
+    if video.has_true_times:
+        with suppress(IrregularStream):
+            for covered, frame in decode_sparsely(video, fps, samples, offset_s):
+                yield covered, frame
+                samples = range(covered.stop, samples.stop)
+            return
+    yield from decode_densely(video, fps, samples, offset_s, on_damage)
