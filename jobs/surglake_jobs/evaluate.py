@@ -7,8 +7,8 @@ from surglake.evaluation.protocols import find_protocol
 from surglake.lake import Lake
 from surglake.scoring import Result, score_models
 from surglake.scoring.models import are_segmenters, match_phases, true_phases
-from surglake.scoring.provenance import store_scores
 from surglake.scoring.segmenters import match_classes, true_masks
+from surglake.scoring.stored import store_scores
 from surglake_jobs.predict import predict_dataset
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import PHASE_KINDS

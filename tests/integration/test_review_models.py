@@ -114,7 +114,8 @@ def test_evaluate_compares_models_and_its_exports_score_the_same(lake, phantom_f
 
     result = evaluate(f"phases graph --lake {lake.root} --export {tmp_path}")
     [by_sql] = lake.sql(
-        """select avg((p.phase = l.phase)::int) accuracy from predictions p join phase_labels l using (video_id)
+        """select avg((p.phase = l.phase)::int) accuracy
+        from predictions p join phase_labels l using (video_id)
         where model = 'phases@1' and video_id = ? and time_s >= start_s and time_s < end_s""",
         result["videos"][:1],
     ).to_pylist()

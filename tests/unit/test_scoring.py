@@ -7,6 +7,7 @@ from surglake.readers import read_labels
 from surglake.reporting.field_files import write_field_files
 from surglake.scoring import score_model, score_models
 from surglake.scoring.coverage import NothingToScore
+from surglake.scoring.stored import stale_scores
 from surglake.storage import Location
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.manifest import Manifest
@@ -30,6 +31,17 @@ def test_scores_are_stored_once_for_each_video_and_the_summary(lake):
     assert rows["value"].to_pylist() == pytest.approx([0.9, 1, 0.95])
     assert result.summary["ece"] == pytest.approx(0.15)
     assert result.described["warnings"] == []
+
+
+def test_a_changed_label_makes_only_its_splits_scores_stale(lake):
+    add_model(lake, "m", dict.fromkeys("abc", switching_at(20, 40)))
+    for split in ("test", "train"):
+        score_model(lake, "m", split=split)
+    assert stale_scores(lake, "d") == []
+    lake.labels.correct("d", "a", TRUTH[:2], "Ann", 1)
+    assert stale_scores(lake, "d") == [("m@1", "test", "strict")]
+    score_model(lake, "m")
+    assert stale_scores(lake, "d") == []
 
 
 def test_model_made_labels_are_not_truth(lake):

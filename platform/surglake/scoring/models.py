@@ -8,9 +8,10 @@ from surglake.lake import Lake
 from surglake.scoring.answers import read_answers
 from surglake.scoring.coverage import NothingToScore, covered, videos_of
 from surglake.scoring.names import match_names
-from surglake.scoring.provenance import leak_warnings, store_scores, training_curves
+from surglake.scoring.provenance import leak_warnings, training_curves
 from surglake.scoring.result import Result, Run, listed
 from surglake.scoring.segmenters import score_segmenters
+from surglake.scoring.stored import store_scores
 from surglake.timeline import phase_ids
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import PHASE_KINDS

@@ -1,4 +1,4 @@
-"""What the lake knows of how a model was made, and what it keeps of its scores."""
+"""What the lake knows of how a model was made."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from surglake.bundle import Bundle
 from surglake.lake import Lake
-from surglake.scoring.result import Result, listed
+from surglake.scoring.result import listed
 from surglake_schemas.records import Video, video_key
 from surglake_schemas.tables import METRICS
 
@@ -52,23 +52,3 @@ def training_curves(lake: Lake, bundle: Bundle) -> list[dict[str, Any]]:
             title = metric if ancestor is bundle else f"{metric} of {ancestor.id}"
             curves.append({"metric": title, "name": split, "epochs": epochs, "values": values})
     return curves
-
-
-def store_scores(lake: Lake, result: Result) -> None:
-    """Rows of `metrics` for each model version: a set for each video, and a summary with no `video_id`."""
-    rows = [
-        {
-            "dataset": result.dataset,
-            "video_id": video_id,
-            "model": run.name,
-            "split": result.split,
-            "protocol": result.protocol,
-            "metric": metric,
-            "value": value,
-        }
-        for run in {run.name: run for run in result.runs}.values()
-        for video_id, scores in [(None, run.scores.summary), *run.scores.per_video.items()]
-        for metric, value in scores.items()
-        if value is not None
-    ]
-    lake.rows.replace(METRICS, rows)

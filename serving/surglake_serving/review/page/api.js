@@ -11,12 +11,11 @@ export class ApiError extends Error {
   }
 }
 
-export const rememberToken = (token) => sessionStorage.setItem(TOKEN_KEY, token);
+export const rememberToken = (text) => sessionStorage.setItem(TOKEN_KEY, text);
 
-function credentials() {
-  const token = sessionStorage.getItem(TOKEN_KEY);
-  return token ? { Authorization: `Bearer ${token}` } : {};
-}
+export const token = () => sessionStorage.getItem(TOKEN_KEY);
+
+const credentials = () => (token() ? { Authorization: `Bearer ${token()}` } : {});
 
 /** Arrays repeat their key; null and undefined are left out. */
 export function withQuery(path, parameters = {}) {

@@ -4,6 +4,7 @@ import { card, choice, h, offlineBadge, show } from "../charts/dom.js";
 import { resultCards } from "../charts/results.js";
 import { getJson } from "./api.js";
 import { chooseDataset, emptyLake, modelOption } from "./datasets.js";
+import { truthOf } from "./edits.js";
 import { link, note } from "./navigation.js";
 import { empty, load, shellWord } from "./states.js";
 
@@ -67,7 +68,7 @@ async function cohortSection(dataset, state, signal) {
   const timelines = videos.map((entry) => ({
     video: entry.video,
     facts: facts(entry),
-    segments: state.source ? (predicted.get(entry.video) ?? []) : entry.segments,
+    segments: state.source ? (predicted.get(entry.video) ?? []) : truthOf(entry.segments),
   }));
   const chart = h("div");
   function update(changes) {

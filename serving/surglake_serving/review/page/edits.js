@@ -72,13 +72,13 @@ export function disagreements(first, second) {
   return apart.filter(([start_s], index) => start_s !== apart[index - 1]?.[1]).map(([start_s]) => start_s);
 }
 
-/** The share of labelled time on which a model agrees; null if there is none. Model-made labels do not count. */
+/** Labels that a model made are not truth. */
+export const truthOf = (labels) => labels.filter(([, , , origin]) => origin !== "model");
+
+/** The share of labelled time on which a model agrees; null if there is none. */
 export function agreement(labels, predicted) {
   let [agreed_s, total_s] = [0, 0];
-  for (const [start_s, end_s, agree] of overlaps(
-    labels.filter(([, , , origin]) => origin !== "model"),
-    predicted,
-  )) {
+  for (const [start_s, end_s, agree] of overlaps(truthOf(labels), predicted)) {
     total_s += end_s - start_s;
     if (agree) agreed_s += end_s - start_s;
   }

@@ -1,6 +1,6 @@
 // What every view shows while it waits, has nothing, or fails.
 import { h, show } from "../charts/dom.js";
-import { rememberToken } from "./api.js";
+import { rememberToken, token } from "./api.js";
 
 export const loading = (text = "Loading…") =>
   h("div", { class: "state", role: "status" }, h("div", { class: "spinner" }), text);
@@ -27,8 +27,8 @@ function tokenForm(retry) {
   return h(
     "form",
     { class: "state", onsubmit },
-    h("h2", {}, "Enter this server's token"),
-    h("p", {}, "It is the same one that the API takes, and is kept until this tab closes."),
+    h("h2", {}, token() ? "That token was not accepted" : "Enter this server's token"),
+    h("p", {}, "The page takes the same token as the API, and keeps it until this tab closes."),
     h("div", { class: "toolbar" }, input, h("button", { class: "primary" }, "Continue")),
   );
 }

@@ -35,7 +35,12 @@ function followWithPicture({ surgery, playhead, key }, viewer, signal) {
         get(overlay.graph && source.has_graphs, getJson, "graph", source?.name),
       ]);
       viewer.draw(image, mask, sceneOf(graph, source?.classes));
-      if (!image && !mask && !graph) viewer.say(surgery.has_frames ? "There is no frame at this moment." : "This surgery was loaded without its video.");
+      if (!image && !mask && !graph)
+        viewer.say(
+          surgery.has_frames
+            ? "There is no frame at this moment."
+            : "This surgery was loaded without its video.",
+        );
       viewer.element.dataset.frame = frame_index;
     } catch (error) {
       viewer.draw();

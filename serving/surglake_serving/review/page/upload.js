@@ -2,6 +2,7 @@
 import { card, choice, clock, h, offlineBadge, percent, show, table } from "../charts/dom.js";
 import { colouring, phaseChip } from "../charts/ribbons.js";
 import { getJson, poll, request, sendFile } from "./api.js";
+import { modelOption } from "./datasets.js";
 import { guard, note } from "./navigation.js";
 import { growingTimeline, noModel, servedModels } from "./served.js";
 import { button, failure } from "./states.js";
@@ -39,7 +40,12 @@ function analysisCard(title, analysis, coloured) {
     [title, " ", offlineBadge(analysis.offline)],
     null,
     status === "done"
-      ? h("div", { class: "toolbar" }, h("span", { role: "status" }, "Finished."), downloadButton(analysis.id, title))
+      ? h(
+          "div",
+          { class: "toolbar" },
+          h("span", { role: "status" }, "Finished."),
+          downloadButton(analysis.id, title),
+        )
       : progress(status === "queued" ? "Waiting…" : "Analysing…", analysis.progress),
     duration_s > 0 && growingTimeline(model, segments, duration_s, phases),
     rows.length > 0 && table(["Phase", "Start", "End", "Duration"], rows),
@@ -104,7 +110,7 @@ export async function uploadView(parameters, signal) {
       h("h1", {}, "Upload"),
       choice(
         "Model",
-        models.map((served) => served.model),
+        models.map((served) => modelOption({ ...served, name: served.model })),
         model,
         (chosen) => (model = chosen),
       ),

@@ -1,0 +1,59 @@
+"""Scores in the `metrics` table, and whether they still describe the lake."""
+
+from functools import cache, partial
+
+import pyarrow.compute as pc
+
+from surglake.evaluation.segmentation import MaskScores
+from surglake.lake import Lake
+from surglake.scoring.coverage import videos_of
+from surglake.scoring.result import Result
+from surglake_schemas.records import Labels, fingerprint
+from surglake_schemas.tables import GROUND_TRUTH, MASKS, METRICS
+
+
+def _truth_fingerprint(lake: Lake, dataset: str, split: str, protocol: str) -> str:
+    """Of a split's labelled videos: their pixels and their truth."""
+    if protocol == MaskScores.protocol:
+        truths = {v: masks.fingerprint for v, masks in lake.current(MASKS, dataset, GROUND_TRUTH).items()}
+    else:
+        truths = {
+            v: Labels(found.phases).fingerprint
+            for v, found in lake.labels.read(dataset).items()
+            if found.phases
+        }
+    videos = videos_of(lake, dataset, split)
+    return fingerprint(
+        [(v.video_id, v.fingerprint, truths[v.video_id]) for v in videos if v.video_id in truths]
+    )
+
+
+def store_scores(lake: Lake, result: Result) -> None:
+    """Rows of `metrics` for each model version: a set for each video, and a summary with no `video_id`."""
+    made_from = _truth_fingerprint(lake, result.dataset, str(result.split), result.protocol)
+    rows = [
+        {
+            "dataset": result.dataset,
+            "video_id": video_id,
+            "model": run.name,
+            "split": result.split,
+            "protocol": result.protocol,
+            "metric": metric,
+            "value": value,
+            "fingerprint": made_from,
+        }
+        for run in {run.name: run for run in result.runs}.values()
+        for video_id, scores in [(None, run.scores.summary), *run.scores.per_video.items()]
+        for metric, value in scores.items()
+        if value is not None
+    ]
+    lake.rows.replace(METRICS, rows)
+
+
+def stale_scores(lake: Lake, dataset: str) -> list[tuple[str, str, str]]:
+    """The model, split and protocol of each evaluation whose videos or labels have changed since."""
+    rows = lake.rows.read(METRICS, dataset=dataset)
+    summaries = rows.filter(pc.and_(rows["epoch"].is_null(), rows["video_id"].is_null())).to_pylist()
+    current = cache(partial(_truth_fingerprint, lake, dataset))
+    stale = (row for row in summaries if row["fingerprint"] != current(row["split"], row["protocol"]))
+    return sorted({(row["model"], row["split"], row["protocol"]) for row in stale})
