@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from surglake.models.committee import Committee
+from surglake.models.context import NoContext, RunningCentre, SignalHistory
 from surglake.models.lstm import Recurrent
 from surglake.models.tcn import Tcn
 from surglake_schemas.manifest import Manifest
-from surglake_schemas.settings.temporal import LstmSettings, TcnSettings
+from surglake_schemas.settings.temporal import TEMPORAL_SETTINGS, LstmSettings, TcnSettings
 
 
 def build_temporal(manifest: Manifest) -> Any:
@@ -14,9 +16,16 @@ def build_temporal(manifest: Manifest) -> Any:
         from surglake.inference.graph_network import build_graph_network
 
         return build_graph_network(manifest)
-    shape = manifest.network["width"], len(manifest.phases)
-    if manifest.kind == "lstm":
-        lstm = LstmSettings(**manifest.settings)
-        return Recurrent(*shape, lstm.cell, lstm.hidden, lstm.layers, lstm.dropout, lstm.offline)
-    tcn = TcnSettings(**manifest.settings)
-    return Tcn(*shape, tcn.stages, tcn.layers, tcn.maps, tcn.dropout, tcn.offline)
+    settings = TEMPORAL_SETTINGS[manifest.kind](**manifest.settings)
+    width, phase_count = manifest.network["width"], len(manifest.phases)
+    context: NoContext | SignalHistory | RunningCentre = NoContext(width)
+    if settings.context:
+        context = (SignalHistory if settings.input == "tools" else RunningCentre)(width, settings.offline)
+    members = [_member(settings, context.out_width, phase_count) for _ in range(manifest.network["members"])]
+    return Committee(context, members, phase_count)
+
+
+def _member(s: TcnSettings | LstmSettings, width: int, phase_count: int) -> Tcn | Recurrent:
+    if isinstance(s, LstmSettings):
+        return Recurrent(width, phase_count, s.cell, s.hidden, s.layers, s.dropout, s.offline)
+    return Tcn(width, phase_count, s.stages, s.layers, s.maps, s.dropout, s.offline)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from surglake.bundle import Bundle
+from surglake.inference.decoder import UNDECIDED, decode, hold_step
 from surglake.inference.networks import build_temporal
 from surglake.models.runtime import dump_tensors, with_weights
 from surglake.timeline import Timeline
@@ -42,20 +43,22 @@ class Recognizer:
     def __init__(self, bundle: Bundle) -> None:
         self.manifest = bundle.manifest
         self.network = with_weights(build_temporal(self.manifest), bundle.read_weights())
+        costs = torch.zeros((len(self.manifest.phases),) * 2)
+        self._switch_costs = getattr(self.network, "switch_costs", costs).numpy()[None]
 
     @torch.no_grad()
     def run(self, inputs: Iterable[np.ndarray], times_s: np.ndarray | None = None) -> Timeline:
         """A whole video, given as consecutive (samples, width) pieces. Times default to the model's grid."""
         manifest = self.manifest
         vectors = self._checked(np.concatenate(list(inputs)))
-        probabilities = self.network(vectors)[-1].softmax(dim=1).numpy()
+        logits = self.network(vectors)[-1]
         return Timeline(
             manifest.id,
             manifest.phases,
             manifest.sampling.fps,
             np.arange(len(vectors)) / manifest.sampling.fps if times_s is None else times_s,
-            probabilities,
-            probabilities.argmax(axis=1),
+            logits.softmax(dim=1).numpy(),
+            decode(logits.numpy(), self._switch_costs, manifest.offline)[0],
             manifest.offline,
         )
 
@@ -64,14 +67,21 @@ class Recognizer:
             raise UsageError(
                 f"{self.manifest.id} looks at later frames, so it cannot stream: train one without --offline"
             )
-        return RecognizerState(self.network.initial_state())
+        decoder = {"shown": torch.tensor(UNDECIDED), "evidence": torch.zeros(len(self.manifest.phases))}
+        return RecognizerState({**self.network.initial_state(), **decoder})
 
     @torch.no_grad()
     def step(self, states: Sequence[RecognizerState], inputs: np.ndarray) -> Decisions:
         """The next sample, (B, width), of B different streams, in constant time. Updates `states` in place."""
         logits = self.network.step([state.tensors for state in states], self._checked(inputs))
-        probabilities = logits.softmax(dim=1).numpy()
-        return Decisions(probabilities, probabilities.argmax(axis=1))
+        shown, evidence = (torch.stack([s.tensors[name] for s in states]) for name in ("shown", "evidence"))
+        hold_step(
+            logits.numpy(), self._switch_costs.repeat(len(states), axis=0), shown.numpy(), evidence.numpy()
+        )
+        for state, phase_id, gathered in zip(states, shown, evidence, strict=True):
+            state.tensors["shown"].copy_(phase_id)
+            state.tensors["evidence"].copy_(gathered)
+        return Decisions(logits.softmax(dim=1).numpy(), shown.numpy())
 
     def _checked(self, inputs: np.ndarray) -> Tensor:
         width = self.manifest.network.get("width", inputs.shape[1])

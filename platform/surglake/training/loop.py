@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from itertools import chain, repeat
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import torch
@@ -49,6 +49,12 @@ class Task(Protocol):
         """The highest of the first score picks the epoch to keep. Empty if there is no validation data."""
 
 
+@runtime_checkable
+class Calibrating(Protocol):
+    def calibrate(self) -> None:
+        """Fit what follows the network, once its weights are final."""
+
+
 def fit(
     task: Task,
     settings: TrainingSettings,
@@ -90,6 +96,9 @@ def fit(
             epochs_done = epoch + min((step + 0.5) / task.steps_per_epoch, 1)
             for group, rate in zip(optimizer.param_groups, rates, strict=True):
                 group["lr"] = rate * _rate_factor(settings, epochs_done)
+            if settings.max_gradient_norm:
+                scaler.unscale_(optimizer)
+                nn.utils.clip_grad_norm_(parameters, settings.max_gradient_norm, foreach=True)
             scaler.step(optimizer)
             scaler.update()
             on_step(epochs_done, progress.history)
@@ -116,6 +125,10 @@ def fit(
         on_epoch(progress)
 
     model.load_state_dict(progress.best_weights)
+    if isinstance(task, Calibrating) and team.rank == 0:
+        model.eval()
+        with torch.no_grad():
+            task.calibrate()
     return progress
 
 

@@ -25,6 +25,10 @@ class LabelledSequence:
     targets: np.ndarray
     """(T,) phase ids, with at least one labelled."""
 
+    def truth(self) -> np.ndarray:
+        """`targets` without the labels that a model made."""
+        return phase_ids(self.source.labels, self.source.grid()[1], self.manifest.phases)
+
     def inputs(self) -> np.ndarray:
         """(T, width) float32. It is shared: do not write to it."""
         video, manifest = self.source.video, self.manifest

@@ -1,24 +1,16 @@
-"""Training a TCN or an LSTM, one whole video per step."""
+"""Planning a TCN or an LSTM: what it reads, and how wide that is."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
-
-import numpy as np
-import torch
-from torch import Tensor
 
 from surglake.bundle import Bundle
 from surglake.graphs.descriptor import descriptor_width
 from surglake.inference.inputs import VideoInputs
-from surglake.inference.networks import build_temporal
 from surglake.lake import Lake
-from surglake.timeline import UNLABELLED
-from surglake.training.losses import class_weights, count_correct, mean_accuracy, phase_loss, smoothing_loss
 from surglake.training.plan import Plan, Request, draft_manifest
-from surglake.training.sequences import find_sources, labelled_sequences
-from surglake.training.team import Team
-from surglake_schemas.errors import SurglakeError, UsageError
+from surglake.training.sequences import find_sources
+from surglake.training.temporal_task import TemporalTask, patient_of
+from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import Manifest, Role
 from surglake_schemas.settings.base import preset, resolve
 from surglake_schemas.settings.temporal import TEMPORAL_PRESETS, TEMPORAL_SETTINGS, TemporalSettings
@@ -48,7 +40,8 @@ def plan(lake: Lake, request: Request) -> Plan:
 
     manifest, videos = draft_manifest(lake, request, settings, {}, parents, inputs)
     sources = find_sources(lake, manifest, videos)
-    network = {"width": _input_width(manifest, sources), "embedding_width": 0}
+    members = min(settings.folds, len(set(map(patient_of, videos))))
+    network = {"width": _input_width(manifest, sources), "embedding_width": 0, "members": members}
     manifest = manifest.model_copy(update={"network": network, "offline": settings.offline})
     return Plan(manifest, settings, partial(TemporalTask, manifest, sources))
 
@@ -73,48 +66,3 @@ def _input_width(manifest: Manifest, sources: Sequence[VideoInputs]) -> int:
     first_row = next(sources[0].stored[FEATURES.name].batches(["vector"], 1))
     graphs = descriptor_width(len(manifest.classes)) if SCENE_GRAPHS.name in manifest.inputs else 0
     return len(first_row["vector"][0]) + graphs
-
-
-class TemporalTask:
-    dtype = torch.float32
-    """These networks are too small to gain from half precision."""
-
-    def __init__(self, manifest: Manifest, sources: Sequence[VideoInputs], team: Team) -> None:
-        self.settings, self.team = TEMPORAL_SETTINGS[manifest.kind](**manifest.settings), team
-        self.train, self.val = (labelled_sequences(sources, manifest, split) for split in ("train", "val"))
-        if not self.train:
-            raise SurglakeError("No label in the train split covers a sampled frame")
-        self.model = build_temporal(manifest).to(team.device)
-        targets = [sequence.targets for sequence in self.train]
-        self.weights = class_weights(targets, len(manifest.phases), self.settings.balance).to(team.device)
-        self.steps_per_epoch = math.ceil(len(self.train) / team.size)
-
-    def optimizer(self) -> torch.optim.Optimizer:
-        rate, decay = self.settings.learning_rate, self.settings.weight_decay
-        return torch.optim.AdamW(self.model.parameters(), rate, weight_decay=decay, fused=True)
-
-    def batches(self, random: np.random.Generator) -> Iterator[tuple[Tensor, Tensor]]:
-        for index in self.team.share(random.permutation(len(self.train)).tolist()):
-            yield self._tensors(self.train[index].inputs(), self.train[index].targets)
-
-    def loss(self, batch: tuple[Tensor, Tensor]) -> tuple[Tensor, float]:
-        inputs, targets = batch
-        logits = self.model(inputs)
-        loss = phase_loss(logits.flatten(0, 1), targets.repeat(len(logits)), self.weights)
-        loss = loss / (len(logits) * self.weights[targets[targets != UNLABELLED]].sum())
-        if self.settings.smoothing:
-            loss = loss + self.settings.smoothing * smoothing_loss(logits)
-        return loss, 1
-
-    def validate(self) -> Tensor:
-        counts = torch.zeros(len(self.val), 2, dtype=torch.float64)
-        for index in self.team.share(range(len(self.val))):
-            inputs, targets = self._tensors(self.val[index].inputs(), self.val[index].targets)
-            counts[index] = count_correct(self.model(inputs)[-1], targets)
-        return counts
-
-    def scores(self, counts: Tensor) -> dict[str, float]:
-        return mean_accuracy(counts)
-
-    def _tensors(self, inputs: np.ndarray, targets: np.ndarray) -> tuple[Tensor, Tensor]:
-        return torch.from_numpy(inputs).to(self.team.device), torch.from_numpy(targets).to(self.team.device)

@@ -31,6 +31,7 @@ class TrainingSettings(Settings):
     learning_rate: float = Field(5e-4, gt=0)
     schedule: Literal["constant", "cosine"] = Field("constant", description="Cosine also warms up")
     weight_decay: float = Field(0.0, ge=0)
+    max_gradient_norm: float | None = Field(None, gt=0)
     seed: int = Field(0, ge=0, lt=2**32)
 
 

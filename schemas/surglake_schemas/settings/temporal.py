@@ -13,6 +13,25 @@ class TemporalSettings(TrainingSettings):
     dropout: float = Field(0.5, ge=0, lt=1)
     balance: Literal["median", "sqrt", "none"] = Field("median", description="Class weights")
     smoothing: float = Field(0, ge=0, description="Weight of MS-TCN's smoothing loss")
+    input_dropout: float = Field(0, ge=0, lt=1, description="On features; tool signals are never dropped")
+    context: bool = Field(
+        False, description="Centre features on the surgery so far; give tools their history"
+    )
+    retime: bool = Field(
+        False, description="Augment with other durations, borrowed phases, late starts and gaps"
+    )
+    folds: int = Field(
+        1,
+        ge=1,
+        le=10,
+        description="Above 1: cross-validate over the train and val videos, and average the folds",
+    )
+    calibrate: bool = Field(
+        False, description="Fit a temperature and a steadying decoder on held-out outputs"
+    )
+    min_steps: int = Field(
+        1, ge=1, description="An epoch repeats its videos to give each fold this many steps"
+    )
 
 
 class TcnSettings(TemporalSettings):
@@ -29,15 +48,33 @@ class LstmSettings(TemporalSettings):
 
 TEMPORAL_SETTINGS: dict[str, type[TcnSettings | LstmSettings]] = {"tcn": TcnSettings, "lstm": LstmSettings}
 
+_CROSS_VALIDATED = {
+    "epochs": 20,
+    "learning_rate": 3e-3,
+    "schedule": "cosine",
+    "weight_decay": 0.01,
+    "max_gradient_norm": 1,
+    "dropout": 0.3,
+    "balance": "sqrt",
+    "smoothing": 0.15,
+    "input_dropout": 0.5,
+    "context": True,
+    "retime": True,
+    "folds": 5,
+    "calibrate": True,
+    "min_steps": 6,
+}
+_TINY = {"dropout": 0.2, "epochs": 30, "schedule": "cosine", "calibrate": True}
+
 TEMPORAL_PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "tcn": {
-        "default": {"layers": 9, "dropout": 0.3, "learning_rate": 1e-3, "balance": "sqrt", "smoothing": 0.15},
+        "default": {**_CROSS_VALIDATED, "stages": 1},
         "tecno": {},
-        "tiny": {"layers": 6, "dropout": 0.2, "learning_rate": 3e-3, "epochs": 30, "schedule": "cosine"},
+        "tiny": {**_TINY, "layers": 6, "learning_rate": 3e-3},
     },
     "lstm": {
-        "default": {"dropout": 0.3, "learning_rate": 2e-3, "balance": "sqrt"},
+        "default": {**_CROSS_VALIDATED, "hidden": 64},
         "tecno": {},
-        "tiny": {"hidden": 32, "dropout": 0.1, "learning_rate": 1e-2, "epochs": 30, "schedule": "cosine"},
+        "tiny": {**_TINY, "hidden": 32, "learning_rate": 1e-2},
     },
 }

@@ -1,0 +1,37 @@
+"""New surgeries from old ones: other durations, phases borrowed from other patients, late starts and gaps."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from surglake.evaluation.segments import Runs
+from surglake.timeline import UNLABELLED
+
+_BORROW_CHANCE = 0.5
+_CUT_CHANCE = 0.15
+"""Of a late start, and again of a gap."""
+
+
+def retimed(targets: Sequence[np.ndarray], random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """A variation on the first of these videos: for each new sample, its video and its position there."""
+    runs = [Runs.of(video) for video in targets]
+    pace, donor = random.uniform(-0.15, 0.15), 0
+    videos, positions = [], []
+    for start, end, phase in zip(*runs[0], strict=True):
+        if random.random() < _BORROW_CHANCE:
+            donor = int(random.integers(len(targets)))
+        video, alike = 0, np.flatnonzero(runs[donor].ids == phase)
+        if donor and len(alike) and phase != UNLABELLED:
+            video, run = donor, random.choice(alike)
+            start, end = runs[donor].starts[run], runs[donor].ends[run]
+        positions.append(
+            np.arange(start, end - 1e-6, np.exp(pace + random.uniform(-0.6, 0.6))).astype(np.int64)
+        )
+        videos.append(np.full(len(positions[-1]), video))
+    kept = np.arange(sum(map(len, positions)))
+    if random.random() < _CUT_CHANCE:
+        kept = kept[random.integers(len(kept) // 2 + 1) :]
+    if random.random() < _CUT_CHANCE:
+        gap = random.integers(len(kept))
+        kept = np.delete(kept, np.s_[gap : gap + random.integers(len(kept) // 6 + 1)])
+    return np.concatenate(videos)[kept], np.concatenate(positions)[kept]

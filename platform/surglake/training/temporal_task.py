@@ -1,0 +1,157 @@
+"""Training a TCN or an LSTM, one whole video per step, on the stored split or by cross-validation."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from surglake.inference.inputs import VideoInputs
+from surglake.inference.networks import build_temporal
+from surglake.models.context import RunningCentre
+from surglake.timeline import UNLABELLED
+from surglake.training.losses import class_weights, count_correct, mean_accuracy, phase_loss, smoothing_loss
+from surglake.training.retiming import retimed
+from surglake.training.sequences import labelled_sequences
+from surglake.training.team import Team
+from surglake_schemas.errors import SurglakeError
+from surglake_schemas.manifest import Manifest
+from surglake_schemas.records import Video
+from surglake_schemas.settings.temporal import TEMPORAL_SETTINGS
+
+_DONORS = 2
+"""A video borrows phases from those just before it in the epoch, which are still in memory."""
+_CALIBRATION_VIDEOS = 100
+
+
+def patient_of(video: Video) -> str:
+    return video.patient or video.video_id
+
+
+class Batch(NamedTuple):
+    member: int
+    inputs: Tensor
+    targets: Tensor
+
+
+class TemporalTask:
+    dtype = torch.float32
+    """These networks are too small to gain from half precision."""
+
+    def __init__(self, manifest: Manifest, sources: Sequence[VideoInputs], team: Team) -> None:
+        self.manifest, self.team = manifest, team
+        self.settings = settings = TEMPORAL_SETTINGS[manifest.kind](**manifest.settings)
+        self.model = build_temporal(manifest)
+        train, val = (labelled_sequences(sources, manifest, split) for split in ("train", "val"))
+        self.videos = [*train, *val]
+
+        # By video: the member that is tested on it instead of learning from it.
+        members = len(self.model.members)
+        held_out = dict.fromkeys(range(len(train), len(self.videos)), 0)
+        if members > 1:
+            patients = [patient_of(video.source.video) for video in self.videos]
+            order = np.random.default_rng(settings.seed).permutation(sorted(set(patients))).tolist()
+            folds = {patient: index % members for index, patient in enumerate(order)}
+            held_out = {video: folds[patient] for video, patient in enumerate(patients)}
+        self.lessons = [[v for v in range(len(self.videos)) if held_out.get(v) != m] for m in range(members)]
+        if not all(self.lessons):
+            raise SurglakeError("Too few training videos have a label that covers a sampled frame")
+        truths = ((video, member, self.videos[video].truth()) for video, member in held_out.items())
+        self.tests = [test for test in truths if (test[2] != UNLABELLED).any()]
+
+        learnt = sorted({video for lesson in self.lessons for video in lesson})
+        if isinstance(self.model.context, RunningCentre):
+            inputs = (self.videos[video].inputs() for video in learnt)
+            moments = np.array(
+                [(x.mean(axis=0, dtype=np.float64), x.var(axis=0, dtype=np.float64)) for x in inputs]
+            )
+            means, variances = torch.from_numpy(moments).unbind(dim=1)
+            self.model.context.set_statistics(means.mean(0), variances.mean(0) + means.var(0, correction=0))
+        self.model.to(team.device)
+        targets = [self.videos[video].targets for video in learnt]
+        self.weights = class_weights(targets, len(manifest.phases), settings.balance).to(team.device)
+        steps = sum(max(len(lesson), settings.min_steps) for lesson in self.lessons)
+        self.steps_per_epoch = math.ceil(steps / team.size)
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        rate, decay = self.settings.learning_rate, self.settings.weight_decay
+        return torch.optim.AdamW(self.model.parameters(), rate, weight_decay=decay, fused=True)
+
+    def batches(self, random: np.random.Generator) -> Iterator[Batch]:
+        steps = []
+        for member, lesson in enumerate(self.lessons):
+            order = np.resize(random.permutation(lesson), max(len(lesson), self.settings.min_steps)).tolist()
+            steps += [
+                (
+                    n / len(order),
+                    member,
+                    [order[(n - back) % len(order)] for back in range(_DONORS + 1)],
+                    seed,
+                )
+                for n, seed in enumerate(random.integers(2**62, size=len(order)))
+            ]
+        # Members take turns, so that each one sees the whole schedule.
+        for _, member, videos, seed in self.team.share(sorted(steps)):
+            yield self._batch(member, videos, np.random.default_rng(seed))
+
+    def loss(self, batch: Batch) -> tuple[Tensor, float]:
+        settings, targets = self.settings, batch.targets
+        inputs = self.model.context(batch.inputs)
+        if settings.input_dropout and settings.input != "tools":
+            inputs = inputs * torch.rand_like(inputs).ge_(settings.input_dropout).div_(
+                1 - settings.input_dropout
+            )
+        logits = self.model.members[batch.member](inputs)
+        loss = phase_loss(logits.flatten(0, 1), targets.repeat(len(logits)), self.weights)
+        loss = loss / (len(logits) * self.weights[targets[targets != UNLABELLED]].sum())
+        if settings.smoothing:
+            loss = loss + settings.smoothing * smoothing_loss(logits)
+        return loss, 1
+
+    def validate(self) -> Tensor:
+        counts = torch.zeros(len(self.tests), 2, dtype=torch.float64)
+        for index in self.team.share(range(len(self.tests))):
+            video, member, truth = self.tests[index]
+            counts[index] = count_correct(self._logits(video, member), torch.from_numpy(truth))
+        return counts
+
+    def scores(self, counts: Tensor) -> dict[str, float]:
+        return mean_accuracy(counts)
+
+    def calibrate(self) -> None:
+        if not (self.settings.calibrate and self.tests):
+            return
+        from surglake.training.calibration import fit_switch_costs, fit_temperature
+
+        tests = self.tests[:: math.ceil(len(self.tests) / _CALIBRATION_VIDEOS)]
+        logits = [self._logits(video, member).numpy() for video, member, _ in tests]
+        truths = [truth for *_, truth in tests]
+        temperature, manifest = fit_temperature(logits, truths), self.manifest
+        logits = [video / temperature for video in logits]
+        costs = fit_switch_costs(logits, truths, manifest.phases, manifest.sampling.fps, manifest.offline)
+        self.model.temperature.fill_(temperature)
+        self.model.switch_costs.copy_(torch.from_numpy(costs))
+
+    def _logits(self, video: int, member: int) -> Tensor:
+        inputs = torch.from_numpy(self.videos[video].inputs()).to(self.team.device)
+        logits: Tensor = self.model.members[member](self.model.context(inputs))[-1]
+        return logits.cpu()
+
+    def _batch(self, member: int, videos: list[int], random: np.random.Generator) -> Batch:
+        sequences = [self.videos[video] for video in videos]
+        inputs, targets = sequences[0].inputs(), sequences[0].targets
+        if self.settings.retime:
+            origins, positions = retimed([sequence.targets for sequence in sequences], random)
+            new_inputs = np.empty((len(origins), inputs.shape[1]), np.float32)
+            new_targets = np.empty(len(origins), np.int64)
+            for origin in np.unique(origins):
+                rows, sequence = origins == origin, sequences[origin]
+                new_inputs[rows], new_targets[rows] = (
+                    sequence.inputs()[positions[rows]],
+                    sequence.targets[positions[rows]],
+                )
+            if (new_targets != UNLABELLED).any():
+                inputs, targets = new_inputs, new_targets
+        return Batch(member, *(torch.from_numpy(array).to(self.team.device) for array in (inputs, targets)))
