@@ -16,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import psutil
 from PIL import Image
 
 from benchmarks.footage import write_footage
@@ -26,11 +27,13 @@ THROUGH_RAY = "import surglake_jobs.ingest as job; job._SHORT_JOB_S = 0.2; "
 
 
 def run(command):
-    """The process's peak memory in MB."""
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    return usage.ru_maxrss / 1024
+    """The process's peak memory in MB. It is polled, since a child inherits its parent's recorded peak."""
+    process, peak = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL), 0
+    while process.poll() is None:
+        peak = max(peak, process.memory_info().rss)
+        time.sleep(0.02)
+    assert process.returncode == 0, command
+    return peak / 2**20
 
 
 def ffmpeg(videos, out):
@@ -85,8 +88,8 @@ def compare(resolution, count, duration_s, through_ray):
             our_s = time.perf_counter() - started
             print(
                 f"{resolution}, {count} x {duration_s} s{' through Ray' * bool(prelude)}: "
-                f"ffmpeg {their_s:.1f} s, surglake {our_s:.1f} s: {their_s / our_s:.2f}x; peak {peak_mb:.0f} MB; "
-                f"JPEG bytes {check_agreement(lake, folder / 'jpegs'):.2f} of ffmpeg's",
+                f"ffmpeg {their_s:.1f} s, surglake {our_s:.1f} s: {their_s / our_s:.2f}x; "
+                f"peak {peak_mb:.0f} MB; bytes {check_agreement(lake, folder / 'jpegs'):.2f} of ffmpeg's",
                 flush=True,
             )
 

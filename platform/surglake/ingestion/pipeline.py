@@ -22,7 +22,7 @@ from surglake_schemas.settings.ingest import IngestSettings
 
 _PIECES = 8
 _PIECE_LIMITS_S = (1.0, 20.0)
-"""A job is cut into about `_PIECES` tasks, each of a cost within these. Each cut decodes some frames twice."""
+"""A job is cut into about `_PIECES` tasks, with costs within these. Each cut decodes some frames twice."""
 
 
 def ingest(

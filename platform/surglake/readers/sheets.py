@@ -6,7 +6,7 @@ import io
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
-from itertools import islice, zip_longest
+from itertools import islice
 
 from charset_normalizer import from_bytes
 from python_calamine import CalamineError, CalamineWorkbook
@@ -19,12 +19,15 @@ WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 SHEET_SUFFIXES = (".csv", ".tsv", ".txt", *WORKBOOK_SUFFIXES)
 SHEET_SUFFIX = f"(?:{'|'.join(map(re.escape, SHEET_SUFFIXES))})"
 MAX_TEXT_BYTES = 256 << 20
+_MAX_CELLS = 50_000_000
 _HEADER_WITHIN_ROWS = 30
 _NAMING_ROLES = ("video", "id", "patient", "phase")
 _WHOLE_NUMBER = re.compile(r"\d{1,15}\.0|\d(\.\d)?E\+0\d")
 
 Roles = Mapping[str, Sequence[str]]
 """For each thing a column can mean: patterns for its folded name, the best first. A column has one role."""
+Rows = dict[int, tuple[str, ...]]
+"""By line number. Unlike lists, tuples of text cost the garbage collector nothing."""
 
 
 @dataclass(frozen=True)
@@ -63,9 +66,16 @@ def read_sheets(entry: Entry, roles: Roles, is_header: Callable[[Set[str]], bool
         sheets = []
         for title, rows in tables.items():
             name = f"{entry.path} [{title}]" if len(tables) > 1 else str(entry.path)
-            position = _best_header([row for _, row in rows[:_HEADER_WITHIN_ROWS]], roles, is_header)[1]
+            position = _best_header(islice(rows.values(), _HEADER_WITHIN_ROWS), roles, is_header)[1]
             if position is not None:
-                sheets.append(_sheet(name, title if len(tables) > 1 else "", rows[position:], roles))
+                sheets.append(
+                    _sheet(
+                        name,
+                        title if len(tables) > 1 else "",
+                        dict(islice(rows.items(), position, None)),
+                        roles,
+                    )
+                )
         return sheets
     except (CalamineError, csv.Error) as error:
         raise SurglakeError(f"{entry.path} cannot be read: {error}") from error
@@ -104,7 +114,7 @@ def _assign(header: Sequence[str], roles: Roles) -> dict[str, int]:
 
 
 def _best_header(
-    rows: Iterable[list[str]], roles: Roles, is_header: Callable[[Set[str]], bool]
+    rows: Iterable[Sequence[str]], roles: Roles, is_header: Callable[[Set[str]], bool]
 ) -> tuple[tuple[int, int], int | None]:
     best: tuple[tuple[int, int], int | None] = (0, 0), None
     for position, row in enumerate(rows):
@@ -115,7 +125,7 @@ def _best_header(
     return best
 
 
-def _delimited(text: str, roles: Roles, is_header: Callable[[Set[str]], bool]) -> list[tuple[int, list[str]]]:
+def _delimited(text: str, roles: Roles, is_header: Callable[[Set[str]], bool]) -> Rows:
     head = [line[:10_000] for line in islice(io.StringIO(text[:100_000], newline=None), _HEADER_WITHIN_ROWS)]
 
     def score(separator: str) -> tuple[int, int]:
@@ -128,19 +138,17 @@ def _delimited(text: str, roles: Roles, is_header: Callable[[Set[str]], bool]) -
     reader = csv.reader(
         io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=True
     )
-    rows = []
+    rows = {}
     try:
         for row in reader:
             if "".join(row).strip():
-                rows.append((reader.line_num, row))
+                rows[reader.line_num] = tuple(row)
     except csv.Error as error:
-        raise csv.Error(
-            f"{error} after line {rows[-1][0] if rows else 0}; check its quotation marks"
-        ) from error
+        raise csv.Error(f"{error} after line {max(rows, default=0)}; check its quotation marks") from error
     return rows
 
 
-def _worksheets(entry: Entry) -> dict[str, list[tuple[int, list[str]]]]:
+def _worksheets(entry: Entry) -> dict[str, Rows]:
     workbook = CalamineWorkbook.from_filelike(io.BytesIO(_read(entry)))
     tables = {}
     for title in workbook.sheet_names:
@@ -149,7 +157,7 @@ def _worksheets(entry: Entry) -> dict[str, list[tuple[int, list[str]]]]:
         for (top, left), (bottom, _) in worksheet.merged_cell_ranges or ():
             for row in rows[top + 1 : bottom + 1]:
                 row[left : left + 1] = rows[top][left : left + 1]
-        tables[title] = [(line, row) for line, row in enumerate(rows, 1) if "".join(row).strip()]
+        tables[title] = {line: tuple(row) for line, row in enumerate(rows, 1) if "".join(row).strip()}
     return {title: rows for title, rows in tables.items() if rows}
 
 
@@ -160,28 +168,28 @@ def _as_text(cell: object) -> str:
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
-def _sheet(name: str, worksheet: str, rows: list[tuple[int, list[str]]], roles: Roles) -> Sheet:
-    (header_line, header), *body = rows
-    found = _assign(header, roles)
+def _sheet(name: str, worksheet: str, rows: Rows, roles: Roles) -> Sheet:
+    header_line, header = next(iter(rows.items()))
+    found, width = _assign(header, roles), len(header)
     for position in found.values():
         if sum(fold(cell) == fold(header[position]) for cell in header) > 1:
             raise SurglakeError(f"{name} line {header_line}: two columns are named {header[position]!r}")
-    body = [numbered for numbered in body if numbered[1] != header]  # Joined files repeat it.
-    if body and fold(body[-1][1][0]) in ("total", "totals", "sum"):
-        body.pop()
-    cells = [
-        list(map(str.strip, column)) for column in zip_longest(header, *(r for _, r in body), fillvalue="")
-    ]
-    lines = [line for line, _ in body]
-    for surplus in cells[len(header) :]:
-        if any(surplus):
-            line = lines[next(row for row, cell in enumerate(surplus[1:]) if cell)]
+    body = {line: row for line, row in rows.items() if row != header}  # Joined files repeat it.
+    if body and fold(body[max(body)][0]) in ("total", "totals", "sum"):
+        body.popitem()
+    if len(body) * width > _MAX_CELLS:
+        raise SurglakeError(f"{name} is over the limit of {_MAX_CELLS:,} cells: split it by video")
+    for line in [line for line, row in body.items() if len(row) != width]:
+        if "".join(body[line][width:]).strip():
             raise SurglakeError(
                 f"{name} line {line} has more cells than the header: "
                 "put quotes around a value that holds the separator"
             )
+        body[line] += ("",) * (width - len(body[line]))
+    columns = [[row[position].strip() for row in body.values()] for position in range(width)]
     for position in (found[role] for role in _NAMING_ROLES if role in found):
         # Spreadsheets and data frames turn the id 7 into 7.0.
-        whole = {cell: f"{float(cell):.0f}" for cell in set(cells[position]) if _WHOLE_NUMBER.fullmatch(cell)}
-        cells[position] = [whole.get(cell, cell) for cell in cells[position]] if whole else cells[position]
-    return Sheet(name, worksheet, [c[0] for c in cells], found, [c[1:] for c in cells], lines)
+        cells = columns[position]
+        if whole := {cell: f"{float(cell):.0f}" for cell in set(cells) if _WHOLE_NUMBER.fullmatch(cell)}:
+            columns[position] = [whole.get(cell, cell) for cell in cells]
+    return Sheet(name, worksheet, [cell.strip() for cell in header], found, columns, list(body))
