@@ -162,6 +162,28 @@ def test_labels_and_videos_may_come_separately(lake, source, run, tmp_path):
     assert sorted(splits(lake).values()) == ["test", "train", "val"]
 
 
+def test_labels_from_elsewhere_never_cost_a_video_its_frames(lake, source, run, tmp_path):
+    edit(source / "labels.csv", "c,0,2,Open\nc,2,6,Close\n", "")
+    run()
+    (tmp_path / "later").mkdir()
+    (later := tmp_path / "later/labels.csv").write_text(HEADER + "c,0,600,Open\n")
+    assert "end at 600.00 s" in run(later).failed["c"]
+    edit(later, "600", "6")
+    assert (run(later).updated, run(later).unchanged, run().unchanged) == (["c"], ["c"], ["a", "b", "c"])
+    assert len(lake.frames("d")) == len(lake.labels.read("d")) == 3
+
+    edit(source / "labels.csv", "a,2,6", "a,2,600")
+    run()
+    later.write_text(HEADER + "a,0,6,Open\n")
+    assert "must be mended first" in run(later).failed["a"]
+    assert "a" in lake.samples.index(FRAMES, "d")
+
+
+def test_a_copy_ingested_alone_is_no_rename(source, run):
+    run()
+    assert run(shutil.copy(source / "a.mp4", source / "z.mp4")).failed == {"z": "it is a copy of a"}
+
+
 def test_another_folders_video_never_replaces_one_of_the_same_name(lake, source, run, tmp_path):
     run()
     write_video(tmp_path / "other/a.mp4", 10, first=500)
@@ -327,6 +349,8 @@ def test_masks_beside_videos_follow_their_files(lake, source, run):
     Image.new("L", (4, 2), 0).save(source / "masks/a/0.png")
     assert run().frames_written == 0
     assert lake.current(MASKS, "d", GROUND_TRUTH)["a"].fingerprint != before.fingerprint
+    run(source / "a.mp4")
+    assert lake.current(MASKS, "d", GROUND_TRUTH)
     shutil.rmtree(source / "masks")
     run()
     assert not lake.current(MASKS, "d", GROUND_TRUTH)

@@ -83,15 +83,17 @@ class Committer:
         video, report = plan.video, self._report
         row = self._planning.stored.get(video.video_id)
         plan.video = self._without_file_names(video)
-        if row is None or has_new_samples or plan.dropped:
-            is_same = looks_same = False
-        else:
-            is_same = replace(plan.video, ingested_at=row.ingested_at) == row
-            # Another setting with the same result changes only the hash.
-            looks_same = is_same or (
-                replace(plan.video, ingested_at=row.ingested_at, label_hash=row.label_hash) == row
-                and plan.labels in (None, self._stored_labels.get(video.video_id, Labels()))
-            )
+        looks_same = is_same = False
+        if row is not None:
+            old_labels = plan.labels and self._stored_labels.get(video.video_id, Labels())
+            if plan.labels == Labels() != old_labels:
+                report.warnings.append(f"{video.video_id}: the label files no longer label it")
+            if plan.labels == old_labels and not has_new_samples and not plan.dropped:
+                # Another setting with the same result changes only the hash.
+                looks_same = (
+                    replace(plan.video, ingested_at=row.ingested_at, label_hash=row.label_hash) == row
+                )
+                is_same = looks_same and video.label_hash == row.label_hash
         if video.status != "ready":
             report.failed[video.video_id] = video.error or ""
         elif row is None or row.status != "ready":

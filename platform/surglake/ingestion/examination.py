@@ -83,7 +83,9 @@ class Examination:
         row = self.stored
         if row is None or row.status != "ready" or not self.known_hash or row.label_hash != self.label_hash:
             return False
-        return row.fps in (None, self.settings.fps) or bool(self.recording.stills)
+        return not self.adds_to_stored and (
+            row.fps in (None, self.settings.fps) or bool(self.recording.stills)
+        )
 
     @property
     def cost_s(self) -> float:
@@ -102,7 +104,8 @@ def examine(examination: Examination) -> Plan:
         digest = examination.known_hash or (
             size_prefix(content) + recording.video_id if examination.skip_hashing else content_hash(content)
         )
-        plan.video = replace(plan.video, content_hash=digest, label_hash=examination.label_hash, warnings=[])
+        if not examination.adds_to_stored:
+            plan.video = replace(plan.video, content_hash=digest, label_hash=examination.label_hash)
         _Planner(examination, plan).run()
     except (SurglakeError, OSError) as error:
         plan.fail(*recording.problems, str(error))
@@ -140,7 +143,8 @@ class _Planner:
             )
             self._grid(aligned.duration_s, rate, native_fps=clock.fps)
         self.plan.labels = aligned.labels
-        self.plan.video = replace(self.plan.video, warnings=self.warnings + aligned.warnings)
+        warnings = dict.fromkeys([*self.plan.video.warnings, *self.warnings, *aligned.warnings])
+        self.plan.video = replace(self.plan.video, warnings=list(warnings))
 
     def _grid(self, duration_s: float, fps: float | None, **columns: object) -> None:
         """Fix the video's length and rate, and with them its fingerprint."""

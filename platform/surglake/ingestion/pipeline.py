@@ -49,7 +49,7 @@ def ingest(
     report = IngestReport(
         name, collection.layout, dry_run, problems=collection.problems, warnings=collection.warnings
     )
-    planning = Planning(lake, folder.root, collection, settings, report, stored)
+    planning = Planning(lake, source, collection, settings, report, stored)
     planning.run(mapper)
 
     committer = Committer(planning)

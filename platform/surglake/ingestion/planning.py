@@ -1,8 +1,9 @@
 """Compare a source with the lake. Recordings whose listing and labels are unchanged are not opened."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from surglake.ingestion.bundles import Mapper, map_in_bundles
 from surglake.ingestion.examination import MAKERS, Examination, Plan, examine
@@ -16,7 +17,7 @@ from surglake.readers.records import Recording
 from surglake.storage import Location
 from surglake_schemas.records import Video
 from surglake_schemas.settings.ingest import IngestSettings
-from surglake_schemas.tables import ERASURES, FEATURES, FRAMES, MASKS
+from surglake_schemas.tables import ERASURES, FEATURES, FRAMES, MASKS, SampleTable
 
 
 def erased_hashes(lake: Lake) -> set[str]:
@@ -26,7 +27,7 @@ def erased_hashes(lake: Lake) -> set[str]:
 @dataclass
 class Planning:
     lake: Lake
-    root: Location
+    source: Location
     collection: Collection
     settings: IngestSettings
     report: IngestReport
@@ -52,9 +53,19 @@ class Planning:
         self._catch_odd_features()
         self._split()
 
+    @cached_property
+    def _held(self) -> dict[str, dict[SampleTable, str]]:
+        """By video: the fingerprint of what each table has from an earlier ingest."""
+        held: dict[str, dict[SampleTable, str]] = defaultdict(dict)
+        for table in (FRAMES, MASKS, FEATURES):
+            for video_id, rows in self.lake.samples.index(
+                table, self.report.dataset, MAKERS[table.name]
+            ).items():
+                held[video_id][table] = rows.fingerprint
+        return held
+
     def _examine(self, mapper: Mapper, erased: set[str]) -> None:
         dataset, recordings = self.report.dataset, self.collection.recordings
-        held = {t: self.lake.samples.index(t, dataset, MAKERS[t.name]) for t in (FRAMES, MASKS, FEATURES)}
         sizes = Counter(size_prefix(recording.content) for recording in recordings.values())
         hashes = (*erased, *(video.content_hash or "" for video in self.stored.values()))
         sizes.update(digest[: digest.find("-") + 1] for digest in hashes)
@@ -65,31 +76,40 @@ class Planning:
             examination = Examination(
                 self.lake.root, dataset, recording, self.settings, self.collection.classes, row, skip_hashing
             )
-            frames = held[FRAMES].get(video_id)
-            if (
-                row
-                and examination.is_unchanged
-                and (not row.max_short_side_px or (frames and frames.fingerprint == row.fingerprint))
-            ):
+            lacks_frames = (
+                row and row.max_short_side_px and self._held[video_id].get(FRAMES) != row.fingerprint
+            )
+            if row and examination.is_unchanged and not lacks_frames:
                 plans[video_id] = Plan(row)
             else:
                 waiting[video_id] = examination
         has_labels = any(recording.phases or recording.tools for recording in recordings.values())
         for plan in map_in_bundles(mapper, examine, list(waiting.values())):
-            video_id = plan.video.video_id
-            plans[video_id] = plan
+            examination = waiting[plan.video.video_id]
             if plan.video.status == "ready":
-                made = {table: rows[video_id].fingerprint for table, rows in held.items() if video_id in rows}
-                is_new = plan.video.fingerprint != getattr(self.stored.get(video_id), "fingerprint", None)
-                if not waiting[video_id].adds_to_stored:
-                    wanted = {task.slot.table for task in plan.tasks}
-                    # Features are often imported from a folder of their own, and stay while the video does.
-                    plan.dropped = [t for t in made if t not in wanted and (is_new or t is not FEATURES)]
-                plan.tasks = [
-                    task for task in plan.tasks if made.get(task.slot.table) != task.slot.fingerprint
-                ]
+                self._keep_what_is_done(plan, examination)
                 plan.labels = plan.labels if has_labels else None
-        self.plans = {video_id: plans[video_id] for video_id in recordings}
+            elif examination.adds_to_stored:  # The stored video is not at fault, and stays as it is.
+                self.report.failed[plan.video.video_id] = plan.video.error or ""
+                continue
+            plans[plan.video.video_id] = plan
+        self.plans = {video_id: plans[video_id] for video_id in recordings if video_id in plans}
+
+    def _keep_what_is_done(self, plan: Plan, examination: Examination) -> None:
+        row, held = examination.stored, self._held[plan.video.video_id]
+        unwanted = held.keys() - {task.slot.table for task in plan.tasks}
+        if (
+            row is None
+            or row.content_hash != plan.video.content_hash
+            or row.fps not in (None, plan.video.fps)
+        ):
+            plan.dropped = list(unwanted)
+        elif examination.recording.has_neutral_id or (
+            self._is_from_here(row) and row.source != self.source.uri
+        ):
+            # The whole of its folder was listed, so masks that were not seen are gone.
+            plan.dropped = [] if examination.adds_to_stored else list(unwanted & {MASKS})
+        plan.tasks = [task for task in plan.tasks if held.get(task.slot.table) != task.slot.fingerprint]
 
     def _source(self, recording: Recording) -> str | None:
         if not (content := recording.content):
@@ -111,18 +131,15 @@ class Planning:
         return replace(video, source=self._source(recording)) if is_its_own else video
 
     def _is_from_here(self, video: Video) -> bool:
-        return video.source is not None and f"{video.source}/".startswith(f"{self.root}/")
+        return video.source is not None and f"{video.source}/".startswith(f"{self.source}/")
 
     def _clash(self, video: Video) -> str | None:
-        """Two folders may each have a `case1.mp4`, and the second must not replace the first."""
-        row = self.stored.get(video.video_id)
-        if (
-            row is None
-            or row.status != "ready"
-            or row.content_hash == video.content_hash
-            or not row.max_short_side_px
-        ):
+        """Stored frames give way only to a new version of their own source."""
+        row, recording = self.stored.get(video.video_id), self.collection.recordings[video.video_id]
+        if row is None or row.content_hash == video.content_hash or FRAMES not in self._held[video.video_id]:
             return None
+        if not recording.videos and not recording.stills:
+            return f"its video failed to load, and must be mended first: {row.error}"
         if row.source is None or self._is_from_here(row):
             return None
         return (

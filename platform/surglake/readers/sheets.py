@@ -134,7 +134,7 @@ def _delimited(text: str, roles: Roles, is_header: Callable[[Set[str]], bool]) -
 
     separator = max(",;\t|", key=score)
     if not any(score(separator)) and not any(score(separator := " ")):
-        return []
+        return {}
     reader = csv.reader(
         io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=True
     )
