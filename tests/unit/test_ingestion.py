@@ -1,5 +1,6 @@
 """A user's own folder, through reruns, mistakes and interruptions."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -449,11 +450,14 @@ def test_a_patient_in_two_given_splits_is_refused(source, run):
 
 def test_the_command_needs_neither_torch_nor_ray_for_a_small_job(source, lake):
     (source / "broken.mp4").touch()
+    write_video(source / "é.mp4", 5, seed=9)
+    ascii_locale = {**os.environ, "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     program = (
         "import atexit, sys; atexit.register(lambda: print({'torch', 'ray'} & set(sys.modules)));"
         "from surglake_cli.app import main; main()"
     )
-    command = [sys.executable, "-c", program, "ingest", source, "--lake", lake.root.uri]
-    done = subprocess.run(command, capture_output=True, text=True)
+    command = [sys.executable, "-c", program, "ingest", source, "--json", "--lake", lake.root.uri]
+    done = subprocess.run(command, capture_output=True, text=True, env=ascii_locale)
     assert done.returncode == 1 and "Failed: broken: broken.mp4 cannot be read" in done.stderr
-    assert done.stdout.splitlines()[1:] == ["  3 added: a, b, c", "  1 failed: broken", "set()"]
+    *report, imported = done.stdout.splitlines()
+    assert (json.loads("".join(report))["added"], imported) == (["a", "b", "c", "é"], "set()")

@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass, field, replace
 from surglake.ingestion import stills
 from surglake.ingestion.hashing import content_hash, size_prefix, stamp
 from surglake.ingestion.payloads import feature_shape, image_size
-from surglake.ingestion.tasks import DecodeTask, FeatureTask, ImageTask, Still, Task
+from surglake.ingestion.tasks import ONE_VIDEOS_ERRORS, DecodeTask, FeatureTask, ImageTask, Still, Task
 from surglake.lake.samples import Slot
 from surglake.readers.alignment import FrameClock, align, frame_clock
 from surglake.readers.records import MaskClasses, Recording
@@ -107,7 +107,7 @@ def examine(examination: Examination) -> Plan:
         if not examination.adds_to_stored:
             plan.video = replace(plan.video, content_hash=digest, label_hash=examination.label_hash)
         _Planner(examination, plan).run()
-    except (SurglakeError, OSError) as error:
+    except ONE_VIDEOS_ERRORS as error:
         plan.fail(*recording.problems, str(error))
     else:
         if recording.problems:

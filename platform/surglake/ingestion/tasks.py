@@ -20,6 +20,8 @@ from surglake_schemas.settings.base import Sampling
 _DECODE_PIXELS_PER_S = 6e8
 _IMAGE_PIXELS_PER_S = 6e7
 """Rough speeds of one core. They only decide how work is cut up."""
+ONE_VIDEOS_ERRORS = (SurglakeError, OSError, ValueError, ArithmeticError, MemoryError)
+"""What a malformed file can make a decoder raise. It fails that video, and stops no other."""
 Warn = Callable[[str], None]
 
 
@@ -135,5 +137,5 @@ def run_task(task: Task) -> Outcome:
     warnings: list[str] = []
     try:
         return Outcome(task.slot, task.slot.write(task.rows(warnings.append)), None, warnings)
-    except (SurglakeError, OSError) as error:
+    except ONE_VIDEOS_ERRORS as error:
         return Outcome(task.slot, None, str(error), warnings)

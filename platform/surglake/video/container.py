@@ -1,5 +1,6 @@
 """An open video file: its packets, on a clock that starts at the first shown frame and never jumps."""
 
+import os
 import statistics
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -78,7 +79,9 @@ class VideoFile:
 
     def _open(self) -> None:
         self._resources.close()
-        file = self.source.path if self.source.is_local else self._resources.enter_context(self.source.open())
+        # Paths are UTF-8 everywhere else, whatever the locale that PyAV would encode them in.
+        path = os.fsdecode(self.source.path.encode())
+        file = path if self.source.is_local else self._resources.enter_context(self.source.open())
         self._container = self._resources.enter_context(
             av.open(file, "r", container_options=_OPTIONS, metadata_errors="ignore", buffer_size=1 << 20)
         )
