@@ -35,7 +35,8 @@ def extract(lake, segmenter, dataset="phantom"):
 def held_out_accuracy(lake, model):
     videos = [video.video_id for video in lake.videos("phantom", "test")]
     assert not extract_predictions(lake, "phantom", model, videos).failed
-    query = """SELECT avg((p.phase = l.phase)::INT) FROM predictions p JOIN phase_labels l USING (dataset, video_id)
+    query = """SELECT avg((p.phase = l.phase)::INT)
+               FROM predictions p JOIN phase_labels l USING (dataset, video_id)
                WHERE model = ? AND time_s >= start_s AND time_s < end_s"""
     return lake.sql(query, [model.id])[0][0].as_py()
 

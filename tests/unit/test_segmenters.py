@@ -67,8 +67,7 @@ def test_each_segmenter_learns_and_feeds_a_gcn(small, architecture):
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_each_segmenter_learns_the_tools(lake, tmp_path, architecture):
     load(lake, write_phantom(tmp_path / "phantom", duration_s=40, size=(128, 96), fps=1))
-    epochs = 14 if architecture == "mask2former" else 4
-    iou = held_out_iou(lake, train(lake, "segmenter", architecture, architecture=architecture, epochs=epochs))
+    iou = held_out_iou(lake, train(lake, "segmenter", architecture, architecture=architecture))
     print(iou.mean().round(3), iou.round(2))
     assert iou[len(ANATOMY) :].mean() > 0.5
 
@@ -133,7 +132,8 @@ def test_a_segmenter_serves_another_dataset_under_its_own_class_names(small, tmp
     with pytest.raises(UsageError, match="no masks of its own"):
         extract(small, None, "plain")
     extract(small, segmenter, "plain")
-    query = "SELECT sum(area_px) FROM graph_nodes WHERE dataset = 'plain' AND class_name IN ? GROUP BY video_id, time_s"
+    query = """SELECT sum(area_px) FROM graph_nodes WHERE dataset = 'plain' AND class_name IN ?
+               GROUP BY video_id, time_s"""
     areas = small.sql(query, [list(CLASSES)])[0].to_pylist()
     assert len(areas) == sum(video.frame_count for video in small.videos("plain"))
     assert all(0.95 * 96 * 54 < area <= 96 * 54 for area in areas)

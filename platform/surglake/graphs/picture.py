@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from io import BytesIO
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -63,7 +64,10 @@ def _draw(
         if start and end:
             # Edges within a frame share a column, so they bow to stay apart.
             bow = 0 if edge.class_a == edge.class_b else 0.12
-            style = {"lw": 0.4 + 3.5 * edge.importance, "color": str(0.85 - 0.65 * edge.importance)}
+            style: dict[str, Any] = {
+                "lw": 0.4 + 3.5 * edge.importance,
+                "color": str(0.85 - 0.65 * edge.importance),
+            }
             axes.add_artist(
                 FancyArrowPatch(start, end, arrowstyle="-", connectionstyle=f"arc3,rad={bow}", **style)
             )

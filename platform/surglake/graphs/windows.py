@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from surglake.graphs.descriptor import GEOMETRY_WIDTH
+from surglake.graphs.descriptor import GEOMETRY_WIDTH, descriptor_width
 
 CODE_WIDTH = 16
 
@@ -36,6 +36,10 @@ class WindowBuilder:
     size: bool = True
     time: bool = True
     embedding_width: int = 0
+
+    @property
+    def descriptor_width(self) -> int:
+        return descriptor_width(self.class_count, self.embedding_width)
 
     @property
     def feature_width(self) -> int:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from surglake.graphs.descriptor import descriptor_width
 from surglake.graphs.windows import WindowBuilder
 from surglake.models.gcn import Gcn
 from surglake_schemas.manifest import Manifest
@@ -37,8 +36,7 @@ class GraphNetwork(nn.Module):
 
     def initial_state(self) -> dict[str, Tensor]:
         """Frames with no node stand for the time before the stream."""
-        width = descriptor_width(self.builder.class_count, self.builder.embedding_width)
-        return {HISTORY: torch.zeros(self.builder.span, width)}
+        return {HISTORY: torch.zeros(self.builder.span, self.builder.descriptor_width)}
 
     def step(self, states: Sequence[dict[str, Tensor]], descriptors: Tensor) -> Tensor:
         """The next sample, (B, width), of B streams, to (B, phases) logits. Updates `states` in place."""

@@ -21,6 +21,10 @@ from surglake.models.segmenters.output import normalise, to_mask
 from surglake_schemas.errors import UsageError
 from surglake_schemas.settings.segmenter import SegmenterSettings
 
+_ON_TIMM: dict[str, tuple[type[nn.Module], dict[str, Any]]] = {
+    "light": (LightSegmenter, {"out_indices": (-4, -3, -2, -1)}),
+    "ocrnet": (OcrNet, {"out_indices": (-2, -1), "output_stride": 8}),
+}
 _PIXELS_PER_BATCH = {"cpu": 2**19, "cuda": 2**23}
 
 
@@ -28,10 +32,7 @@ def build_segmenter(settings: SegmenterSettings, class_count: int, weights: str 
     """Untrained, except for its encoder if `weights` names some."""
     if settings.architecture == "mask2former":
         return _build_mask2former(settings, class_count, weights)
-    kind, stages = {
-        "light": (LightSegmenter, {"out_indices": (-4, -3, -2, -1)}),
-        "ocrnet": (OcrNet, {"out_indices": (-2, -1), "output_stride": 8}),
-    }[settings.architecture]
+    kind, stages = _ON_TIMM[settings.architecture]
     # timm warns that the classifier's weights go unused, which is intended.
     logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
     try:

@@ -34,7 +34,8 @@ def draw_tool(name: str, unit_px: float) -> Image.Image:
     along = (np.arange(round(_LENGTH * unit_px)) + 0.5) / unit_px
     rows = 2 * round(_HALF_WIDTH * unit_px)
     across = (np.arange(rows)[:, None] + 0.5 - rows / 2) / unit_px
-    half_width = np.interp(along, *zip(*shape.outline, strict=True))
+    distances, half_widths = zip(*shape.outline, strict=True)
+    half_width = np.interp(along, distances, half_widths)
     slope = np.clip(across / half_width, -1, 1)
     colour = np.where((along < shape.steel_until)[:, None], (196, 202, 212), shape.grip_colour)
     ribs = np.where(along > 0.4, 1 + 0.08 * np.sin(along * 150), 1)

@@ -68,9 +68,14 @@ class GcnTask:
         if not train:
             raise SurglakeError("No label in the train split covers a frame that has a scene graph")
         self.model = build_graph_network(manifest).to(team.device)
-        self.descriptors = self._tensor(np.concatenate([sequence.inputs() for sequence in train]))
         self.targets = np.concatenate([sequence.targets for sequence in train])
         lengths = np.array([len(sequence.targets) for sequence in train])
+        # Read straight into place: going through the shared cache would hold every video twice.
+        self.descriptors = torch.empty(
+            len(self.targets), self.model.builder.descriptor_width, device=team.device
+        )
+        for rows, sequence in zip(self.descriptors.split(lengths.tolist()), train, strict=True):
+            rows.copy_(torch.from_numpy(sequence.source.load(manifest)))
         self.firsts = np.repeat(lengths.cumsum() - lengths, lengths)
         """For each sample, the row at which its video starts."""
         self.labelled = np.flatnonzero(self.targets != UNLABELLED)

@@ -61,13 +61,21 @@ _SMALL = {
 _TINY: dict[str, dict[str, Any]] = {
     "light": _SMALL,
     "ocrnet": _SMALL,
-    "mask2former": {**_SMALL, "encoder": "swin-micro", "queries": 16, "layers": 1, "learning_rate": 2e-3},
+    "mask2former": {
+        **_SMALL,
+        "encoder": "swin-micro",
+        "width": 64,
+        "queries": 16,
+        "layers": 2,
+        "epochs": 12,
+        "learning_rate": 1e-3,
+    },
 }
 
 
 def segmenter_settings(name: str, overrides: Mapping[str, Any], has_gpu: bool) -> SegmenterSettings:
     """A preset has a usual architecture, and a recipe for each of the three."""
-    presets = {
+    presets: dict[str, dict[str, Any]] = {
         "default": {"usual": "ocrnet" if has_gpu else "light", **_FULL_SIZE},
         "dsg": {"usual": "mask2former", **_FULL_SIZE},
         "tiny": {"usual": "light", **_TINY},

@@ -1,15 +1,17 @@
 """Mask2Former (Cheng et al., 2022) from the transformers library, on a Swin encoder."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from transformers import Mask2FormerConfig, Mask2FormerForUniversalSegmentation, SwinBackbone, SwinConfig
+from transformers.utils import logging
 
 from surglake.models.segmenters.output import Segmentation
 
-SWINS = {
+SWINS: dict[str, dict[str, Any]] = {
     "swin-micro": {"embed_dim": 16, "depths": [1, 1, 1, 1], "num_heads": [1, 2, 4, 8], "window_size": 2},
     "swin-tiny": {"drop_path_rate": 0.3},
     "swin-small": {"depths": [2, 2, 18, 2], "drop_path_rate": 0.3},
@@ -52,6 +54,9 @@ class Mask2Former(nn.Module):
     def load_encoder(self, folder: Path) -> None:
         """Take the weights of a Swin classifier saved by transformers."""
         config = self.network.config.backbone_config
+        # It would report, at length, that the classifier goes unused and that the stages' norms are new.
+        logging.set_verbosity_error()
+        logging.disable_progress_bar()
         pretrained = SwinBackbone.from_pretrained(folder, config=config, local_files_only=True)
         self.encoder.load_state_dict(pretrained.state_dict())
 
