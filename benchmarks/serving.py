@@ -2,7 +2,7 @@
 
 python -m benchmarks.serving [--folder DIR] [baseline] [capacity] [latency] [age]
 
-The models have their full size but next to no training. With --folder, they and the baseline's answers are kept.
+The models have their full size but next to no training. --folder keeps them, and the baseline's result.
 """
 
 import argparse
@@ -51,7 +51,7 @@ def make_models(folder):
 
 
 async def camera(stream, due_times, first_s=0):
-    """Each frame's status, and its delay from when it was due. Bare HTTP, to leave the cores to the server."""
+    """Each frame's status, and its delay from when it was due. Bare HTTP, which costs next to no CPU."""
     address, results = urlsplit(stream), []
     reader, writer = await asyncio.open_connection(address.hostname, address.port)
     for number, due in enumerate(due_times):
@@ -133,7 +133,8 @@ def against_baseline(server, folder):
         statuses, delays_s = trial(fresh_streams(server.url, 3 * held))
         refusals_ms = 1000 * np.percentile(delays_s[statuses == 429], 50)
         print(
-            f"  {3 * held} streams: {Counter(statuses.astype(int).tolist())}, refused in {refusals_ms:.0f} ms (p50), {server.memory_mb():.0f} MB"
+            f"  {3 * held} streams: {Counter(statuses.astype(int).tolist())}, "
+            f"refused in {refusals_ms:.0f} ms (p50), {server.memory_mb():.0f} MB"
         )
     print("recovered:", holds(fresh_streams(server.url, held // 2)))
 
@@ -156,7 +157,8 @@ def age(server, _):
         over_http(young, [(0, JPEGS[0]), (99, JPEGS[0])])
         over_http(old, [(time_s, JPEGS[0]) for time_s in [*range(0, 20_000, 2500), 19_999]])
         print(
-            f"{model}: p50 {median_ms(young, 100):.1f} ms at frame 100, {median_ms(old, 20_000):.1f} ms at 20,000"
+            f"{model}: p50 {median_ms(young, 100):.1f} ms at frame 100, "
+            f"{median_ms(old, 20_000):.1f} ms at 20,000"
         )
 
 

@@ -10,6 +10,7 @@ HISTORY_SAMPLES = 38 * 60
 def build():
     import torch
     from ray import serve
+    from starlette.responses import JSONResponse
 
     from surglake.inference.features import build_backbone
     from surglake.inference.networks import build_temporal
@@ -42,7 +43,9 @@ def build():
                 self.histories[stream] = vector.repeat(0 if stream == "fresh" else HISTORY_SAMPLES, 1)
             history = self.histories[stream] = torch.cat([self.histories[stream], vector])
             probabilities = self.network(history)[-1, -1].softmax(0).tolist()
-            return {"probabilities": dict(zip(bundle.manifest.phases, probabilities, strict=True))}
+            return JSONResponse(
+                {"probabilities": dict(zip(bundle.manifest.phases, probabilities, strict=True))}
+            )
 
     return Phases.bind(Backbone.bind())
 

@@ -33,7 +33,8 @@ def predicted(lake, model, video):
 
 def open_stream(url, model, **fields):
     """The new stream's address."""
-    return f"{url}/v1/streams/{httpx.post(f'{url}/v1/streams', json={'model': model, **fields}, timeout=60).json()['id']}"
+    opened = httpx.post(f"{url}/v1/streams", json={"model": model, **fields}, timeout=60)
+    return f"{url}/v1/streams/{opened.json()['id']}"
 
 
 def over_http(stream, frames):

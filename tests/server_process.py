@@ -42,7 +42,7 @@ def server_process(*arguments):
         command, stdout=subprocess.PIPE, text=True, cwd=Path(__file__).parents[1]
     ) as process:
         try:
-            assert process.stdout.read(1) == "{", "The server did not start"
+            assert (first := process.stdout.readline()) == "{\n", first or "The server did not start"
             yield Server(process)
         finally:
             process.terminate()
@@ -57,6 +57,7 @@ def run_application(make):
     """Behind Serve's proxy, on a free loopback port, until terminated."""
     from surglake_jobs.cluster import connect
 
+    results, sys.stdout = sys.stdout, sys.stderr
     connect()
     from ray import serve
 
@@ -65,7 +66,7 @@ def run_application(make):
     serve.start(http_options={"host": "127.0.0.1", "port": port})
     serve.run(make())
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    print(json.dumps({"url": f"http://127.0.0.1:{port}"}, indent=2), flush=True)
+    print(json.dumps({"url": f"http://127.0.0.1:{port}"}, indent=2), file=results, flush=True)
     while True:
         signal.pause()
 

@@ -73,7 +73,7 @@ class Background(Stage):
     def _watched(
         self, model: "PhaseModel", folder: AnalysisFolder, analysis: Analysis
     ) -> Iterator[np.ndarray]:
-        """The video's vectors. Meanwhile an online model steps through them, so that its timeline fills in."""
+        """The video's vectors. Meanwhile an online model steps through them, to fill in its timeline."""
         fps, state = model.manifest.sampling.fps, None if analysis.offline else model.recognizer.start()
         total, done, reported_at = max(1, first_sample_from(analysis.duration_s, fps)), 0, 0.0
         phase_ids: list[int] = []

@@ -1,6 +1,7 @@
 """A model's way through the deployments: features -> tcn, or segmentation -> graphs -> gcn."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +22,7 @@ Encoding = tuple[np.ndarray, SceneGraph | None]
 BATCHES_PER_REPLICA = 2
 """While one is computed, the next is on its way."""
 _ATTEMPTS = 8
+_log = logging.getLogger("surglake.serving")
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Deployments:
             retry=retry_if_exception_type(self.deaths),
             stop=stop_after_attempt(_ATTEMPTS),
             wait=wait_exponential(0.05, max=2),
+            before_sleep=lambda _: _log.warning("A replica died: its work is sent again"),
             reraise=True,
         )
         try:

@@ -38,7 +38,7 @@ class Client:
     def __init__(
         self, server: str = DEFAULT_SERVER, token: str | None = None, patience_s: float = 120
     ) -> None:
-        """`token` defaults to SURGLAKE_TOKEN. A frame is sent again, for `patience_s`, until it is answered."""
+        """`token` defaults to SURGLAKE_TOKEN. An unanswered frame is sent again, for `patience_s`."""
         token = (token or os.environ.get(TOKEN_VARIABLE, "")).strip()
         self._server, self._patience_s = server if "://" in server else f"http://{server}", patience_s
         try:
@@ -82,7 +82,7 @@ class Client:
         model: str | None = None,
         on_progress: Callable[[Analysis], None] = lambda _: None,
     ) -> Any:
-        """Upload a video and wait. The result is that of `surglake predict --json`; the server keeps nothing."""
+        """Upload a video and wait. The result is as from `predict --json`; the server keeps nothing."""
         with Path(video).open("rb") as file:
             sent = self.request(
                 "POST", "/v1/analyses", params={"model": model} if model else {}, content=file
@@ -142,7 +142,7 @@ class RemoteStream:
                 raise
 
     def push(self, frame: np.ndarray | bytes, time_s: float) -> FrameAnswer:
-        """As `model.stream().push`. If the server has lost the stream, this raises; it never starts afresh."""
+        """As `model.stream().push`. If the server has lost the stream, it raises, never starting afresh."""
         image = frame if isinstance(frame, bytes) else encode_frame(frame, self.sampling)
         path, query = f"{self._path}/frames", {"time_s": repr(float(time_s))}
         return FrameAnswer.model_validate_json(

@@ -5,7 +5,7 @@ import logging
 import os
 import secrets
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import ray
@@ -20,7 +20,8 @@ from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.serve import ServeSettings, StageName, StageSettings
 from surglake_serving.background import STAGES
 from surglake_serving.catalog import stages_of
-from surglake_serving.chain import BATCHES_PER_REPLICA, Deployments
+from surglake_serving.chain import Deployments
+from surglake_serving.workers import Workers
 
 COMMON_OPTIONS = {
     # A dead replica is replaced only after a check has found it.
@@ -32,30 +33,20 @@ COMMON_OPTIONS = {
 _READS_IMAGES = ("features", "segmentation", "background")
 _MOST_THREADS = 8
 _GPU_SHARE = 0.25
-_BACKGROUND_JOBS = 16
 
 
 class Replica:
     def __init__(self, name: StageName, lake: str, models: list[str], own: StageSettings) -> None:
-        cores = int(ray.cluster_resources().get("CPU", 1))
-        cores = min(cores // own.replicas, os.cpu_count() or 1, _MOST_THREADS)
-        threads = own.threads or (max(cores, 1) if name in _READS_IMAGES else 1)
-        # Torch reads these when it is imported. Threads that spin while idle would starve the other stages.
-        os.environ.update(OMP_NUM_THREADS=str(threads), OMP_WAIT_POLICY="PASSIVE")
+        cores = int(ray.cluster_resources().get("CPU", 1)) // own.replicas
+        self._workers = Workers(name, own.threads or max(1, min(cores, os.cpu_count() or 1, _MOST_THREADS)))
         self._stage = STAGES[name](Lake(lake))
-        if name == "background":
-            self._workers = ThreadPoolExecutor(_BACKGROUND_JOBS, initializer=os.nice, initargs=(19,))
-        else:
-            self._workers = ThreadPoolExecutor(BATCHES_PER_REPLICA)
         for model in models:
             self._stage.prepare(model)
 
     async def run(self, method: str, *arguments: Any) -> Any:
+        job = partial(getattr(self._stage, method), *arguments)
         # A new version loads beside the workers, which go on answering the running streams.
-        workers = None if method == "prepare" else self._workers
-        return await asyncio.get_running_loop().run_in_executor(
-            workers, getattr(self._stage, method), *arguments
-        )
+        return await (asyncio.to_thread(job) if method == "prepare" else self._workers.run(job))
 
 
 def bind_stages(settings: ServeSettings, models: Mapping[str, Manifest]) -> dict[str, Any]:
@@ -82,7 +73,7 @@ def deploy_stages(settings: ServeSettings, models: Mapping[str, Manifest]) -> di
     """Handles for a caller outside Serve, once every model is loaded."""
     stages, suffix = bind_stages(settings, models), secrets.token_hex(3)
     if not is_verbose():
-        logging.getLogger("ray.serve").disabled = True
+        logging.getLogger("ray.serve").addFilter(lambda _: False)  # Serve resets its level.
     serve.start(proxy_location="Disabled")
     targets = [serve.RunTarget(stage, f"surglake-{name}-{suffix}", None) for name, stage in stages.items()]
     try:

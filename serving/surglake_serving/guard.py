@@ -93,7 +93,7 @@ class Guard:
     def _check_caller(self, scope: Scope, headers: Headers) -> None:
         path, host = scope["path"], _authority(f"//{headers.get('host', '')}")
         is_public = path in _PUBLIC or path.startswith(f"{DOCS_ASSETS}/") or review.is_public(path)
-        # A page that points its own name at 127.0.0.1 still sends that name. With a token, it lacks the token.
+        # A page that points its own name at 127.0.0.1 still sends that name. It cannot send a token.
         if self._token is None and not (
             is_loopback(host[0]) and is_loopback((scope.get("client") or [None])[0])
         ):

@@ -113,7 +113,7 @@ def build(arguments: dict[str, Any]) -> Any:
     lake = Lake(settings.lake)
     if lake.root.is_local and lake.root.uri != settings.lake.rstrip("/"):
         raise UsageError(
-            f"Replicas start in other folders: give the lake as s3://... or a full path, not {settings.lake!r}"
+            f"Replicas start in other folders: lake is s3://... or a full path, not {settings.lake!r}"
         )
     check_reachable(lake)
     models = choose_models(lake, settings.models)

@@ -5,7 +5,7 @@ import signal
 import socket
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 import uvicorn
@@ -45,7 +45,9 @@ def run_server(
         )
     settings = settings.model_copy(update={"lake": lake.root.uri})
     models = choose_models(lake, settings.models)
-    with _bound(host, port) as listener, _deployed(settings, models) as deployments:
+    # Ray prints its own notices to stdout.
+    results, notices = sys.stdout, sys.stderr if is_verbose() else open(os.devnull, "w")  # noqa: SIM115
+    with _bound(host, port) as listener, redirect_stdout(notices), _deployed(settings, models) as deployments:
         # Uvicorn passes the signal on when it has stopped; by default that would skip the cleaning up.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         config = web_config(Service(settings, models, deployments), settings, token, certificate)
@@ -53,7 +55,8 @@ def run_server(
         listener.listen(config.backlog)
         name = f"[{host}]" if ":" in host else host
         address = f"{'https' if certificate else 'http'}://{name}:{listener.getsockname()[1]}"
-        on_ready(address, [manifest.id for manifest in models.values()])
+        with redirect_stdout(results):
+            on_ready(address, [manifest.id for manifest in models.values()])
         uvicorn.Server(config).run([listener])
 
 
@@ -75,7 +78,7 @@ def web_config(
 
 @contextmanager
 def _bound(host: str, port: int) -> Iterator[socket.socket]:
-    """Taken before the models load, so that a port in use fails at once; it listens only when they are ready."""
+    """Taken before the models load, so that a port in use fails at once. It does not listen yet."""
     with socket.socket(
         socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP
     ) as listener:

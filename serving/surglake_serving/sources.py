@@ -1,4 +1,4 @@
-"""A file, camera or network feed as the samples that a model needs. Other frames are never encoded or sent."""
+"""A file, camera or network feed as the samples that a model needs. No other frame is encoded or sent."""
 
 import logging
 import re
@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from queue import Full, Queue
+from queue import Queue
 from threading import Event, Thread
 
 import av
@@ -23,7 +23,7 @@ FEED_SCHEMES = ("rtsp", "rtsps", "rtmp", "rtmps", "srt", "udp", "tcp", "http", "
 RECONNECT_FOR_S = 60
 _SILENT_FOR_S = 10
 _CLOCK_JUMP_S = 10
-_BUFFERED_SAMPLES = 300
+_BUFFERED_SAMPLES = 60
 _log = logging.getLogger("surglake.serving")
 
 
@@ -56,8 +56,10 @@ def live_samples(
             for sample in _sampled(_frames(source, reconnect_for_s), sampling):
                 if stopped.is_set():
                     return
-                with suppress(Full):  # The server fills the gap.
-                    samples.put_nowait(sample)
+                if samples.full():
+                    _log.warning("The server is %d samples behind: one is skipped", _BUFFERED_SAMPLES)
+                else:
+                    samples.put(sample)
         except Exception as error:
             samples.put(error)
 
@@ -80,7 +82,7 @@ def _sampled(
             for shown, samples in ((on_screen, held), ((frame, display), own)):
                 if shown and samples:
                     # The server holds a frame until the next, so its first sample is enough.
-                    yield encode_image(shown[1].show(shown[0]), sampling), samples[0] / sampling.fps
+                    yield encode_image(shown[1].image(shown[0]), sampling), samples[0] / sampling.fps
             on_screen = frame, display
 
 

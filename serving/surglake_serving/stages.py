@@ -1,4 +1,4 @@
-"""What each deployment computes. None holds a stream's state, so any replica takes any frame, or takes it again.
+"""What each deployment computes. None holds a stream's state, so any replica can take any frame.
 
 Torch is imported on first use: the process that deploys these, and the graph stage, never need it.
 """

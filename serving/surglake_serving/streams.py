@@ -1,4 +1,4 @@
-"""The one owner of every open stream. It takes a stream's frames one at a time, and sends them down its chain."""
+"""The one owner of every open stream. It sends a stream's frames down its chain, one at a time."""
 
 import asyncio
 import logging
@@ -185,8 +185,8 @@ class Streams:
         if (stream := self._open.get(stream_id)) is None:
             raise Refusal(
                 404,
-                f"There is no such stream: it was closed, had no frame for {self._settings.idle_timeout_s:g} s, "
-                "or ended with the server",
+                f"There is no such stream: it was closed, ended with the server, "
+                f"or had no frame for {self._settings.idle_timeout_s:g} s",
             )
         return stream
 

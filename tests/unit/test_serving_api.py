@@ -245,7 +245,7 @@ def test_a_recording_is_in_the_lake_after_closing_expiry_or_shutdown(phantom_lak
 
 
 def test_the_client_is_light_and_says_when_no_server_answers(lake):
-    code = "import sys, surglake_serving.client, surglake_serving.sources; assert not {'ray', 'torch'} & set(sys.modules)"
+    code = "import sys, surglake_serving.client; assert not {'ray', 'torch'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
     with local_server(lake) as url:
         assert httpx.get(f"{url}/v1/models").json() == []

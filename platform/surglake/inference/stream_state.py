@@ -1,4 +1,4 @@
-"""What a live stream remembers, and what one frame does to it. It needs no torch: the networks may be remote."""
+"""What a live stream remembers, and what one frame does to it. No torch: the networks may be remote."""
 
 import math
 from dataclasses import asdict, dataclass, replace
@@ -41,8 +41,8 @@ class Clock:
         if self.last_s is not None:
             if not -MAX_LATE_S <= time_s - self.last_s <= MAX_GAP_SAMPLES / self.fps:
                 raise UsageError(
-                    f"time_s jumped from {self.last_s:.12g} to {time_s:.12g}. It is in seconds; a gap may last "
-                    f"{MAX_GAP_SAMPLES / self.fps:g} s, and a frame may be {MAX_LATE_S} s late"
+                    f"time_s jumped from {self.last_s:.12g} to {time_s:.12g}. It is in seconds; a gap may "
+                    f"last {MAX_GAP_SAMPLES / self.fps:g} s, and a frame may be {MAX_LATE_S} s late"
                 )
             if time_s <= self.last_s:
                 return None

@@ -13,7 +13,7 @@ class StageSettings(Settings):
     replicas: int = Field(1, ge=1, le=1000)
     cpus: float = Field(0.05, ge=0, description="Reserved for each replica. It may use more")
     gpus: float | None = Field(None, ge=0, le=1, description="By default, image networks share any GPU")
-    threads: int | None = Field(None, ge=1, description="By default, image networks share the node's cores")
+    threads: int | None = Field(None, ge=1, description="Of an image network; by default, its share of cores")
 
 
 class ServeSettings(Settings):
