@@ -96,7 +96,7 @@ class Seaweed:
                 left_over.unlink()
 
     def new_folder(self):
-        """An `s3://` address. They share a bucket, since a young server takes 15 s to write to a second."""
+        """An `s3://` address."""
         return f"s3://{BUCKET}/{secrets.token_hex(4)}"
 
     @retry(stop=stop_after_delay(90), wait=wait_fixed(0.1), reraise=True)

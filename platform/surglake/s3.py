@@ -87,6 +87,7 @@ class Bucket:
             "aws_access_key_id": keys.access_key,
             "aws_secret_access_key": keys.secret_key,
             **({"aws_session_token": keys.token} if keys.token else {}),
+            **({"certificate_path": self._ca_bundle} if self._ca_bundle else {}),
             "aws_region": self._client.meta.region_name,
             "aws_endpoint_url": self._endpoint,
             "aws_allow_http": str(self._endpoint.startswith("http://")).lower(),

@@ -27,7 +27,7 @@ from tests.seaweed import BUCKET, free_ports, upload
 
 @contextmanager
 def stand_in(answer):
-    """A server on loopback. `answer(path)` gives the body of a 200. Yields its address and the paths asked for."""
+    """A server on loopback. `answer(path)` gives a 200's body. Yields its address and the paths asked."""
     asked = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -169,6 +169,28 @@ def test_what_is_wrong_with_the_store_is_named(s3_folder, monkeypatch, bucket, s
     monkeypatch.setenv(setting, value.format(*free_ports(1)))
     with pytest.raises(SurglakeError, match=message):
         Lake(f"s3://{bucket}/lake").videos()
+
+
+@pytest.mark.acceptance
+def test_a_private_certificate_authority_is_trusted_only_when_named(s3_folder, tmp_path, monkeypatch):
+    def certify(name, *options):
+        new = f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN={name} -keyout {name}.key -out {name}.pem"
+        subprocess.run([*new.split(), *options], cwd=tmp_path, check=True, capture_output=True)
+
+    certify("authority")
+    extensions = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
+    certify("store", "-CA", "authority.pem", "-CAkey", "authority.key", *extensions)
+    [port] = free_ports(1)
+    flags = [f"-s3.port.https={port}", "-s3.cert.file=../store.pem", "-s3.key.file=../store.key"]
+    with Seaweed(tmp_path / "store", *flags) as store:
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", store.secret_key)
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"https://127.0.0.1:{port}")
+        lake = Lake(store.new_folder())
+        with pytest.raises(SurglakeError, match="AWS_CA_BUNDLE"):
+            lake.videos()
+        monkeypatch.setenv("AWS_CA_BUNDLE", str(tmp_path / "authority.pem"))
+        lake.save_videos([Video("d", "a")])
+        assert len(lake.sql("FROM videos")) == 1
 
 
 def test_an_address_is_tidied_and_may_hold_no_keys():
