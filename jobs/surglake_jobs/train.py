@@ -71,7 +71,7 @@ class Crew:
                 scaling_config=ScalingConfig(
                     num_workers=self.workers, use_gpu=self.use_gpu, resources_per_worker={"CPU": self.cpus}
                 ),
-                # Checkpoints go to the lake, so Ray keeps nothing. A new name stops it from resuming on its own.
+                # Checkpoints go to the lake, so Ray keeps nothing. A new name stops it from resuming.
                 run_config=RunConfig(
                     name=uuid.uuid4().hex,
                     storage_path=ray_results,

@@ -56,7 +56,7 @@ class Run:
     def work(
         self, rank: int = 0, size: int = 1, device: str | None = None, until_epoch: int | None = None
     ) -> None:
-        """One worker's part. The first leaves the trained model in the folder, unless told to pause earlier."""
+        """One worker's part. The first leaves the trained model in the folder, unless it is paused."""
         import torch
 
         from surglake.models.runtime import PRECISION_NAMES, best_device, dump_tensors

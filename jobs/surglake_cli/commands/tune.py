@@ -1,0 +1,141 @@
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from surglake_cli import options
+from surglake_cli.output import emit, exit_if_failed, next_step
+from surglake_schemas.errors import UsageError
+
+if TYPE_CHECKING:
+    from surglake.lake import Lake
+    from surglake_jobs.ablate import Ablation
+
+_SHOWN_TRIALS = 10
+
+
+def register(app: typer.Typer) -> None:
+    app.command(rich_help_panel="Step by step")(tune)
+
+
+def tune(
+    kind: Annotated[
+        Literal["backbone", "tcn", "lstm", "segmenter", "gcn"], typer.Argument(help="What to tune.")
+    ],
+    name: Annotated[str | None, typer.Option(help="The winner's name. Default: KIND-tuned.")] = None,
+    dataset: options.DatasetName = None,
+    space: Annotated[Path | None, typer.Option(help="A TOML search space. Each kind has a default.")] = None,
+    trials: Annotated[int, typer.Option(min=1, max=9999, help="In all, with those of earlier calls.")] = 20,
+    parallel: Annotated[int | None, typer.Option(min=1, help="At most this many trials at once.")] = None,
+    min_epochs: Annotated[
+        int | None, typer.Option(min=1, help="Stop no trial sooner. Default: a ninth of its epochs.")
+    ] = None,
+    table: Annotated[
+        Literal["tecno-1", "tecno-2", "dsg-2", "dsg-3", "dsg-4"] | None,
+        typer.Option(help="Rebuild a paper's ablation table in place of a search."),
+    ] = None,
+    seeds: Annotated[int, typer.Option(min=1, max=100, help="With --table: runs of each row.")] = 1,
+    preset: Annotated[
+        str | None, typer.Option(help="Where to start. With --table, the default is the paper's recipe.")
+    ] = None,
+    backbone: Annotated[str | None, typer.Option(help="As for `train`.")] = None,
+    segmenter: Annotated[
+        list[str] | None, typer.Option(help="As for `train`. With --table, one for each architecture.")
+    ] = None,
+    input_: Annotated[
+        Literal["features", "tools", "fused"] | None, typer.Option("--input", help="As for `train`.")
+    ] = None,
+    seed: options.Seed = None,
+    workers: options.Workers = 1,
+    config: options.ConfigFile = None,
+    pairs: options.SetPairs = None,
+    lake: options.LakeUri = options.DEFAULT_LAKE,
+    as_json: options.AsJson = False,
+    verbose: options.Verbose = False,
+) -> None:
+    """Search for the best settings on the validation split, or rebuild a paper's table. Run it again to continue."""
+    from surglake.training.plan import Request
+    from surglake.tuning.space import DEFAULT_SPACES
+    from surglake.tuning.tables import PAPER_TABLES
+    from surglake_cli.lakes import existing_lake
+    from surglake_jobs.ablate import Ablation
+    from surglake_jobs.tune import tune as run
+    from surglake_schemas.settings.base import merge, read_overrides
+
+    opened = existing_lake(lake)
+    dataset = opened.dataset(dataset).dataset
+    overrides = read_overrides(config, pairs or ())
+    if table is not None:
+        if PAPER_TABLES[table].kind != kind:
+            raise UsageError(f"That table is `surglake tune {PAPER_TABLES[table].kind} --table {table}`")
+        if unused := options.given(space=space, backbone=backbone, input=input_, seed=seed):
+            raise UsageError(f"--{next(iter(unused))} does not go with --table, which fixes its own rows")
+        job = Ablation(
+            PAPER_TABLES[table], dataset, name or "paper", preset, overrides, segmenter or (), seeds, workers
+        )
+        _show_table(opened, job, as_json)
+        next_step(lake, "models")
+        return
+
+    if seeds > 1 or len(segmenter or ()) > 1:
+        raise UsageError("Several seeds or segmenters go only with --table")
+    parents: dict[Any, str] = options.given(backbone=backbone, segmenter=segmenter[0] if segmenter else None)
+    overrides = merge(overrides, options.given(seed=seed, input=input_, architecture=parents.pop(kind, None)))
+    request = Request(kind, dataset, name or f"{kind}-tuned", preset or "default", overrides, parents)
+    values = read_overrides(space) if space else DEFAULT_SPACES[kind]
+    tuned = run(opened, request, values, trials, workers, parallel, min_epochs)
+
+    ranked = sorted(tuned.sweep.trials.values(), key=lambda t: (t.status != "finished", -(t.val_score or 0)))
+    rows = [
+        {"trial": t.trial, "status": t.status, "epochs": len(t.val_curve), "val_score": t.val_score}
+        for t in ranked
+    ]
+    result = {
+        "sweep": tuned.sweep.name,
+        "model": tuned.model.id,
+        "val_score": tuned.winner.val_score,
+        "settings": tuned.winner.settings,
+        "curves": str(tuned.sweep.curves),
+        "trials": [
+            {**row, "settings": t.settings, "error": t.error} for row, t in zip(rows, ranked, strict=True)
+        ],
+    }
+    emit(
+        result,
+        as_json,
+        [{**row, **trial.settings} for row, trial in zip(rows[:_SHOWN_TRIALS], ranked, strict=False)],
+        f"\n{tuned.model.id} is trial {tuned.winner.trial}, the best of {len(rows)} on validation. "
+        "Trial 0000 is the preset, unchanged",
+    )
+    print(f"Curves: tensorboard --logdir {tuned.sweep.curves}", file=sys.stderr)
+    product = {"backbone": "features", "segmenter": "graphs"}.get(kind)
+    following = ["extract", product, "--dataset", dataset, "--model"] if product else ["evaluate"]
+    next_step(lake, *following, tuned.model.id)
+    exit_if_failed({f"trial {trial.trial}": trial.error for trial in ranked if trial.error})
+
+
+def _show_table(lake: "Lake", job: "Ablation", as_json: bool) -> None:
+    def per_cent(value: float | None) -> str:
+        return "-" if value is None else f"{100 * value:.2f}"
+
+    outcomes, table = job.run(lake), job.table
+    rows = [
+        {
+            "row": outcome.row,
+            **{metric: per_cent(outcome.ours.get(metric)) for metric in table.metrics},
+            **{f"published {metric}": per_cent(value) for metric, value in outcome.published.items()},
+            "": outcome.note,
+        }
+        for outcome in outcomes
+    ]
+    about = {"table": table.title, "dataset": job.dataset, "published_on": table.data, "protocol": "strict"}
+    emit(
+        {**about, "rows": list(map(asdict, outcomes))},
+        as_json,
+        f"{table.title}\n",
+        rows,
+        f"\nIn per cent. Ours: the test split of {job.dataset}, protocol strict, seeds: {job.seeds}. "
+        f"Published: {table.data}.\nThey compare only on the whole of that dataset, with the paper's recipe",
+    )
