@@ -7,6 +7,7 @@ from surglake.bundle import Bundle
 from surglake.lake import Lake
 from surglake.lake.freshness import expected_fingerprints, fresh, training_fingerprints
 from surglake.lake.samples import Stored
+from surglake.scoring.stored import stale_scores
 from surglake_schemas.manifest import PHASE_KINDS
 from surglake_schemas.records import video_key
 from surglake_schemas.tables import FAILURES, FEATURES, MASKS, PREDICTIONS, SCENE_GRAPHS, SampleTable
@@ -59,6 +60,8 @@ class Status:
     """Only what the newest version of each model reads or writes."""
     models: list[ModelStatus] = field(default_factory=list)
     failures: list[dict[str, str]] = field(default_factory=list)
+    stale_scores: list[dict[str, str]] = field(default_factory=list)
+    """Evaluations whose videos or labels have changed since."""
     next: list[str] = field(default_factory=list)
     """Arguments for `surglake`."""
 
@@ -89,6 +92,11 @@ def lake_status(lake: Lake) -> Status:
             }
             for v in videos
             if v.status == "failed"
+        ]
+        status.stale_scores += [
+            {"model": model, "dataset": dataset.dataset, "split": split, "protocol": protocol}
+            for model, split, protocol in stale_scores(lake, dataset.dataset)
+            if any(model == bundle.id for bundle in newest.values())
         ]
     status.failures += lake.rows.read(FAILURES).to_pylist()
     status.models = [
@@ -164,6 +172,11 @@ def _next_command(status: Status, newest: dict[str, Bundle]) -> list[str]:
                 steps.append(
                     (3 if table is PREDICTIONS else 1, [*command, "--dataset", found.dataset, *maker])
                 )
+    for scored in status.stale_scores:
+        chosen = (
+            f"--{name}={scored[name]}" for name in ("dataset", "split", "protocol") if scored[name] != "miou"
+        )
+        steps.append((4, ["evaluate", scored["model"], *chosen]))
     if steps:
         return min(steps, key=lambda step: step[0])[1]
     if any(bundle.manifest.kind in PHASE_KINDS for bundle in newest.values()):
