@@ -1,15 +1,20 @@
-"""The command line: finds the commands, and turns errors into messages and exit codes."""
+"""The command line: lists the commands, and turns errors into messages and exit codes."""
 
+import io
 import logging
-import pkgutil
 import sys
 from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from surglake_cli import commands
 from surglake_schemas.errors import SurglakeError, UsageError
+
+_COMMANDS = (
+    *("demo", "fit", "ingest", "train", "extract", "tune"),
+    *("evaluate", "predict", "explain", "serve", "stream"),
+    *("sql", "status", "models", "optimize", "erase"),
+)
 
 app = typer.Typer(
     name="surglake",
@@ -37,11 +42,13 @@ def _root(
     """Surgical video to Delta tables and phase recognition. Start with `surglake demo` or `surglake fit`."""
 
 
-for module in pkgutil.iter_modules(commands.__path__):
-    import_module(f"{commands.__name__}.{module.name}").register(app)
+for name in _COMMANDS:
+    import_module(f"surglake_cli.commands.{name}").register(app)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Names may have letters that the locale lacks.
     logger = logging.getLogger("surglake")
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)

@@ -52,13 +52,18 @@ def is_external() -> bool:
     return os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
 
 
+def shares_folders() -> bool:
+    """Whether a local path means the same folder on every worker."""
+    return not is_external() or os.environ.get("SURGLAKE_SHARED_LAKE") == "1"
+
+
 def is_verbose() -> bool:
     return logging.getLogger("surglake").isEnabledFor(logging.DEBUG)
 
 
 def check_reachable(lake: Lake) -> None:
     """Workers on other machines would each write to a folder of their own."""
-    if is_external() and lake.root.is_local and os.environ.get("SURGLAKE_SHARED_LAKE") != "1":
+    if lake.root.is_local and not shares_folders():
         raise UsageError(
             f"The cluster's workers cannot see the local folder {lake.root}. Use --lake s3://bucket/prefix, "
             "or set SURGLAKE_SHARED_LAKE=1 if every node mounts it at this path"

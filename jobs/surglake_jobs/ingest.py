@@ -10,7 +10,7 @@ from surglake import ingestion
 from surglake.ingestion.bundles import Bundle
 from surglake.lake import Lake
 from surglake.storage import Location
-from surglake_jobs.cluster import check_reachable, is_external
+from surglake_jobs.cluster import check_reachable, is_external, shares_folders
 from surglake_jobs.mapping import ray_map
 from surglake_jobs.progress import progress_bar
 from surglake_schemas.settings.ingest import IngestSettings
@@ -27,7 +27,7 @@ def ingest(
     mapper = _on_threads if dry_run else _on_ray
     if is_external() and not dry_run:
         check_reachable(lake)
-        if source.is_local and os.environ.get("SURGLAKE_SHARED_LAKE") != "1":
+        if source.is_local and not shares_folders():
             logging.getLogger("surglake").info(
                 "The cluster's workers cannot see %s, so this machine reads it. To use them, copy it to "
                 "s3://, or set SURGLAKE_SHARED_LAKE=1 if every node mounts it at this path",

@@ -10,7 +10,8 @@ from surglake.extraction.features import extract_features
 from surglake.extraction.predictions import extract_predictions
 from surglake.ingestion import ingest
 from surglake.lake import Lake
-from surglake.lake.status import lake_status
+from surglake.scoring import score_model
+from surglake.status import lake_status
 from surglake.storage import Location
 from surglake.training.plan import Request, make_plan
 from surglake.training.runs import train
@@ -142,6 +143,16 @@ def test_a_changed_video_makes_only_its_dependants_stale(copied, phantom_folder,
         key: [video_id] for key in [*sources.items(), ("predictions", "phases"), ("predictions", "graph")]
     }
     assert extract_features(copied, "phantom", copied.models.get("phases-backbone")).computed == [video_id]
+
+
+def test_a_changed_test_label_makes_its_scores_stale(copied):
+    video_id = first(copied, "test")
+    score_model(copied, "phases@1", "phantom")
+    assert lake_status(copied).stale_scores == []
+    copied.labels.correct(
+        "phantom", video_id, copied.labels.read("phantom")[video_id].phases[1:], "editor", 1
+    )
+    assert lake_status(copied).next[:2] == ["evaluate", "phases@1"]
 
 
 def test_a_changed_model_makes_only_its_dependants_stale(copied):

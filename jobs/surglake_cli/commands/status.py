@@ -13,7 +13,7 @@ def register(app: typer.Typer) -> None:
 def status(lake: LakeUri = DEFAULT_LAKE, as_json: AsJson = False, verbose: Verbose = False) -> None:
     """What exists, is stale or has failed, and the command to run next."""
     from surglake.lake import Lake
-    from surglake.lake.status import lake_status
+    from surglake.status import lake_status
 
     opened = Lake(lake)
     found = lake_status(opened)
@@ -23,6 +23,7 @@ def status(lake: LakeUri = DEFAULT_LAKE, as_json: AsJson = False, verbose: Verbo
         "Datasets": result["datasets"],
         "Models": result["models"],
         "Tables, in videos": counts,
+        "Stale scores": result["stale_scores"],
         "Failed": result["failures"],
     }
     text = [piece for title, rows in sections.items() if rows for piece in (f"\n{title}", rows)]

@@ -7,6 +7,7 @@ import torch
 
 from surglake.bundle import Bundle
 from surglake.models.backbones import Backbone
+from surglake.models.packing import pack_convolutions
 from surglake.models.pixels import decode
 from surglake.models.pretrained import RANDOM
 from surglake.models.runtime import best_device, fast_dtype, fold_batch_norms, with_weights
@@ -30,6 +31,7 @@ class FeatureExtractor:
         example = 255 * torch.rand(1, 3, *self._size, generator=torch.Generator().manual_seed(0))
         self._network = fold_batch_norms(network, example).to(self._device)
         self._network.trunk.to(fast_dtype(self._device), memory_format=torch.channels_last)  # type: ignore[call-overload]
+        pack_convolutions(self._network, example.to(self._device))
 
     @torch.inference_mode()
     def features(self, jpegs: Sequence[bytes]) -> np.ndarray:

@@ -14,7 +14,7 @@ from surglake.timeline import UNLABELLED
 
 _BASE_COSTS = (0, 1, 2, 4, 8, 16)
 _COSTS_PER_NAT = (0, 2, 5, 12, 30)
-_ACCURACY_TO_SPARE, _JACCARD_TO_SPARE = 0.0125, 0.035
+_TO_SPARE = {"accuracy": 0.0125, "jaccard": 0.035}
 """What steadiness may cost, against the best that any decoder scores."""
 
 
@@ -53,13 +53,17 @@ def fit_switch_costs(
 
     paths = [decode(video, candidates, offline) for video in logits]
     named = {str(video): truth for video, truth in enumerate(truths)}
-    summaries = [
-        score(named, {str(video): path[n] for video, path in enumerate(paths)}, phases).summary
+    results = [
+        score(named, {str(video): path[n] for video, path in enumerate(paths)}, phases)
         for n in range(len(candidates))
     ]
-    accuracy, jaccard, edit = (
-        np.array([s[name] for s in summaries]) for name in ("accuracy", "jaccard", "edit")
-    )
-    affordable = accuracy >= accuracy.max() - _ACCURACY_TO_SPARE
-    affordable &= jaccard >= jaccard[affordable].max() - _JACCARD_TO_SPARE
-    return np.asarray(candidates[np.argmax(np.where(affordable, edit + 0.01 * accuracy, -1))])
+    affordable = np.ones(len(candidates), bool)
+    for name, spare in _TO_SPARE.items():
+        by_video = np.array([[scores[name] for scores in result.per_video.values()] for result in results])
+        overall = np.array([result.summary[name] for result in results])
+        best = np.argmax(np.where(affordable, overall, -1))
+        # With few videos, a loss within two standard errors may be chance.
+        chance = 2 * (by_video[best] - by_video).std(axis=1) / np.sqrt(max(len(truths) - 1, 1))
+        affordable &= overall[best] - overall <= np.maximum(spare, chance)
+    merit = [result.summary["edit"] + 0.01 * result.summary["accuracy"] for result in results]
+    return np.asarray(candidates[np.argmax(np.where(affordable, merit, -1))])

@@ -1,0 +1,67 @@
+"""The default recipe against TeCNO's, leaving out each of cholec80-mini's five surgeries in turn.
+
+    python -m benchmarks.leave_one_out FOLDER [default] [offline] [tecno]
+
+The lakes are kept in FOLDER, so that a rerun repeats no backbone and no extraction. In each fold the video
+before the held-out one is the validation video, and the other three are the training videos.
+"""
+
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+from statistics import mean
+
+from surglake.extraction.features import extract_features
+from surglake.extraction.predictions import extract_predictions
+from surglake.ingestion import ingest
+from surglake.lake import Lake
+from surglake.scoring import score_model
+from surglake.storage import Location
+from surglake.training.plan import Request, make_plan
+from surglake.training.runs import train
+from surglake_schemas.settings.ingest import IngestSettings
+
+DATASET = "cholec80-mini"
+RECIPES = {
+    "default": ("default", {}, {}),
+    "offline": ("default", {}, {"offline": True}),
+    "tecno": ("tecno", {"epochs": 3}, {}),
+}
+
+
+def fold_accuracies(lake, recipe, held_out):
+    preset, backbone_settings, tcn_settings = RECIPES[recipe]
+    videos = lake.videos(DATASET)
+    splits = {held_out: "test", (held_out - 1) % len(videos): "val"}
+    lake.save_videos([replace(video, split=splits.get(n, "train")) for n, video in enumerate(videos)])
+
+    def trained(kind, name, overrides, **parents):
+        return train(lake, make_plan(lake, Request(kind, DATASET, name, preset, overrides, parents)))
+
+    # The default's backbone is frozen, so all folds share it.
+    backbone = trained("backbone", f"fold{held_out}" if backbone_settings else "frozen", backbone_settings)
+    extract_features(lake, DATASET, backbone)
+    for seed in range(3):
+        model = trained(
+            "tcn", f"{recipe}-{held_out}-{seed}", {**tcn_settings, "seed": seed}, backbone=backbone.id
+        )
+        extract_predictions(lake, DATASET, model, [videos[held_out].video_id])
+        yield score_model(lake, model.id, DATASET).summary["accuracy"]
+
+
+def main(folder, *recipes):
+    for recipe in recipes or RECIPES:
+        lake = Lake(Path(folder) / RECIPES[recipe][0])
+        if not lake.datasets():
+            ingest(lake, Location.of(os.environ["SURGLAKE_TEST_DATA"]) / DATASET, DATASET, IngestSettings())
+        means = []
+        for held_out in range(5):
+            accuracies = list(fold_accuracies(lake, recipe, held_out))
+            means.append(mean(accuracies))
+            print(f"{recipe} video0{held_out + 1}:", *(f"{value:.1%}" for value in accuracies), flush=True)
+        print(f"{recipe}: accuracy {mean(means):.1%}, errors {1 - mean(means):.1%}", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,71 @@
+"""Recipes on Cholec80's tool labels, tested on videos 49-64: whole, started late, and with a gap.
+
+python -m benchmarks.signals FOLDER [default] [offline] [tecno]
+"""
+
+import os
+import sys
+from statistics import mean
+
+import numpy as np
+
+from surglake.evaluation import score
+from surglake.inference.inputs import video_inputs
+from surglake.inference.recognizer import Recognizer
+from surglake.ingestion import ingest
+from surglake.lake import Lake
+from surglake.storage import Location
+from surglake.timeline import phase_ids
+from surglake.training.plan import Request, make_plan
+from surglake.training.runs import train
+from surglake_schemas.settings.ingest import IngestSettings
+
+DATASET = "cholec80-signals"
+RECIPES = {"default": ("default", {}), "offline": ("default", {"offline": True}), "tecno": ("tecno", {})}
+CUTS = {
+    "whole": lambda count: np.arange(count),
+    "first quarter missing": lambda count: np.arange(count // 4, count),
+    "five minutes missing halfway": lambda count: np.r_[: count // 2 - 150, count // 2 + 150 : count],
+}
+SHOWN = ("accuracy", "jaccard", "edit", "ece", "delay_s", "false_switches_per_hour")
+
+
+def open_lake(folder, test_data):
+    lake = Lake(folder)
+    ingest(lake, Location.of(test_data) / DATASET, DATASET, IngestSettings())
+    return lake
+
+
+def scores_on_test(lake, model, cut):
+    manifest, recognizer = model.manifest, Recognizer(model)
+    truths, phases, confidences = {}, {}, {}
+    for video_id, source in video_inputs(lake, DATASET, manifest.inputs).items():
+        if source.video.split == "test":
+            kept = cut(source.video.frame_count)
+            timeline = recognizer.run([source.load(manifest)[kept]])
+            truths[video_id] = phase_ids(source.labels, source.grid()[1], manifest.phases)[kept]
+            phases[video_id], confidences[video_id] = timeline.phase_ids, timeline.confidence
+    return score(truths, phases, manifest.phases, confidences=confidences).summary
+
+
+def seed_scores(lake, recipe):
+    """For each cut, the summary of each of three seeds."""
+    preset, settings = RECIPES[recipe]
+    requests = (
+        Request("tcn", DATASET, f"{recipe}-{seed}", preset, {**settings, "input": "tools", "seed": seed})
+        for seed in range(3)
+    )
+    models = [train(lake, make_plan(lake, request)) for request in requests]
+    return {name: [scores_on_test(lake, model, cut) for model in models] for name, cut in CUTS.items()}
+
+
+def main(folder, *recipes):
+    lake = open_lake(folder, os.environ["SURGLAKE_TEST_DATA"])
+    for recipe in recipes or RECIPES:
+        for cut, seeds in seed_scores(lake, recipe).items():
+            means = (f"{name} {mean(seed[name] for seed in seeds):.4f}" for name in SHOWN)
+            print(f"{recipe}, {cut}:", *means, [round(seed["accuracy"], 4) for seed in seeds], flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

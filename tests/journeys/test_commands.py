@@ -1,0 +1,65 @@
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from tests.served import copy_of
+
+
+def test_help_imports_nothing_heavy():
+    heavy = "{'torch', 'ray', 'numpy', 'pyarrow', 'pydantic'}"
+    script = f"import sys, surglake, surglake_cli.app; print(sorted({heavy} & set(sys.modules)))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+def test_predict_starts_no_ray(phantom_lake, phantom_folder):
+    video = next((phantom_folder / "videos").iterdir())
+    arguments = ["predict", video, "--model", "phases", "--lake", phantom_lake.root.path]
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "surglake_cli", *arguments], capture_output=True, text=True
+    )
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0 and "torch" in imported and "ray" not in imported
+
+
+@pytest.mark.parametrize(
+    ("arguments", "exit_code", "message"),
+    [
+        (["predict", "nothing.mp4", "--model", "phases"], 1, "nothing.mp4"),
+        (["train", "tcn", "--name", "x", "--dataset", "other"], 2, "datasets: phantom"),
+        (["evaluate", "nobody"], 2, "phases@1"),
+        (["sql", "from nowhere"], 2, "phase_labels"),
+        (["fit", ".", "--name", "x", "--set", "epochs=3"], 2, "tcn.epochs"),
+    ],
+)
+def test_a_mistake_gets_a_message(surglake, phantom_lake, arguments, exit_code, message):
+    assert message in surglake(*arguments, "--lake", phantom_lake.root, exit_code=exit_code).stderr
+
+
+def test_ctrl_c_leaves_no_process_behind(phantom_lake, tmp_path):
+    lake = copy_of(phantom_lake, tmp_path / "lake")
+    arguments = ["train", "tcn", "--name", "endless", "--preset", "tiny", "--set", "epochs=100000"]
+    command = [sys.executable, "-m", "surglake_cli", *arguments, "--lake", lake.root.path]
+    with subprocess.Popen(
+        command,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as job:
+        try:
+            while not any(
+                file.location.name == "checkpoint.safetensors" for file in (lake.root / "runs").walk()
+            ):
+                assert job.poll() is None, job.stderr.read()
+                time.sleep(0.5)
+            children = psutil.Process(job.pid).children(recursive=True)
+            job.send_signal(signal.SIGINT)
+            printed = job.communicate(timeout=90)[1]
+        finally:
+            job.kill()
+    assert job.returncode == 130 and "Traceback" not in printed
+    left = psutil.wait_procs(children, timeout=5)[1]
+    assert len(children) > 3 and [p.name() for p in left if p.status() != psutil.STATUS_ZOMBIE] == []

@@ -1,0 +1,69 @@
+"""Accuracy on real surgeries, and the installed package. The default backbone's weights must be cached."""
+
+import json
+import site
+import subprocess
+import sys
+from pathlib import Path
+from statistics import mean, median
+
+import pytest
+
+from benchmarks import signals
+
+pytestmark = pytest.mark.acceptance
+ROOT = Path(__file__).parents[2]
+
+
+def test_fit_on_five_surgeries(surglake, test_data):
+    scores = [surglake("fit", test_data / "cholec80-mini", "--name", "chole", "--json")]
+    for seed in (1, 2):
+        surglake("train", "tcn", "--name", "chole", "--seed", seed)
+        scores.append(surglake("evaluate", "chole", "--json"))
+    accuracies = [result["summary"]["accuracy"] for result in scores]
+    print(accuracies)
+    assert median(accuracies) >= 0.65
+
+
+@pytest.mark.parametrize(
+    ("recipe", "least"),
+    [("tecno", {"accuracy": 0.78}), ("default", {"accuracy": 0.92, "jaccard": 0.75, "edit": 0.75})],
+)
+def test_recipes_on_tool_signals(tmp_path, test_data, recipe, least):
+    seeds = signals.seed_scores(signals.open_lake(tmp_path, test_data), recipe)["whole"]
+    reached = {name: mean(seed[name] for seed in seeds) for name in least}
+    assert all(reached[name] >= least[name] for name in least), reached
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_the_main_job_runs_from_an_installed_copy(tmp_path, phantom_folder, origin):
+    """The new environment borrows this one's dependencies, but not its link to the checkout."""
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    python = tmp_path / "env/bin/python"
+    packages = next((tmp_path / "env").glob("lib/*/site-packages"))
+    (packages / "dependencies.pth").write_text(site.getsitepackages()[0])
+    source = f"git+{ROOT.as_uri()}"
+    if origin == "wheel":
+        subprocess.run(
+            [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, ROOT], check=True
+        )
+        source = next(tmp_path.glob("*.whl"))
+    install = ["install", "--no-deps", "--no-build-isolation", "--ignore-installed", source]
+    subprocess.run([python, "-m", "pip", *install], check=True, cwd=tmp_path)
+
+    where = subprocess.check_output(
+        [python, "-c", "import surglake; print(surglake.__file__)"], cwd=tmp_path, text=True
+    )
+    assert where.startswith(str(packages))
+    fit = [
+        tmp_path / "env/bin/surglake",
+        "fit",
+        phantom_folder,
+        "--name",
+        "installed",
+        "--preset",
+        "tiny",
+        "--json",
+    ]
+    result = json.loads(subprocess.check_output(fit, cwd=tmp_path))
+    assert result["summary"]["accuracy"] > 0.4 and Path(result["report"]).stat().st_size > 10_000

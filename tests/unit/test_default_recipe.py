@@ -1,0 +1,101 @@
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import softmax
+
+from surglake.evaluation import score
+from surglake.inference.decoder import decode
+from surglake.inference.inputs import video_inputs
+from surglake.inference.recognizer import Recognizer, RecognizerState
+from surglake.models.committee import Committee
+from surglake.models.context import RunningCentre, SignalHistory
+from surglake.models.tcn import Tcn
+from surglake.training.calibration import fit_switch_costs, fit_temperature
+from surglake.training.plan import Request, make_plan
+from surglake.training.retiming import retimed
+from surglake.training.team import Team
+from surglake.training.temporal_task import TemporalTask
+
+seeds = st.integers(0, 10_000)
+
+
+@pytest.mark.parametrize("context", [SignalHistory, RunningCentre])
+@torch.no_grad()
+def test_a_committee_is_causal_and_steps_as_it_runs(context):
+    torch.manual_seed(0)
+    front = context(4, offline=False)
+    committee = Committee(front, [Tcn(front.out_width, 3, 1, 4, 8) for _ in range(3)], 3).eval()
+    x = (torch.rand(2, 200, 4) < 0.1).float()
+    states = [committee.initial_state() for _ in x]
+    stepped = torch.stack([committee.step(states, x[:, time]) for time in range(200)], dim=1)
+    torch.testing.assert_close(stepped, torch.cat([committee(video) for video in x]), atol=1e-5, rtol=0)
+    assert torch.equal(committee(torch.cat([x[0, :90], x[1, 90:]]))[:, :90], committee(x[0])[:, :90])
+
+
+def test_a_restored_state_continues_with_the_same_decisions(phantom_lake):
+    bundle = phantom_lake.models.get("phases")
+    source = next(iter(video_inputs(phantom_lake, "phantom", bundle.manifest.inputs).values()))
+    recognizer, inputs = Recognizer(bundle), source.load(bundle.manifest)
+    recognizer.network.switch_costs.copy_(6 * (1 - torch.eye(len(bundle.manifest.phases))))
+    state, stepped = recognizer.start(), []
+    for vector in inputs:
+        stepped.append(recognizer.step([state], vector[None]).phase_ids[0])
+        state = RecognizerState.from_bytes(state.to_bytes())
+    timeline = recognizer.run([inputs])
+    assert stepped == timeline.phase_ids.tolist() != timeline.probabilities.argmax(axis=1).tolist()
+
+
+def test_the_decoder_ignores_a_flicker_and_follows_a_change():
+    logits = np.eye(2, dtype=np.float32)[[0] * 5 + [1] * 2 + [0] * 5 + [1] * 6]
+    assert decode(logits, 2.5 * (1 - np.eye(2))[None], offline=False)[0].tolist() == [0] * 14 + [1] * 4
+    assert decode(logits, 2.5 * (1 - np.eye(2))[None], offline=True)[0].tolist() == [0] * 12 + [1] * 6
+
+
+@given(seeds)
+def test_offline_decoding_finds_the_best_path(seed):
+    random = np.random.default_rng(seed)
+    logits, costs = random.normal(size=(6, 3)), random.uniform(0, 2, (3, 3)) * (1 - np.eye(3))
+    best = max(
+        itertools.product(range(3), repeat=6),
+        key=lambda path: logits[range(6), path].sum() - costs[path[:-1], path[1:]].sum(),
+    )
+    assert tuple(decode(logits, costs[None], offline=True)[0]) == best
+
+
+def test_the_temperature_undoes_overconfidence():
+    random = np.random.default_rng(0)
+    logits = 2 * random.normal(size=(5000, 4))
+    truth = np.array([random.choice(4, p=row) for row in softmax(logits, axis=1)])
+    assert fit_temperature([3 * logits], [truth]) == pytest.approx(3, rel=0.07)
+
+
+def test_a_fitted_decoder_steadies_noisy_output():
+    random, truth, phases = np.random.default_rng(0), np.repeat(range(4), 150), list("abcd")
+    *fitting, unseen = (2 * np.eye(4)[truth] + random.normal(size=(600, 4)) for _ in range(4))
+    costs = fit_switch_costs(fitting, [truth] * 3, phases, 1, offline=False)
+    steady = score({"v": truth}, {"v": decode(unseen, costs[None], False)[0]}, phases).summary
+    assert steady["edit"] == 1 and steady["accuracy"] > 0.95 > (unseen.argmax(axis=1) == truth).mean()
+
+
+@given(seeds)
+def test_retiming_keeps_the_order_of_phases(seed):
+    targets = [np.repeat([0, 1, -1, 2, 3], 20), np.repeat([3, 0, 2], 35), np.array([1])]
+    videos, positions = retimed(targets, np.random.default_rng(seed))
+    phases = [targets[video][position] for video, position in zip(videos, positions, strict=True)]
+    assert phases and phases == sorted(phases, key=[0, 1, -1, 2, 3].index)
+
+
+def test_no_fold_learns_from_a_patient_it_is_tested_on(phantom_lake):
+    plan = make_plan(phantom_lake, Request("tcn", "phantom", "folds", overrides={"folds": 2}))
+    manifest, sources = plan.make_task.args
+    sources = [replace(s, video=replace(s.video, patient=f"p{n // 2}")) for n, s in enumerate(sources)]
+    task = TemporalTask(manifest, sources, Team(torch.device("cpu")))
+    patients = [video.source.video.patient for video in task.videos]
+    assert sorted(video for video, *_ in task.tests) == list(range(len(sources)))
+    for video, member, _ in task.tests:
+        assert patients[video] not in {patients[other] for other in task.lessons[member]}
