@@ -5,6 +5,7 @@ import logging
 import os
 import secrets
 import shutil
+import sys
 import tempfile
 from dataclasses import dataclass
 from functools import cache
@@ -102,6 +103,11 @@ def _start() -> None:
     level = logging.INFO if is_verbose() else logging.CRITICAL
     if ray.is_initialized():
         return
+    # Ray prints notices to stdout whatever it is told, where they would corrupt a result.
+    show = ray._private.worker.print_worker_logs
+    ray._private.worker.print_worker_logs = lambda data, _, *more: (
+        is_verbose() and show(data, sys.stderr, *more)
+    )
     if is_external():
         ray.init(logging_level=level, log_to_driver=is_verbose())
         return

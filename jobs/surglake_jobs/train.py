@@ -1,6 +1,8 @@
 """Training on Ray Train."""
 
 import logging
+import os
+import sys
 import tempfile
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -42,7 +44,7 @@ class Crew:
     teams: int
     cpus: int
     use_gpu: bool
-    restarts: int
+    across_nodes: bool
 
     @classmethod
     def of(cls, workers: int, teams: int = 1) -> "Crew":
@@ -57,17 +59,24 @@ class Crew:
         cpus = resources.cpus_for_each(workers * teams)
         if resources.gpus:  # Every GPU of a node must still find CPUs beside it.
             cpus = min(cpus, max(min(_free_cpus(per_gpu=True)), 1))
-        return cls(workers, teams, cpus, bool(resources.gpus), restarts=3 if is_external() else 0)
+        return cls(workers, teams, cpus, bool(resources.gpus), is_external())
 
     def train(self, run: runs.Run, until_epoch: int | None = None) -> None:
         from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
-        from ray.train.torch import TorchTrainer
+        from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
         if not is_verbose():
             logging.getLogger("ray.train").setLevel(logging.CRITICAL)
         with tempfile.TemporaryDirectory() as ray_results:
-            trainer = TorchTrainer(
-                partial(_work, run, self.cpus, until_epoch),
+            # Torch's TCP rendezvous listens on every interface and asks a name server about its peers. Only
+            # workers on several machines need it: on one, they meet in a file.
+            trainer_class, meeting = DataParallelTrainer, f"file://{ray_results}/meeting"
+            if self.workers > 1 and self.across_nodes:
+                from ray.train.torch import TorchTrainer
+
+                trainer_class = TorchTrainer
+            trainer = trainer_class(
+                partial(_work, run, self.cpus, until_epoch, meeting),
                 scaling_config=ScalingConfig(
                     num_workers=self.workers, use_gpu=self.use_gpu, resources_per_worker={"CPU": self.cpus}
                 ),
@@ -75,9 +84,11 @@ class Crew:
                 run_config=RunConfig(
                     name=uuid.uuid4().hex,
                     storage_path=ray_results,
-                    failure_config=FailureConfig(max_failures=self.restarts),
+                    failure_config=FailureConfig(max_failures=3 if self.across_nodes else 0),
                 ),
             )
+            # Ray's handler turns Ctrl-C into a failure, and stays in place after the run.
+            trainer._register_sigint_handler = lambda controller: None
             try:
                 trainer.fit()
             except TrainingFailedError as error:
@@ -101,15 +112,19 @@ def _free_cpus(per_gpu: bool = False) -> tuple[int, ...]:
     return tuple(shares)
 
 
-def _work(run: runs.Run, cpus: int, until_epoch: int | None) -> None:
+def _work(run: runs.Run, cpus: int, until_epoch: int | None, meeting: str) -> None:
     import ray.train.torch
     import torch
 
     torch.set_num_threads(cpus)
-    context = ray.train.get_context()
-    run.work(
-        context.get_world_rank(), context.get_world_size(), str(ray.train.torch.get_device()), until_epoch
-    )
+    context, device = ray.train.get_context(), ray.train.torch.get_device()
+    rank, size = context.get_world_rank(), context.get_world_size()
+    if size > 1 and not torch.distributed.is_initialized():
+        loopback = "lo0" if sys.platform == "darwin" else "lo"
+        os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
+        backend = "nccl" if device.type == "cuda" else "gloo"
+        torch.distributed.init_process_group(backend, meeting, rank=rank, world_size=size)
+    run.work(rank, size, str(device), until_epoch)
 
 
 def _show_progress(run: runs.Run, done: Event) -> None:

@@ -1,3 +1,4 @@
+import json
 import signal
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import psutil
 import pytest
 
 from tests.served import copy_of
+from tests.tracing import outside_attempts, traced
 
 
 def test_help_imports_nothing_heavy():
@@ -40,7 +42,7 @@ def test_a_mistake_gets_a_message(surglake, phantom_lake, arguments, exit_code, 
 
 
 def test_ctrl_c_leaves_no_process_behind(phantom_lake, tmp_path):
-    lake = copy_of(phantom_lake, tmp_path / "lake")
+    lake = copy_of(phantom_lake, tmp_path)
     arguments = ["train", "tcn", "--name", "endless", "--preset", "tiny", "--set", "epochs=100000"]
     command = [sys.executable, "-m", "surglake_cli", *arguments, "--lake", lake.root.path]
     with subprocess.Popen(
@@ -63,3 +65,11 @@ def test_ctrl_c_leaves_no_process_behind(phantom_lake, tmp_path):
     assert job.returncode == 130 and "Traceback" not in printed
     left = psutil.wait_procs(children, timeout=5)[1]
     assert len(children) > 3 and [p.name() for p in left if p.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_two_workers_on_one_machine_call_nobody(phantom_lake, tmp_path):
+    copy_of(phantom_lake, tmp_path)
+    train = ["surglake", "train", "tcn", "--name", "pair", "--preset", "tiny", "--workers", "2", "--json"]
+    command, options = traced(train, tmp_path)
+    assert json.loads(subprocess.check_output(command, **options))["val_score"] > 0.3
+    assert outside_attempts(tmp_path) == []

@@ -119,6 +119,7 @@ def test_a_changed_label_makes_only_its_dependants_stale(copied, split, models):
 @pytest.mark.parametrize("split", ["test", "train"])
 def test_a_changed_video_makes_only_its_dependants_stale(copied, phantom_folder, tmp_path, split):
     source, video_id = shutil.copytree(phantom_folder, tmp_path / "phantom"), first(copied, split)
+    ingest(copied, Location.of(source), "phantom", IngestSettings())  # The same videos, moved.
     name = f"videos/{video_id}.mp4"
     with av.open(phantom_folder / name) as old, av.open(source / name, "w") as new:
         stream = new.add_stream(
