@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BENCHMARKS ?= ingest models graphs evaluation serving sweep scale review
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: install demo lint test acceptance bench
@@ -29,4 +30,5 @@ acceptance: install
 	$(BIN)/pytest -q -m acceptance
 
 bench: install
+	$(BIN)/surglake models fetch --preset tecno
 	set -e; for topic in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$topic; done

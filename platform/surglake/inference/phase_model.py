@@ -1,11 +1,14 @@
 """A whole phase model in this process: frames to features and graphs, and those to phases."""
 
+import math
 import os
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
+import torch
 
 from surglake.bundle import Bundle
 from surglake.graphs.descriptor import describe
@@ -15,13 +18,15 @@ from surglake.inference.stream import Stream, StreamState
 from surglake.lake import Lake
 from surglake.storage import Location
 from surglake.timeline import Timeline
-from surglake.video import sample_jpegs
+from surglake.video import first_sample_from, probe, sample_jpegs
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.manifest import PHASE_KINDS, Manifest
 
 if TYPE_CHECKING:
     from surglake.inference.features import FeatureExtractor
     from surglake.inference.segmenter import Segmenter
+
+_SAMPLES_PER_STRETCH = 128
 
 
 def load_model(
@@ -85,10 +90,27 @@ class PhaseModel:
 
     def vectors(self, video: Location) -> Iterator[np.ndarray]:
         """The recognizer's input for a video, a batch of samples at a time."""
-        size = min(part.batch_size for part in (self.backbone, self.segmenter) if part)
-        jpegs = (sample.jpeg for sample in sample_jpegs(video, self.manifest.sampling))
-        if not (batch := list(islice(jpegs, size))):
+        info, cores = probe(video), torch.get_num_threads()
+        count = first_sample_from(info.duration_s, self.manifest.sampling.fps)
+        if not count:
             raise SurglakeError(f"{video} has no frames")
-        while batch:
+        if cores == 1 or not info.is_seekable:
+            yield from self._encoded(video, range(count))
+            return
+        # A stretch of video for each core beats all cores on each batch, and keeps them busy while decoding.
+        rounds = math.ceil(count / (cores * _SAMPLES_PER_STRETCH))
+        size = math.ceil(count / (cores * rounds))
+        stretches = [range(count)[start : start + size] for start in range(0, count, size)]
+        pool = ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,))
+        try:
+            for batches in pool.map(lambda samples: list(self._encoded(video, samples)), stretches):
+                yield from batches
+        finally:
+            pool.shutdown(cancel_futures=True)
+            torch.set_num_threads(cores)
+
+    def _encoded(self, video: Location, samples: range) -> Iterator[np.ndarray]:
+        size = min(part.batch_size for part in (self.backbone, self.segmenter) if part)
+        jpegs = (sample.jpeg for sample in sample_jpegs(video, self.manifest.sampling, samples))
+        while batch := list(islice(jpegs, size)):
             yield self.encode(batch)[0]
-            batch = list(islice(jpegs, size))

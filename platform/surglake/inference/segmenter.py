@@ -53,7 +53,7 @@ def _build_mask2former(settings: SegmenterSettings, class_count: int, weights: s
     try:
         from surglake.models.segmenters.mask2former import SWINS, Mask2Former
     except ModuleNotFoundError as error:
-        raise UsageError("Mask2Former needs an extra: pip install 'surglake[mask2former]'") from error
+        raise UsageError("Mask2Former needs an extra: in a checkout, pip install '.[mask2former]'") from error
     if settings.encoder not in SWINS:
         raise UsageError(f"Mask2Former's encoder is one of {', '.join(SWINS)}, not {settings.encoder!r}")
     network = Mask2Former(settings.encoder, class_count, settings.width, settings.queries, settings.layers)
