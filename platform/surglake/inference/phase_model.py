@@ -112,5 +112,11 @@ class PhaseModel:
     def _encoded(self, video: Location, samples: range) -> Iterator[np.ndarray]:
         size = min(part.batch_size for part in (self.backbone, self.segmenter) if part)
         jpegs = (sample.jpeg for sample in sample_jpegs(video, self.manifest.sampling, samples))
+        next_index = samples.start
         while batch := list(islice(jpegs, size)):
+            next_index += len(batch)
             yield self.encode(batch)[0]
+        if next_index != samples.stop:
+            raise SurglakeError(
+                f"{video.name} cannot be decoded after {next_index / self.manifest.sampling.fps:g} s"
+            )
