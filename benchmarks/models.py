@@ -87,7 +87,7 @@ def features(lake, video):
     network, files = resnet50(nn.Identity()).eval(), stored_jpegs(lake)
     rates = {
         size: 32 / timed(lambda: plain_features(network, files[:32], size))[0] for size in (2, 1, 2, 4, 8, 16)
-    }  # noqa: B023
+    }
     size = max(rates, key=rates.get)
     their_s, theirs = timed(lambda: plain_features(network, files[:256], size))
     backbone = trained(lake, "backbone", epochs=0)
@@ -149,7 +149,8 @@ def backbone(lake, video, batch_size=32, steps=4):
     fit(task, plan.settings, team, on_step=lambda *_: ours.append(time.perf_counter()))
     their_rate, our_rate = (batch_size * steps / (ends[-1] - ends[0]) for ends in (theirs, ours))
     print(
-        f"train backbone: eager fp32 {their_rate:.1f} frames/s; surglake {our_rate:.1f}: {our_rate / their_rate:.2f}x"
+        f"train backbone: eager fp32 {their_rate:.1f} frames/s; "
+        f"surglake {our_rate:.1f}: {our_rate / their_rate:.2f}x"
     )
 
 

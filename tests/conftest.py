@@ -32,7 +32,7 @@ def phantom_folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def phantom_lake(tmp_path_factory, phantom_folder):
-    """Dataset `phantom`, with models `phases` (TCN) and `graph` (GCN) and their predictions. Copy it to change it."""
+    """Dataset `phantom`, models `phases` (TCN) and `graph` (GCN), and predictions. Copy it to change it."""
     from surglake.extraction.features import extract_features
     from surglake.extraction.graphs import extract_graphs
     from surglake.extraction.masks import extract_masks

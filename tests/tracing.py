@@ -1,4 +1,4 @@
-"""Runs a command as a new user would, in a namespace with only loopback, and records where it tries to connect."""
+"""Runs a command as a new user would, with only loopback, and records where it tries to connect."""
 
 import ipaddress
 import os
@@ -14,7 +14,7 @@ _NAMESPACE = ["unshare", "--net", "--", "sh", "-c", 'ip link set lo up && exec "
 
 
 def traced(command, folder, variables=None):
-    """The arguments and options for `subprocess`. HOME is new, and no variable tells any library to be quiet."""
+    """The arguments and options for `subprocess`. HOME is new, and no variable asks for quiet."""
     if (
         not (shutil.which("strace") and shutil.which("unshare"))
         or subprocess.run([*_NAMESPACE, "true"]).returncode

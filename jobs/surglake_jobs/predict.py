@@ -14,7 +14,7 @@ from surglake_schemas.tables import SCENE_GRAPHS
 
 
 def predict_dataset(lake: Lake, model: Bundle | str, dataset: str, split: str | None = None) -> Filled:
-    """Fill `predictions` (for a segmenter, `masks`), and first whatever the model reads. None is every split."""
+    """Fill `predictions` (for a segmenter, `masks`), and first what the model reads. None is all splits."""
     check_reachable(lake)
     bundle = lake.models.registered(model, [*PHASE_KINDS, "segmenter"]) if isinstance(model, str) else model
     only = {video.video_id for video in lake.videos(dataset, None if split == "all" else split)}

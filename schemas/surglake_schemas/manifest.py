@@ -34,7 +34,7 @@ class Manifest(BaseModel):
     parents: dict[Role, str] = {}
     """The `name@version` of each model whose output this one reads."""
     inputs: dict[str, str] = {}
-    """The tables read at prediction time (`features`, `scene_graphs`, `tool_labels`), each with its source."""
+    """The tables read at prediction time (`features`, `scene_graphs`, `tool_labels`), with their sources."""
     network: dict[str, Any] = {}
     """What the data or the pretrained weights decided: input widths, pixel normalisation."""
     offline: bool = False
@@ -42,7 +42,7 @@ class Manifest(BaseModel):
 
     dataset: str
     trained_on: dict[str, str] = {}
-    """For each training and validation video, by `video_key`: a fingerprint of its pixels, labels and split."""
+    """For each training and validation video, by `video_key`: a digest of its pixels, labels and split."""
     content_hashes: list[str] = []
     table_versions: dict[str, int] = {}
     fingerprint: str = ""

@@ -107,7 +107,8 @@ from surglake_schemas.tables import FRAMES
 lake = Lake(sys.argv[1])
 print(flush=True), input()
 for name in ["both-1", "both-2", sys.argv[2], "both-3"]:
-    file = lake.samples.slot(FRAMES, "d", name, "f").write([{"frame_index": [0], "time_s": [0.0], "jpeg": [b""]}])
+    rows = {"frame_index": [0], "time_s": [0.0], "jpeg": [b""]}
+    file = lake.samples.slot(FRAMES, "d", name, "f").write([rows])
     lake.samples.commit(FRAMES, [file])
     lake.save_videos([Video("d", name)])
 """

@@ -47,7 +47,7 @@ def fill(
     rows_per_task: int,
     divisible: bool = True,
 ) -> Filled:
-    """Make `maker`'s rows for each video in `sources` (what to read, and how many rows) that lacks current ones.
+    """Make `maker`'s rows for each video in `sources` (what to read, how many rows) that lacks them.
 
     `compute(source, positions)` runs on workers. A task gets about `rows_per_task` rows: several short videos
     or, if `divisible`, part of a long one. A video that fails is recorded, and the others go on.

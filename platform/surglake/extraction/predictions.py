@@ -21,7 +21,7 @@ def check_fits(lake: Lake, dataset: str, model: Bundle, only: Collection[str]) -
         if video.video_id in only and video.fps != manifest.sampling.fps:
             rate = "no regular rate" if video.fps is None else f"{video.fps:g} fps"
             raise SurglakeError(
-                f"{model.id} works at {manifest.sampling.fps:g} fps, but {video.video_id} is stored at {rate}: "
+                f"{model.id} works at {manifest.sampling.fps:g} fps, but {video.video_id} is at {rate}: "
                 f"ingest it with --fps {manifest.sampling.fps:g}"
             )
     if TOOL_LABELS.name in manifest.inputs and (

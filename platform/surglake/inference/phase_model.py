@@ -32,7 +32,7 @@ _SAMPLES_PER_STRETCH = 128
 def load_model(
     model: str | os.PathLike[str], lake: Lake | str | os.PathLike[str] | None = None
 ) -> "PhaseModel":
-    """`model` is a name, `name@version` or an exported folder. `lake` defaults to SURGLAKE_LAKE, then ./lake."""
+    """`model` is a name, `name@version` or an exported folder. `lake` defaults as on the command line."""
     opened = lake if isinstance(lake, Lake) else Lake(lake)
     return PhaseModel(opened.models.get(os.fspath(model), PHASE_KINDS))
 

@@ -72,7 +72,7 @@ class Recognizer:
 
     @torch.no_grad()
     def step(self, states: Sequence[RecognizerState], inputs: np.ndarray) -> Decisions:
-        """The next sample, (B, width), of B different streams, in constant time. Updates `states` in place."""
+        """The next sample, (B, width), of B different streams, in constant time. Updates `states`."""
         logits = self.network.step([state.tensors for state in states], self._checked(inputs))
         shown, evidence = (torch.stack([s.tensors[name] for s in states]) for name in ("shown", "evidence"))
         hold_step(

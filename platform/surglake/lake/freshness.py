@@ -54,7 +54,7 @@ def input_fingerprints(lake: "Lake", dataset: str, inputs: Mapping[str, str]) ->
 def training_fingerprints(
     lake: "Lake", dataset: str, kind: Kind, inputs: Mapping[str, str]
 ) -> dict[str, str]:
-    """By id, for each training or validation video that such a model can learn from: what it would learn from."""
+    """By id, for each training or validation video that such a model can learn from: its fingerprint."""
     labels = lake.labels.read(dataset)
     examples: Mapping[str, object]
     if kind == "segmenter":

@@ -1,4 +1,4 @@
-"""Versioned labels. The label tables hold each video's current version; `label_history` holds earlier ones."""
+"""Versioned labels. The label tables hold each video's current version, and `label_history` the rest."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

@@ -52,7 +52,7 @@ class Registry:
         return bundle
 
     def registered(self, model: str, kinds: Collection[Kind] | None = None) -> Bundle:
-        """As `get`, but an exported folder is imported first: rows in the lake must name a model of the lake."""
+        """As `get`, but an exported folder is imported first: rows must name a model of this lake."""
         bundle = self.get(model, kinds)
         return bundle if bundle.folder.parent == self._root / "bundles" else self.add(bundle)
 

@@ -9,7 +9,8 @@ _PHASE_VIEWS = {
             SELECT p.dataset, p.video_id, model, phase, confidence, time_s,
                    coalesce(lead(time_s) OVER video, greatest(v.duration_s, time_s)) AS next_s,
                    row_number() OVER video
-                       - row_number() OVER (PARTITION BY p.dataset, p.video_id, model, phase ORDER BY time_s) AS run
+                       - row_number() OVER (PARTITION BY p.dataset, p.video_id, model, phase ORDER BY time_s)
+                       AS run
             FROM predictions p JOIN videos v USING (dataset, video_id)
             WHERE v.status = 'ready'
             WINDOW video AS (PARTITION BY p.dataset, p.video_id, model ORDER BY time_s)
@@ -20,8 +21,8 @@ _PHASE_VIEWS = {
     """,
     # A video's labels if it has any, else its newest model's prediction.
     "phase_segments": """
-        SELECT dataset, video_id, if(origin = 'model', 'model_labels', 'labels') AS source, phase, start_s, end_s,
-               end_s - start_s AS duration_s
+        SELECT dataset, video_id, if(origin = 'model', 'model_labels', 'labels') AS source, phase,
+               start_s, end_s, end_s - start_s AS duration_s
         FROM phase_labels SEMI JOIN (FROM videos WHERE status = 'ready') USING (dataset, video_id)
         UNION ALL
         SELECT s.dataset, video_id, source, phase, start_s, end_s, duration_s

@@ -37,7 +37,7 @@ class Committee(nn.Module):
         }
 
     def step(self, states: Sequence[State], x: Tensor) -> Tensor:
-        """The next sample of each of B streams: (B, width) to (B, phases) logits. Updates `states` in place."""
+        """The next sample of each of B streams: (B, width) to (B, phases) logits. Updates `states`."""
 
         def of_part(n: int) -> list[State]:
             prefix = f"{n}/"

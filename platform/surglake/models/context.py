@@ -36,7 +36,7 @@ class NoContext(nn.Module):
 
 
 class SignalHistory(nn.Module):
-    """For on/off signals such as tools: how long each has been on in all, how long ago, and the time elapsed."""
+    """For on/off signals such as tools: how long each has been on, how long ago, and the time elapsed."""
 
     _NEVER = 1e4
     """Samples since a signal that has not been seen."""
@@ -76,7 +76,7 @@ class SignalHistory(nn.Module):
 class RunningCentre(nn.Module):
     """For image features: standardise, then take away this surgery's own mean so far.
 
-    Patients and cameras differ more than phases do, and a model that has seen few surgeries learns the former.
+    Patients and cameras differ more than phases do, which misleads a model that has seen few surgeries.
     """
 
     mean: Tensor

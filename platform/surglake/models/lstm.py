@@ -35,7 +35,7 @@ class Recurrent(nn.Module):
         }
 
     def step(self, states: Sequence[State], x: Tensor) -> Tensor:
-        """The next sample of each of B streams: (B, width) to (B, phases) logits. Updates `states` in place."""
+        """The next sample of each of B streams: (B, width) to (B, phases) logits. Updates `states`."""
         before = tuple(torch.stack([state[name] for state in states], dim=1) for name in self.memories)
         output, after = self.recurrent(x[None], before if len(before) == 2 else before[0])
         for name, memory in zip(self.memories, after if len(before) == 2 else [after], strict=True):

@@ -12,7 +12,7 @@ WEIGHTS_FILE = "model.safetensors"
 
 
 def pretrained_file(repository: str, weights: str, filename: str = WEIGHTS_FILE) -> Path:
-    """`weights` is "hub", or a folder that holds the file, directly or as `surglake models fetch` lays it out."""
+    """`weights` is "hub", or a folder that holds the file, directly or as `models fetch` lays it out."""
     if weights != HUB:
         folder = Path(weights).expanduser()
         for path in (folder / repository / filename, folder / filename):

@@ -31,7 +31,7 @@ class Stage(nn.Module):
         return logits
 
     def step(self, x: Tensor, past: Tensor) -> tuple[Tensor, Tensor]:
-        """`past` is (B, layers, 2, maps): each layer's input two gaps and one gap ago. Also returns today's."""
+        """`past` is (B, layers, 2, maps): each layer's input 2 and 1 gaps ago. Also returns the newest."""
         x, inputs = self.enter(x), []
         for layer in range(len(self.dilated)):
             inputs.append(x)
@@ -80,7 +80,7 @@ class Tcn(nn.Module):
         return {"rings": rings, "steps": torch.zeros((), dtype=torch.int64)}
 
     def step(self, states: Sequence[State], x: Tensor) -> Tensor:
-        """The next sample of each of B streams: (B, width) to (B, phases) logits. Updates `states` in place."""
+        """The next sample of each of B streams: (B, width) to (B, phases) logits. Updates `states`."""
         gaps = 2 ** torch.arange(self.layers)[:, None]
         steps = torch.stack([state["steps"] for state in states])[:, None, None]
         slots = 2 * gaps - 2 + (steps + gaps * torch.arange(2)) % (2 * gaps)

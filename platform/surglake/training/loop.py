@@ -40,10 +40,10 @@ class Task(Protocol):
         """This worker's share of an epoch. `random` starts alike on every worker: shuffle, then share."""
 
     def loss(self, batch: Any) -> tuple[Tensor, float]:
-        """The batch's mean loss, and what that mean was taken over (above 0), to weigh it against other workers'."""
+        """The batch's mean loss, and its weight (above 0) against the batches of other workers."""
 
     def validate(self) -> Tensor:
-        """Counts over this worker's share of the validation data, such as a confusion matrix, to be summed."""
+        """Counts over this worker's share of the validation data, to be summed with the others'."""
 
     def scores(self, counts: Tensor) -> dict[str, float]:
         """The highest of the first score picks the epoch to keep. Empty if there is no validation data."""

@@ -40,6 +40,6 @@ def count_correct(logits: Tensor, targets: Tensor) -> Tensor:
 
 
 def mean_accuracy(counts: Tensor) -> dict[str, float]:
-    """From a (correct, labelled) row per video: accuracy per video, then the mean, as protocol `strict` has it."""
+    """From a (correct, labelled) row per video: accuracy per video, then the mean."""
     counts = counts[counts[:, 1] > 0]
     return {"accuracy": (counts[:, 0] / counts[:, 1]).mean().item()} if len(counts) else {}

@@ -63,7 +63,7 @@ def settings_for(request: Request) -> TrainingSettings:
 
 
 def planner(kind: Kind) -> ModuleType:
-    """The module with `choose_settings` and `plan` for this kind. Each pulls in libraries the others do not need."""
+    """The module with `choose_settings` and `plan` for this kind. Each has slow imports of its own."""
     return import_module(f"surglake.training.{_PLANNERS[kind]}")
 
 

@@ -54,8 +54,8 @@ def _backbone(lake: Lake, request: Request) -> Bundle | None:
     backbone = lake.models.choose("backbone", request.dataset, named)
     if backbone is None or not lake.frames(request.dataset):
         raise UsageError(
-            f"{request.dataset!r} has no features: run `surglake train backbone` and `surglake extract features`, "
-            "or learn from tool labels with --input tools"
+            f"{request.dataset!r} has no features: run `surglake train backbone` and "
+            "`surglake extract features`, or learn from tool labels with --input tools"
         )
     return backbone
 
