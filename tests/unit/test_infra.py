@@ -1,0 +1,45 @@
+"""What can be checked of the deployment files with no container engine."""
+
+import tomllib
+from importlib.metadata import version
+from pathlib import Path
+
+import kubernetes_validate
+import pytest
+import yaml
+
+ROOT = Path(__file__).parents[2]
+PACKAGES = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["targets"]["wheel"]
+
+
+def load(name):
+    return yaml.safe_load((ROOT / "infra" / name).read_text())
+
+
+def test_a_job_and_the_image_take_the_wheels_packages_and_nothing_else():
+    assert load("runtime-env.yaml") == {"py_modules": PACKAGES["packages"]}
+    rules = (ROOT / "infra/Dockerfile.dockerignore").read_text().splitlines()
+    admitted = [rule[1:] for rule in rules if rule.startswith("!")]
+    assert "*" in rules
+    assert [path for path in admitted if (ROOT / path).is_dir()] == PACKAGES["packages"]
+
+
+def test_compose_opens_ports_only_to_its_own_machine():
+    ports = [
+        port for service in load("compose.yaml")["services"].values() for port in service.get("ports", [])
+    ]
+    assert {port.split(":")[0] for port in ports} == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize("name", load("kuberay/kustomization.yaml")["resources"])
+def test_manifests_fit_the_kubernetes_schemas(name):
+    resources = [load(f"kuberay/{name}")]
+    if resources[0]["kind"] == "RayCluster":
+        cluster = resources[0]["spec"]
+        assert cluster["rayVersion"] == version("ray")
+        pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "ray"}}
+        resources = [
+            pod | group["template"] for group in (cluster["headGroupSpec"], *cluster["workerGroupSpecs"])
+        ]
+    for resource in resources:
+        kubernetes_validate.validate(resource, kubernetes_validate.latest_version(), strict=True)
