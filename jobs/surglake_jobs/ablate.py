@@ -1,4 +1,4 @@
-"""One of the papers' ablation tables, on the user's data. Tables share their models, and a rerun skips them."""
+"""One of the papers' ablation tables, on the user's data. Tables share models, and a rerun skips them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -94,9 +94,8 @@ class Ablation:
         ]
         for group, values in self.overrides.items():
             if group not in known or not isinstance(values, Mapping):
-                raise UsageError(
-                    f"Start each setting with one of {', '.join(known)}, as in --set {self.table.kind}.epochs=10"
-                )
+                example = f"--set {self.table.kind}.epochs=10"
+                raise UsageError(f"Start each setting with one of {', '.join(known)}, as in {example}")
         requests = [request for row in rows if row.kind for request in self._requests(row, {})]
         for request in (*map(self._part_request, parts.values()), *requests):
             lake.models.check_name(request.name, request.kind)

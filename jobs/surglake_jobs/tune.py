@@ -1,29 +1,29 @@
 """Sweeps on Ray Tune."""
 
-import itertools
+import io
 import logging
 import os
+import sys
 import tempfile
 from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 from surglake.bundle import Bundle
 from surglake.lake import Lake
 from surglake.training.plan import Request
-from surglake.tuning.sweep import REDUCTION, Sweep, Trainer, Trial
+from surglake.tuning.sweep import Sweep, Trainer, Trial
 from surglake_jobs.cluster import check_reachable, has_gpu, is_verbose
 from surglake_jobs.progress import progress_bar
 from surglake_jobs.train import Crew, on_ray
 from surglake_schemas.errors import SurglakeError
 
-_NO_LAST_RUNG = 10**9
 _ENVIRONMENT = {
     # The lake holds the results and the curves.
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-    "TUNE_GLOBAL_CHECKPOINT_S": str(_NO_LAST_RUNG),
+    "TUNE_GLOBAL_CHECKPOINT_S": "86400",
     # Ctrl-C then ends the command, which would otherwise go on to crown the best so far.
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
@@ -60,41 +60,21 @@ def _run_trials(sweep: Sweep, count: int, crew: Crew, show: Callable[..., None])
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     import ray.tune
-    from ray.tune.schedulers import ASHAScheduler
+
+    from surglake_jobs.searcher import LakeSearcher, scheduler_for
 
     if not is_verbose():
         logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
-    started: dict[str, Trial] = {}
-    ended = itertools.count(1)
-
-    class LakeSearcher(ray.tune.search.Searcher):
-        def suggest(self, trial_id: str) -> Any:
-            if (trial := sweep.next_trial()) is None:
-                return self.FINISHED
-            started[trial_id] = trial
-            return {"trial": trial}
-
-        def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-            died = replace(started.pop(trial_id), status="failed", error="Its worker died, again and again")
-            trial = died if error else result["trial"]
-            sweep.end(replace(trial, status="stopped") if trial.status == "running" else trial)
-            show(next(ended), f"best {max(t.val_score or 0 for t in sweep.trials.values()):.3f}")
-
-    asha = ASHAScheduler("epoch", "score", "max", _NO_LAST_RUNG, sweep.trainer.first_rung, REDUCTION)
-    for trial in sweep.trials.values():  # New trials compete with those of earlier calls.
-        stand_in = SimpleNamespace(trial_id=trial.trial)
-        asha.on_trial_add(None, stand_in)
-        for rung in sweep.trainer.rungs(len(trial.val_curve) + 1):
-            asha.on_trial_result(None, stand_in, {"epoch": rung, "score": max(trial.val_curve[:rung])})
-
+    searcher = LakeSearcher(sweep, show)
     # With several workers, a trial only waits for them, and must not hold a CPU that they need.
     needs = {"cpu": crew.cpus, "gpu": int(crew.use_gpu)} if crew.workers == 1 else {"memory": 2**20}
-    with tempfile.TemporaryDirectory() as ray_results:
+    chatter = redirect_stdout(sys.stderr if is_verbose() else io.StringIO())  # It prints at any verbosity.
+    with tempfile.TemporaryDirectory() as ray_results, chatter:
         ray.tune.Tuner(
             ray.tune.with_resources(partial(_train_trial, sweep.trainer, crew), needs),
             tune_config=ray.tune.TuneConfig(
-                search_alg=LakeSearcher(metric="score", mode="max"),
-                scheduler=asha,
+                search_alg=searcher,
+                scheduler=scheduler_for(sweep),
                 num_samples=count,
                 max_concurrent_trials=crew.teams,
                 reuse_actors=True,
@@ -107,7 +87,7 @@ def _run_trials(sweep: Sweep, count: int, crew: Crew, show: Callable[..., None])
                 failure_config=ray.tune.FailureConfig(max_failures=3),
             ),
         ).fit()
-    if started:
+    if searcher.running:
         raise SurglakeError(f"The sweep {sweep.name} broke off. The same command continues it")
 
 

@@ -55,7 +55,7 @@ def tune(
     as_json: options.AsJson = False,
     verbose: options.Verbose = False,
 ) -> None:
-    """Search for the best settings on the validation split, or rebuild a paper's table. Run it again to continue."""
+    """Search for the best settings on validation, or rebuild a paper's table. A rerun continues."""
     from surglake.training.plan import Request
     from surglake.tuning.space import DEFAULT_SPACES
     from surglake.tuning.tables import PAPER_TABLES

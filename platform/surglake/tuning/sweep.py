@@ -1,4 +1,4 @@
-"""A sweep's bookkeeping. Its whole state is the `trials` table and the trials' checkpoints, so it can resume."""
+"""A sweep's bookkeeping. Its whole state is the `trials` table and the checkpoints, so it can resume."""
 
 import json
 from collections.abc import Callable, Iterator, Mapping
