@@ -45,9 +45,9 @@ NORMALISE = [
 PREPARE = v2.Compose([v2.Resize((224, 224)), *NORMALISE])
 
 
-def timed(work):
+def timed(work, *arguments):
     started = time.perf_counter()
-    result = work()
+    result = work(*arguments)
     return time.perf_counter() - started, result
 
 
@@ -85,9 +85,7 @@ def stored_jpegs(lake):
 
 def features(lake, video):
     network, files = resnet50(nn.Identity()).eval(), stored_jpegs(lake)
-    rates = {
-        size: 32 / timed(lambda: plain_features(network, files[:32], size))[0] for size in (2, 1, 2, 4, 8, 16)
-    }
+    rates = {size: 32 / timed(plain_features, network, files[:32], size)[0] for size in (2, 1, 2, 4, 8, 16)}
     size = max(rates, key=rates.get)
     their_s, theirs = timed(lambda: plain_features(network, files[:256], size))
     backbone = trained(lake, "backbone", epochs=0)
@@ -192,7 +190,7 @@ def tcn(lake, video):
         (convolved, torch.optim.Adam(stages.parameters())),
         (ours, torch.optim.AdamW(ours.parameters(), fused=True)),
     )
-    their_s, our_s = (min(timed(lambda: epoch(*run))[0] for _ in range(2)) for run in runs)  # noqa: B023
+    their_s, our_s = (min(timed(epoch, *run)[0] for _ in range(2)) for run in runs)
     print(f"train tcn, an epoch: Conv1d {their_s:.2f} s; surglake {our_s:.2f} s: {their_s / our_s:.2f}x")
 
 

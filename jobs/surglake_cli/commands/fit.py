@@ -66,7 +66,7 @@ def fit(
     settings = resolve(
         IngestSettings, values.pop("ingest", {}), options.given(fps=fps, source_fps=source_fps)
     )
-    seeds = {kind: options.given(seed=seed) for kind in steps.kinds}
+    seeds: dict[str, Any] = {kind: options.given(seed=seed) for kind in steps.kinds}
     overrides = merge(seeds, values, {steps.kind: options.given(offline=offline or None)})
     borrowed: dict[Any, str] = options.given(backbone=backbone, segmenter=segmenter)
     recipe, opened = job.Recipe(name, method, preset, overrides, borrowed, workers), Lake(lake)

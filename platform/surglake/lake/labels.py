@@ -31,7 +31,7 @@ class LabelStore:
         found: dict[str, dict[str, list[Interval]]] = defaultdict(lambda: defaultdict(list))
         for part, (table, name_column) in _PARTS.items():
             rows = self._rows.read(table, dataset=dataset, video_id=video_id)
-            names = rows[name_column].to_pylist() if name_column else [""] * len(rows)
+            names: Any = rows[name_column].to_pylist() if name_column else [""] * len(rows)
             ids, starts, ends, origins = (
                 rows[c].to_pylist() for c in ("video_id", "start_s", "end_s", "origin")
             )
@@ -74,7 +74,9 @@ class LabelStore:
         def add_phases(datasets: pa.Table) -> tuple[list[Row], list[Key]]:
             rows = datasets.filter(pc.equal(datasets["dataset"], dataset)).to_pylist()
             names = [interval.name for interval in edited]
-            grown = [{**row, "phases": list(dict.fromkeys([*row["phases"], *names]))} for row in rows]
+            grown: list[Row] = [
+                {**row, "phases": list(dict.fromkeys([*row["phases"], *names]))} for row in rows
+            ]
             return (grown if grown != rows else []), []
 
         self._rows.transact(DATASETS, add_phases)

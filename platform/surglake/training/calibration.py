@@ -65,5 +65,5 @@ def fit_switch_costs(
         # With few videos, a loss within two standard errors may be chance.
         chance = 2 * (by_video[best] - by_video).std(axis=1) / np.sqrt(max(len(truths) - 1, 1))
         affordable &= overall[best] - overall <= np.maximum(spare, chance)
-    merit = [result.summary["edit"] + 0.01 * result.summary["accuracy"] for result in results]
+    merit = np.array([[result.summary["edit"], result.summary["accuracy"]] for result in results]) @ [1, 0.01]
     return np.asarray(candidates[np.argmax(np.where(affordable, merit, -1))])
