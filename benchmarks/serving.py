@@ -95,7 +95,7 @@ def capacity(new_streams, guess):
         else:
             failed = count
         count = (
-            round(1.15 * held) + 1 if failed is None else (held + failed) // 2 if held else int(0.85 * failed)
+            round(1.08 * held) + 1 if failed is None else (held + failed) // 2 if held else int(0.9 * failed)
         )
     return held
 
@@ -119,7 +119,7 @@ def fresh_streams(url, count, model="phases"):
 def baseline(folder):
     with server_process("benchmarks.serving_baseline", folder / "lake") as server:
         answers = probabilities(f"{server.url}/v1/streams/fresh")
-        held = capacity(lambda count: [f"{server.url}/v1/streams/{n}" for n in range(count)], 16)
+        held = capacity(lambda count: [f"{server.url}/v1/streams/{n}" for n in range(count)], 14)
     (folder / "baseline.json").write_text(json.dumps([held, answers]))
     print(f"plain Ray Serve holds {held} streams")
 
@@ -127,7 +127,7 @@ def baseline(folder):
 def against_baseline(server, folder):
     usual, answers = json.loads((folder / "baseline.json").read_text())
     np.testing.assert_allclose(probabilities(open_stream(server.url, "phases")), answers, atol=0.02)
-    held = capacity(lambda count: fresh_streams(server.url, count), 3 * usual)
+    held = capacity(lambda count: fresh_streams(server.url, count), 4 * usual)
     print(f"surglake holds {held} streams: {held / usual:.1f}x")
     for _ in range(2):
         statuses, delays_s = trial(fresh_streams(server.url, 3 * held))
@@ -139,15 +139,22 @@ def against_baseline(server, folder):
     print("recovered:", holds(fresh_streams(server.url, held // 2)))
 
 
-def median_ms(stream, first_s=0):
-    results = asyncio.run(camera(stream, time.monotonic() + 0.2 * np.arange(1, 26), first_s))
-    assert {status for status, _ in results} == {200}
-    return 1000 * np.median([delay_s for _, delay_s in results])
+def medians_ms(first_times_s):
+    """For each stream, from this time on. They take turns, a frame every 0.2 s, so none waits for another."""
+    due_times = time.monotonic() + 0.2 * np.arange(1, 1 + 30 * len(first_times_s)).reshape(30, -1).T
+
+    async def cameras():
+        return await asyncio.gather(*map(camera, first_times_s, due_times, first_times_s.values()))
+
+    results = np.array(asyncio.run(cameras()))
+    assert (results[..., 0] == 200).all()
+    return 1000 * np.median(results[..., 1], axis=1)
 
 
 def latency(server, _):
     for model in ("phases", "graph"):
-        print(f"{model}, a lone stream: p50 {median_ms(open_stream(server.url, model)):.1f} ms")
+        [median_ms] = medians_ms({open_stream(server.url, model): 0})
+        print(f"{model}, a lone stream: p50 {median_ms:.1f} ms")
 
 
 def age(server, _):
@@ -156,10 +163,8 @@ def age(server, _):
         young, old = open_stream(server.url, model), open_stream(server.url, model)
         over_http(young, [(0, JPEGS[0]), (99, JPEGS[0])])
         over_http(old, [(time_s, JPEGS[0]) for time_s in [*range(0, 20_000, 2500), 19_999]])
-        print(
-            f"{model}: p50 {median_ms(young, 100):.1f} ms at frame 100, "
-            f"{median_ms(old, 20_000):.1f} ms at 20,000"
-        )
+        early_ms, late_ms = medians_ms({young: 100, old: 20_000})
+        print(f"{model}: p50 {early_ms:.1f} ms at frame 100, {late_ms:.1f} ms at frame 20,000")
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ class Batcher(Generic[Item, Result]):
                     await self._answer(wanted)
         finally:
             # Not in a callback, which would run later: an item submitted in between would never be taken.
-            self._running.discard(asyncio.current_task())  # type: ignore[arg-type]
+            self._running.discard(asyncio.current_task())
 
     async def _answer(self, batch: list[tuple[Item, asyncio.Future[Result]]]) -> None:
         try:

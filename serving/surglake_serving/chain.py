@@ -51,10 +51,11 @@ class Deployments:
             before_sleep=lambda _: _log.warning("A replica died: its work is sent again"),
             reraise=True,
         )
+        failures: tuple[type[BaseException], ...] = (TimeoutError, *self.deaths)
         try:
             async with asyncio.timeout(timeout_s):
                 return await retrying(once)
-        except (TimeoutError, *self.deaths) as error:
+        except failures as error:
             raise Refusal(503, "No replica of a model answers: try again") from error
 
 

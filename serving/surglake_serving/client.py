@@ -1,5 +1,6 @@
 """A client for `surglake serve`. It needs neither Ray nor torch."""
 
+import logging
 import os
 import time
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from typing import Any, Self
 import httpx
 import numpy as np
 from pydantic import TypeAdapter
-from tenacity import Retrying, retry_if_exception, stop_after_delay, wait_random_exponential
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_delay, wait_random_exponential
 
 from surglake.graphs.explanation import Explanation
 from surglake.video import encode_frame
@@ -32,6 +33,14 @@ def _may_pass(error: BaseException) -> bool:
     return isinstance(error, httpx.TransportError) or (
         isinstance(error, Refusal) and (error.status in (408, 429) or error.status >= 500)
     )
+
+
+def _say_waiting(attempt: RetryCallState) -> None:
+    """The last answer must not pass for the current one."""
+    if attempt.attempt_number % 5 == 3 and attempt.outcome:
+        logging.getLogger("surglake.serving").warning(
+            "Waiting for the server: %s", attempt.outcome.exception()
+        )
 
 
 class Client:
@@ -116,6 +125,7 @@ class Client:
             retry=retry_if_exception(_may_pass),
             stop=stop_after_delay(self._patience_s if patient else 0),
             wait=wait_random_exponential(0.2, max=2),
+            before_sleep=_say_waiting,
             reraise=True,
         )
         try:

@@ -1,6 +1,7 @@
 """The stages as Ray Serve deployments, each with its own replicas and resources."""
 
 import asyncio
+import gc
 import logging
 import os
 import secrets
@@ -42,6 +43,7 @@ class Replica:
         self._stage = STAGES[name](Lake(lake))
         for model in models:
             self._stage.prepare(model)
+        gc.freeze()  # A full collection over torch's objects would hold up every frame for a quarter second.
 
     async def run(self, method: str, *arguments: Any) -> Any:
         job = partial(getattr(self._stage, method), *arguments)
@@ -51,7 +53,8 @@ class Replica:
 
 def bind_stages(settings: ServeSettings, models: Mapping[str, Manifest]) -> dict[str, Any]:
     """Only those that these models need: each costs a process."""
-    has_gpu, bound = ray.cluster_resources().get("GPU", 0) > 0, {}
+    has_gpu = ray.cluster_resources().get("GPU", 0) > 0
+    bound: dict[str, Any] = {}
     for name in STAGES:
         if users := [manifest.id for manifest in models.values() if name in stages_of(manifest)]:
             own: StageSettings = getattr(settings, name)

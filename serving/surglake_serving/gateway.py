@@ -48,7 +48,7 @@ def gateway(service: Service, settings: ServeSettings, token: str | None) -> Fas
 
     @app.get("/healthz", tags=["server"])
     async def health() -> Health:
-        await service.start()
+        await service.start()  # The cheapest call that reaches the owner.
         return Health()
 
     @app.get("/metrics", tags=["server"], response_class=Response, dependencies=documented)

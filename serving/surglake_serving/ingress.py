@@ -48,20 +48,19 @@ class _ClusterCopies(MutableMapping[str, bytes]):
         return sum(1 for _ in self)
 
 
-@ray.remote(num_cpus=0, max_concurrency=10_000)
 class Owner:
     """Ray lets only one live actor have a name, so no stream ever has two owners.
 
     It ends with the gateway that started it, and so follows every upgrade. The next one reads the copies.
     """
 
-    async def __init__(
+    def __init__(
         self, name: str, settings: ServeSettings, models: dict[str, Manifest], handles: dict[str, Any]
-    ) -> None:  # type: ignore[misc]
+    ) -> None:
         self._service = Service(settings, models, reach(handles), _ClusterCopies(name))
-        await self._service.start()
 
     async def call(self, path: tuple[str, ...], *arguments: Any) -> Any:
+        await self._service.start()
         method: Any = self._service
         for name in path:
             method = getattr(method, name)
@@ -85,9 +84,8 @@ class _Path:
 class Gateway:
     def __init__(self, settings: ServeSettings, models: dict[str, Manifest], handles: dict[str, Any]) -> None:
         name = f"surglake-streams-{serve.get_replica_context().app_name}"
-        self._find_owner = partial(
-            Owner.options(name=name, get_if_exists=True).remote, name, settings, models, handles
-        )  # type: ignore[attr-defined]
+        owner = ray.remote(Owner).options(name=name, get_if_exists=True, num_cpus=0, max_concurrency=10_000)
+        self._find_owner = partial(owner.remote, name, settings, models, handles)
         self._settings, self._owner = settings, self._find_owner()
         self._link = Deployments(self._call_once, (RayActorError,))
 
@@ -100,10 +98,14 @@ class Gateway:
         return await self._link.persist(partial(self._link.call, *arguments), timeout_s=None)
 
     async def _call_once(self, *arguments: Any) -> Any:
+        owner = self._owner
         try:
-            return await self._owner.call.remote(*arguments)
+            return await owner.call.remote(*arguments)
         except RayActorError:
-            self._owner = self._find_owner()
+            if (
+                self._owner is owner
+            ):  # Once: dropping the handle that made a new owner would end that one too.
+                self._owner = self._find_owner()
             raise
 
 

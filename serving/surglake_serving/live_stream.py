@@ -77,9 +77,9 @@ class LiveStream:
         return StreamSummary(**latest, id=self.id, model=self.manifest.id, record_as=self.record_as)
 
     def detail(self) -> StreamDetail:
-        latest = self.answer(True) if self.state.answer else {}
+        latest = dict(self.answer(True)) if self.state.answer else {}
         return StreamDetail(
-            **{**dict(latest), **dict(self.summary())},
+            **{**latest, **dict(self.summary())},
             fps=self.manifest.sampling.fps,
             sampling=self.manifest.sampling,
             phases=self.manifest.phases,

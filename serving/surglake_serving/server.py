@@ -1,5 +1,6 @@
 """`surglake serve`: the stages run on Ray Serve, while this process answers HTTP and owns the streams."""
 
+import gc
 import os
 import signal
 import socket
@@ -52,6 +53,7 @@ def run_server(
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         config = web_config(Service(settings, models, deployments), settings, token, certificate)
         config.load()
+        gc.freeze()
         listener.listen(config.backlog)
         name = f"[{host}]" if ":" in host else host
         address = f"{'https' if certificate else 'http'}://{name}:{listener.getsockname()[1]}"

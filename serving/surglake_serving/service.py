@@ -35,6 +35,7 @@ class Service:
         self._chores: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
+        """The periodic tasks, once."""
         if self._chores:
             return
         periods_s = {

@@ -96,6 +96,10 @@ def _frames(source: str, reconnect_for_s: float) -> Iterator[tuple[av.VideoFrame
             with _open(source) as container:
                 if not container.streams.video:
                     raise SurglakeError(f"{name} has no video stream")
+                if container.duration:
+                    raise SurglakeError(
+                        f"{name} is a recording, not a live feed: download it and give its path"
+                    )
                 stream = container.streams.video[0]
                 for frame in _decoded(container.demux(stream)):
                     now = time.monotonic()
@@ -116,7 +120,7 @@ def _frames(source: str, reconnect_for_s: float) -> Iterator[tuple[av.VideoFrame
 def _decoded(packets: Iterator[av.Packet]) -> Iterator[av.VideoFrame]:
     for packet in packets:
         with suppress(av.InvalidDataError):  # A lost packet; the picture mends at the next keyframe.
-            yield from packet.decode()  # type: ignore[misc]
+            yield from packet.decode()
 
 
 def _open(source: str) -> av.container.InputContainer:

@@ -88,7 +88,7 @@ class Segmentation(_ImageStage):
         )
         return [mask for some in masks for mask in some], None if embeddings[0] is None else np.concatenate(
             embeddings
-        )  # type: ignore[arg-type]
+        )
 
     def _load(self, model: str) -> "Segmenter":
         from surglake.inference.segmenter import Segmenter

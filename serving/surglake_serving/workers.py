@@ -22,7 +22,7 @@ class Workers:
     """
 
     def __init__(self, stage: StageName, threads: int) -> None:
-        # Threads that spin for long would starve the other stages; those that never do wake late for each layer.
+        # Threads that spin for long starve the other stages; those that never do wake late for each layer.
         os.environ.update(OMP_NUM_THREADS="1", GOMP_SPINCOUNT="10000")
         self._running, self._busy_until = 0, 0.0
         if stage == "background":
@@ -51,5 +51,5 @@ class Workers:
 def _use_threads(count: int) -> None:
     import torch
 
-    torch.get_num_threads()  # A thread's first call would otherwise reset it to the count set last, by any thread.
+    torch.get_num_threads()  # A thread's first use of torch adopts the count that any thread set last.
     torch.set_num_threads(count)

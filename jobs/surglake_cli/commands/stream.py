@@ -37,7 +37,8 @@ def stream(
     from surglake_serving.sources import file_samples, is_live, live_samples
 
     video = None if is_live(source) else Location.of(source).stat().location
-    console, answers = Console(stderr=True), []
+    console = Console(stderr=True)
+    answers: list[dict[str, object]] = []
     with Client(server) as client, client.stream(model, record_as) as remote:
         samples = (
             file_samples(video, remote.sampling, speed) if video else live_samples(source, remote.sampling)
@@ -48,7 +49,8 @@ def stream(
         ):
             for jpeg, time_s in samples:
                 answer = remote.push(jpeg, time_s)
-                line = Text(f"{clock(answer.time_s):>7}  {answer.phase}  {answer.confidence:.0%}")
+                phase = "".join(filter(str.isprintable, answer.phase))
+                line = Text(f"{clock(answer.time_s):>7}  {phase}  {answer.confidence:.0%}")
                 if not answers or answer.phase != answers[-1]["phase"]:
                     console.print(line)
                 display.update(Text.assemble(line, "  now", style="bold"), refresh=True)
