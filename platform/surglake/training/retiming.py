@@ -8,7 +8,7 @@ from surglake.evaluation.segments import Runs
 from surglake.timeline import UNLABELLED
 
 _BORROW_CHANCE = 0.5
-_CUT_CHANCE = 0.15
+_CUT_CHANCE = 0.3
 """Of a late start, and again of a gap."""
 
 
