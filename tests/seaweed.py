@@ -1,7 +1,6 @@
 """A real S3 server, on loopback."""
 
 import json
-import os
 import secrets
 import shutil
 import socket
@@ -78,7 +77,7 @@ class Seaweed:
 
     def start(self):
         with (self.folder / "log").open("ab") as log:
-            environment = {**os.environ, "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
+            environment = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}  # It would read the AWS variables too.
             self._process = subprocess.Popen(
                 self._command, cwd=self.folder, stdout=log, stderr=log, env=environment
             )

@@ -1,7 +1,9 @@
 """Ingest on Ray Data, or in this process where starting Ray would cost more than it gives."""
 
+import ctypes
 import logging
 import os
+import platform
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -19,6 +21,7 @@ _SHORT_JOB_S = 60.0
 """Starting a Ray of our own would add more than 15% to a job shorter than this."""
 _THREADS = min(8, os.cpu_count() or 1)
 _SILENT_JOB_S = 2.0
+_LARGE_BLOCK_BYTES = 1 << 20
 
 
 def ingest(
@@ -46,6 +49,7 @@ def _on_ray(function: Callable[[Bundle], Any], items: Iterable[Bundle]) -> Itera
 
 def _on_threads(function: Callable[[Bundle], Any], items: Iterable[Bundle]) -> Iterator[Any]:
     bundles = list(items)
+    _return_large_blocks()
     with ThreadPoolExecutor(_THREADS) as pool:
         if _duration_s(bundles) < _SILENT_JOB_S:
             yield from pool.map(function, bundles)
@@ -54,6 +58,14 @@ def _on_threads(function: Callable[[Bundle], Any], items: Iterable[Bundle]) -> I
             for done, result in enumerate(pool.map(function, bundles), 1):
                 show(done)
                 yield result
+
+
+def _return_large_blocks() -> None:
+    """glibc would keep what a long video's index once took, in the heap of every thread."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt, trim_threshold, mmap_threshold = ctypes.CDLL(None).mallopt, -1, -3
+        mallopt(mmap_threshold, _LARGE_BLOCK_BYTES)
+        mallopt(trim_threshold, 2 * _LARGE_BLOCK_BYTES)
 
 
 def _duration_s(bundles: list[Bundle]) -> float:

@@ -22,7 +22,7 @@ from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.records import Video
 from surglake_schemas.settings.ingest import IngestSettings
 from tests.numbered_videos import write_video
-from tests.seaweed import BUCKET, free_ports, upload
+from tests.seaweed import BUCKET, Seaweed, free_ports, upload
 
 
 @contextmanager

@@ -201,6 +201,24 @@ def test_copies_and_earlier_names_go_too_but_not_a_video_that_took_over_an_id(la
         find_subject(lake, "new-name", "ward")
 
 
+@pytest.mark.parametrize("left", [["a"], []])
+def test_labels_that_outlive_the_file_do_not_bring_the_video_back(lake, tmp_path, left):
+    videos = {name: write_video(tmp_path / f"d/{name}.mp4", 10, first=len(name)) for name in ("a", "gone-1")}
+    (tmp_path / "d/labels.csv").write_text("video,start,end,phase\na,0,2,Open\ngone-1,0,2,Open\n")
+    ingest(lake, Location.of(tmp_path / "d"), None, IngestSettings())
+    erase(lake, find_subject(lake, "gone-1"))
+    for name in videos.keys() - left:
+        videos[name].unlink()
+    ingest(lake, Location.of(tmp_path / "d"), None, IngestSettings())
+    assert holding(lake, "gone-1") == []
+
+
+def test_a_recorded_stream_has_no_dataset_and_no_hash(lake):
+    lake.save_videos([Video("live", "room-3"), Video("live", "room-4")])
+    erase(lake, find_subject(lake, "room-3", "live"))
+    assert ([video.video_id for video in lake.videos()], holding(lake, "room-3")) == (["room-4"], [])
+
+
 def test_optimize_clears_orphans_and_keeps_pinned_versions(history, monkeypatch):
     lake = history
     monkeypatch.setattr(rows, "_FULL_FILE_BYTES", 0)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
@@ -112,7 +113,7 @@ class Sampler:
 
     def ask(self) -> dict[str, Any] | None:
         """None once a finite space is used up. The seed moves on, so that a resumed sweep does too."""
-        seed = (self._seed + len(self._tried)) % 2**32
+        seed = int(np.random.default_rng([self._seed, len(self._tried)]).integers(2**32))
         study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))
         study.add_trials(self._scored)
         for _ in range(self._MOST_REPEATS):

@@ -40,8 +40,9 @@ _ALEXNET_PHASES = Part("alexnet-phases", "backbone", {"architecture": "alexnet",
 _RESNET = Part("resnet50", "backbone", {"architecture": "resnet50.tv_in1k"})
 _MASK2FORMER = Part("mask2former", "segmenter", {"architecture": "mask2former"})
 _OCRNET = Part("ocrnet", "segmenter", {"architecture": "ocrnet"})
-_TECNO = ("Cholec80", "tcn", ("accuracy", "precision", "recall"))
-_DSG = ("CATARACTS", "gcn", ("accuracy", "f1"))
+_About = tuple[str, Kind, tuple[str, ...]]
+_TECNO: _About = ("Cholec80", "tcn", ("accuracy", "precision", "recall"))
+_DSG: _About = ("CATARACTS", "gcn", ("accuracy", "f1"))
 
 
 def _stages(part: Part, stages: int, *published: float) -> Row:

@@ -1,4 +1,4 @@
-"""Erasing a video from every table and every old version. A broken erasure is finished by running it again."""
+"""Erasing a video from every table and every old version. A rerun finishes a broken erasure."""
 
 import json
 from collections.abc import Collection
@@ -33,7 +33,9 @@ class Erased:
 
 def erase(lake: Lake, subject: Subject) -> Erased:
     now = datetime.now(UTC)
-    lake.rows.replace(ERASURES, [{"content_hash": digest, "erased_at": now} for digest in subject.hashes])
+    # Labels that outlive their video file are known to ingest by the digest of their id.
+    digests = {*subject.hashes, *(video_key(*video) for video in subject.videos)}
+    lake.rows.replace(ERASURES, [{"content_hash": digest, "erased_at": now} for digest in sorted(digests)])
     sampled = [table for table in TABLES.values() if isinstance(table, SampleTable)]
     shared = [t for t in TABLES.values() if "video_id" in t.schema.names and t not in (*sampled, VIDEOS)]
 

@@ -3,8 +3,9 @@
 import os
 import statistics
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from itertools import chain, islice, pairwise
+from threading import Lock
 
 import av
 from av.container import InputContainer
@@ -18,6 +19,8 @@ MAX_DURATION_S = 48 * 3600
 _HEAD_PACKETS = 64
 _CLOCK_JUMP_S = 10
 _REAL_GAP_S = 0.5
+_INDEXING = Lock()
+"""Building an MP4's index takes twice the memory that it keeps, so threads take turns."""
 _OPTIONS = {
     # Playlists and scripts also count as video to FFmpeg, and would make it open other files and addresses.
     "format_whitelist": "mov,matroska,avi,mpegts,mpeg,mxf,asf,flv,dv,ogg,h264,hevc,m4v,mpegvideo,ivf",
@@ -82,9 +85,10 @@ class VideoFile:
         # Paths are UTF-8 everywhere else, whatever the locale that PyAV would encode them in.
         path = os.fsdecode(self.source.path.encode())
         file = path if self.source.is_local else self._resources.enter_context(self.source.open())
-        self._container = self._resources.enter_context(
-            av.open(file, "r", container_options=_OPTIONS, metadata_errors="ignore", buffer_size=1 << 20)
-        )
+        with _INDEXING if self.source.is_local else nullcontext():
+            self._container = self._resources.enter_context(
+                av.open(file, "r", container_options=_OPTIONS, metadata_errors="ignore", buffer_size=1 << 20)
+            )
         videos = [s for s in self._container.streams.video if not s.disposition & Disposition.attached_pic]
         if not videos:
             raise VideoError(f"{self.source.name} has no video stream")

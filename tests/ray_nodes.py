@@ -1,0 +1,114 @@
+"""A cluster made with `ray start`: each node has a folder and a home of its own, and the image's safeguards."""
+
+import os
+import re
+import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from tests.seaweed import free_ports
+
+ROOT = Path(__file__).parents[1]
+SAFEGUARDS = dict(re.findall(r"^ENV (\w+)=(\S+)$", (ROOT / "infra/Dockerfile").read_text(), re.MULTILINE))
+
+
+class RayNodes:
+    """`cpus` has the head's first. `node_environment` is what only the nodes have, such as keys."""
+
+    def __init__(self, cpus, node_environment, dashboard=True):
+        self._cpus, self._dashboard, self._nodes = cpus, dashboard, []
+        self._folder = Path(tempfile.mkdtemp(prefix="nodes-", dir="/tmp"))  # Socket paths must be short.
+        self._gcs_port, self._dashboard_port = free_ports(2)
+        self.address, self.url = f"127.0.0.2:{self._gcs_port}", f"http://127.0.0.1:{self._dashboard_port}"
+        self.environment = {
+            **{name: value for name, value in os.environ.items() if not name.startswith(("AWS_", "RAY_"))},
+            **SAFEGUARDS,
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "HOME": str(self._folder),
+            "RAY_AUTH_TOKEN": secrets.token_hex(16),
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Or Ray looks for the machine's outside address.
+            "GLOO_SOCKET_IFNAME": "lo",
+        }
+        self._node_environment = node_environment
+
+    def __enter__(self):
+        try:
+            head = [f"--port={self._gcs_port}", f"--ray-client-server-port={free_ports(1)[0]}"]
+            dashboard = (
+                f"--dashboard-port={self._dashboard_port}" if self._dashboard else "--include-dashboard=0"
+            )
+            self._start(self._cpus[0], "--head", *head, dashboard)
+            for cpus in self._cpus[1:]:
+                self._start(cpus, f"--address={self.address}")
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        for process in self.processes():
+            with suppress(psutil.Error):
+                process.kill()
+        for node in self._nodes:
+            node.wait()
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def processes(self, title=""):
+        """This cluster's own processes whose title starts like this."""
+        found = []
+        for node in (psutil.Process(node.pid) for node in self._nodes if node.poll() is None):
+            for process in (node, *node.children(recursive=True)):
+                with suppress(psutil.Error):
+                    if "".join(process.cmdline()[:1]).startswith(title):
+                        found.append(process)
+        return found
+
+    def run(self, *command):
+        """A client's command, from the root of the checkout. Returns all that it printed."""
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, "cwd": ROOT}
+        words, printed = ["timeout", "600", *map(str, command)], ""
+        with subprocess.Popen(words, env=self.environment, **options) as process:
+            for line in process.stdout:
+                print(time.strftime("%X"), line, end="", flush=True)
+                printed += line
+        assert process.returncode == 0
+        return printed
+
+    def _start(self, cpus, *options):
+        home = self._folder / f"node{len(self._nodes)}"
+        home.mkdir()
+        (home / "ray_bootstrap_config.yaml").write_text("{}")
+        agent_port, first_port = free_ports(1)[0], 11000 + 1000 * len(self._nodes)
+        command = [
+            *(
+                "ray",
+                "start",
+                "--block",
+                f"--node-ip-address=127.0.0.{2 + len(self._nodes)}",
+                f"--num-cpus={cpus}",
+                "--num-gpus=0",
+            ),
+            f"--temp-dir={home}",
+            *("--object-store-memory=100000000", f"--dashboard-agent-listen-port={agent_port}"),
+            *(f"--min-worker-port={first_port}", f"--max-worker-port={first_port + 999}", *options),
+        ]
+        environment = {
+            **self.environment,
+            **self._node_environment,
+            "HOME": str(home),
+            "PYTHONUNBUFFERED": "1",
+        }
+        if self._nodes:  # Joining needs it. Such a node finds its address from the head's, on loopback.
+            environment["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "1"
+        with (home / "log").open("w") as log:
+            self._nodes.append(subprocess.Popen(command, cwd=home, env=environment, stdout=log, stderr=log))
+        while "Ray runtime started" not in (printed := (home / "log").read_text()):
+            assert self._nodes[-1].poll() is None, printed
+            time.sleep(0.1)
