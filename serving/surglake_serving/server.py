@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import socket
+import ssl
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -44,6 +45,11 @@ def run_server(
             f"Other machines could reach {host}: set {TOKEN_VARIABLE} to a secret, "
             "such as the output of `openssl rand -hex 24`"
         )
+    if certificate is not None:
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate)
+        except ssl.SSLError as error:
+            raise UsageError(f"{certificate} must hold a private key and its certificate, as PEM") from error
     settings = settings.model_copy(update={"lake": lake.root.uri})
     models = choose_models(lake, settings.models)
     # Ray prints its own notices to stdout.

@@ -92,6 +92,7 @@ def test_misuse_is_refused_before_ray_starts(server, served_lake):
         (["--host", "0.0.0.0"], 2, "SURGLAKE_TOKEN"),
         (["--model", "phases-backbone"], 2, "is a backbone"),
         (["--port", port], 1, "in use"),
+        (["--certificate", __file__], 2, "private key"),
     ]:
         done = surglake("serve", "--lake", served_lake.root, *options)
         assert (done.returncode, cause in done.stderr) == (code, True), done.stderr
