@@ -76,10 +76,19 @@ def test_the_temperature_undoes_overconfidence():
 
 def test_a_fitted_decoder_steadies_noisy_output():
     random, truth, phases = np.random.default_rng(0), np.repeat(range(4), 150), list("abcd")
-    *fitting, unseen = (2 * np.eye(4)[truth] + random.normal(size=(600, 4)) for _ in range(4))
-    costs = fit_switch_costs(fitting, [truth] * 3, phases, 1, offline=False)
+    *fitting, unseen = (2 * np.eye(4)[truth] + random.normal(size=(600, 4)) for _ in range(9))
+    costs = fit_switch_costs(fitting, [truth] * 8, phases, 1, offline=False)
     steady = score({"v": truth}, {"v": decode(unseen, costs[None], False)[0]}, phases).summary
     assert steady["edit"] == 1 and steady["accuracy"] > 0.95 > (unseen.argmax(axis=1) == truth).mean()
+
+
+def test_the_decoder_of_few_videos_does_not_follow_their_noise():
+    random, truths = np.random.default_rng(0), [np.repeat(range(3), 50)] * 4
+    first, second = (
+        fit_switch_costs(scale * random.normal(size=(4, 150, 3)), truths, list("abc"), 1, False)
+        for scale in (1, 9)
+    )
+    assert np.array_equal(first, second) and first[0, 1] < 1 < first[1, 0]
 
 
 @given(seeds)

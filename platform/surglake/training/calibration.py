@@ -16,6 +16,9 @@ _BASE_COSTS = (0, 1, 2, 4, 8, 16)
 _COSTS_PER_NAT = (0, 2, 5, 12, 30)
 _TO_SPARE = {"accuracy": 0.0125, "jaccard": 0.035}
 """What steadiness may cost, against the best that any decoder scores."""
+_VIDEOS_TO_SEARCH = 8
+"""On fewer videos the search fits their noise, and can cost ten points. A mild, fixed decoder does not."""
+_MILD_COST_PER_NAT = 2
 
 
 def fit_temperature(logits: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> float:
@@ -48,6 +51,8 @@ def fit_switch_costs(
     surprise = -np.log(changes / changes.sum(axis=1, keepdims=True))
     usual = np.log(lengths[0] / lengths[1])
     reluctance = np.exp((usual - usual.mean()) / 2)[:, None] * (1 - np.eye(len(phases))) * fps
+    if len(truths) < _VIDEOS_TO_SEARCH:
+        return np.asarray(_MILD_COST_PER_NAT * surprise * reluctance, np.float32)
     grid = product(_BASE_COSTS, _COSTS_PER_NAT)
     candidates = np.array([(base + per_nat * surprise) * reluctance for base, per_nat in grid], np.float32)
 
@@ -59,11 +64,7 @@ def fit_switch_costs(
     ]
     affordable = np.ones(len(candidates), bool)
     for name, spare in _TO_SPARE.items():
-        by_video = np.array([[scores[name] for scores in result.per_video.values()] for result in results])
         overall = np.array([result.summary[name] for result in results])
-        best = np.argmax(np.where(affordable, overall, -1))
-        # With few videos, a loss within two standard errors may be chance.
-        chance = 2 * (by_video[best] - by_video).std(axis=1) / np.sqrt(max(len(truths) - 1, 1))
-        affordable &= overall[best] - overall <= np.maximum(spare, chance)
+        affordable &= overall >= overall[affordable].max() - spare
     merit = np.array([[result.summary["edit"], result.summary["accuracy"]] for result in results]) @ [1, 0.01]
     return np.asarray(candidates[np.argmax(np.where(affordable, merit, -1))])
