@@ -1,4 +1,4 @@
-"""A cluster made with `ray start`: each node has a folder and a home of its own, and the image's safeguards."""
+"""A cluster made with `ray start`: each node has a folder of its own, and the image's safeguards."""
 
 import os
 import re
