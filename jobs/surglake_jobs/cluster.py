@@ -25,6 +25,7 @@ _EMBEDDED_ENVIRONMENT = {
 }
 _DEFAULTS = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.2",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",  # A relative path in a setting must mean the same on a worker.
     "RAY_DISABLE_DOCKER_CPU_WARNING": "1",
 }
 _MOST_CPUS_PER_WORKER = 16

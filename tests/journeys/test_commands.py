@@ -6,6 +6,8 @@ import time
 
 import psutil
 import pytest
+import safetensors.torch
+import timm
 
 from tests.served import copy_of
 from tests.tracing import outside_attempts, traced
@@ -73,3 +75,18 @@ def test_two_workers_on_one_machine_call_nobody(phantom_lake, tmp_path):
     command, options = traced(train, tmp_path)
     assert json.loads(subprocess.check_output(command, **options))["val_score"] > 0.3
     assert outside_attempts(tmp_path) == []
+
+
+def test_workers_find_weights_by_a_relative_path(surglake, phantom_lake, tmp_path):
+    copy_of(phantom_lake, tmp_path)
+    (tmp_path / "weights").mkdir()
+    safetensors.torch.save_file(
+        timm.create_model("test_resnet").state_dict(), tmp_path / "weights/model.safetensors"
+    )
+    settings = [f"--set={pair}" for pair in ("weights=weights", "epochs=1", "size_px=32")]
+    assert (
+        surglake("train", "backbone", "--name", "local", "--preset", "tiny", *settings, "--json")[
+            "best_epoch"
+        ]
+        == 1
+    )

@@ -35,14 +35,8 @@ Example = tuple[str | None, Stored, Labels]
 
 
 def choose_settings(request: Request) -> BackboneSettings:
-    values = preset(backbone_presets(request.has_gpu), request.preset)
-    if "frozen" in request.overrides or "epochs" in request.overrides:
-        # Asking for training, on top of a default that does none, means the usual amount of it.
-        values = {
-            name: value
-            for name, value in values.items()
-            if (name, value) not in (("epochs", 0), ("frozen", True))
-        }
+    wants_training = bool({"frozen", "epochs"} & request.overrides.keys())
+    values = preset(backbone_presets(request.has_gpu, wants_training), request.preset)
     settings = resolve(BackboneSettings, values, request.overrides)
     if not backbones.is_known(settings.architecture):
         raise UsageError(f"{settings.architecture!r} is neither a timm model, such as resnet50, nor alexnet")

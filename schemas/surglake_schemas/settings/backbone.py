@@ -22,10 +22,10 @@ class BackboneSettings(TrainingSettings):
     colour: float = Field(0, ge=0, lt=1, description="Augmentation: relative change of brightness and tint")
 
 
-def backbone_presets(has_gpu: bool) -> dict[str, dict[str, Any]]:
-    frozen = {"architecture": "vit_small_patch14_dinov2.lvd142m", "frozen": True, "epochs": 0}
+def backbone_presets(has_gpu: bool, wants_training: bool) -> dict[str, dict[str, Any]]:
+    """A CPU trains nothing by default: fine-tuning there takes hours."""
+    untrained = {"frozen": True, "epochs": 0}
     fine_tuned = {
-        "architecture": "convnext_tiny.fb_in22k_ft_in1k",
         "epochs": 6,
         "learning_rate": 1e-4,
         "weight_decay": 0.05,
@@ -33,7 +33,12 @@ def backbone_presets(has_gpu: bool) -> dict[str, dict[str, Any]]:
         "colour": 0.2,
     }
     return {
-        "default": fine_tuned if has_gpu else frozen,
+        "default": {
+            "architecture": "convnext_tiny.fb_in22k_ft_in1k"
+            if has_gpu
+            else "vit_small_patch14_dinov2.lvd142m",
+            **(fine_tuned if has_gpu or wants_training else untrained),
+        },
         "tecno": {},
         "tiny": {
             "architecture": "test_resnet",
