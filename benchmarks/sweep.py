@@ -1,4 +1,4 @@
-"""A sweep against the usual way on Ray Train: one trainer for each configuration, on a Ray that is already up.
+"""A sweep against the usual way on Ray Train: a trainer for each configuration, on a Ray that is already up.
 
 Both train the same TCNs, for all their epochs, on the real tool labels in SURGLAKE_TEST_DATA.
 """

@@ -59,7 +59,7 @@ def nodes(seaweed):
 
 @pytest.fixture(scope="module")
 def clean(tmp_path_factory):
-    """`clean(step, source)` gives a lake on disk as it is before the step, and after an unbroken run of it."""
+    """`clean(step, source)` gives a lake on disk before the step, and after an unbroken run of it."""
 
     @cache
     def lakes(step, source):

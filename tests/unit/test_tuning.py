@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import statistics
 import struct
 from dataclasses import replace
 
@@ -72,11 +73,11 @@ def test_a_finite_space_is_tried_once_through():
 
 def test_the_search_closes_in_on_what_scores_well():
     sampler, misses = Sampler(Space.of({"smoothing": {"low": 0, "high": 10}}, REQUEST), 0), []
-    for _ in range(40):
+    for _ in range(60):
         settings = sampler.ask()
         misses.append(abs(settings["smoothing"] - 7))
         sampler.tell(settings, -misses[-1])
-    assert sum(misses[-10:]) < sum(misses[:10]) / 2
+    assert statistics.median(misses[20:]) < 2.5 / 2  # Random draws would miss by 2.5.
 
 
 def test_a_broken_sweep_resumes_and_its_winner_is_what_train_would_make(lake, monkeypatch):
