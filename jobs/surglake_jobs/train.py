@@ -6,6 +6,7 @@ import sys
 import tempfile
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from threading import Event
@@ -131,8 +132,9 @@ def _show_progress(run: runs.Run, done: Event) -> None:
     with progress_bar(f"Training {run.plan.manifest.name}", run.plan.settings.epochs) as show:
         while True:
             last = done.wait(1)
-            epochs_done, history = run.progress()
-            scores = history[-1] if history else {}
-            show(epochs_done, " ".join(f"{name} {value:.3f}" for name, value in list(scores.items())[:2]))
+            with suppress(OSError):  # The store may come back, and the workers will say if it does not.
+                epochs_done, history = run.progress()
+                scores = history[-1] if history else {}
+                show(epochs_done, " ".join(f"{name} {value:.3f}" for name, value in list(scores.items())[:2]))
             if last:
                 return
