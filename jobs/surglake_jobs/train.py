@@ -132,7 +132,8 @@ def _show_progress(run: runs.Run, done: Event) -> None:
     with progress_bar(f"Training {run.plan.manifest.name}", run.plan.settings.epochs) as show:
         while True:
             last = done.wait(1)
-            with suppress(OSError):  # The store may come back, and the workers will say if it does not.
+            # The store may come back, and the workers will say if it does not.
+            with suppress(OSError, SurglakeError):
                 epochs_done, history = run.progress()
                 scores = history[-1] if history else {}
                 show(epochs_done, " ".join(f"{name} {value:.3f}" for name, value in list(scores.items())[:2]))
