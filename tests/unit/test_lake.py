@@ -175,3 +175,20 @@ def test_views_work_on_an_empty_lake_and_reading_creates_nothing(lake):
     for name in lake.sql("show tables")["name"].to_pylist():
         assert len(lake.sql(f"from {name}")) == 0
     assert not lake.root.exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Counts threads in /proc")
+def test_small_tables_are_read_without_arrows_threads(lake):
+    """One that still held Python's bytes when the interpreter ended would abort the process."""
+    lake.save_videos([Video("d", "a")])
+    script = """
+import os, sys
+from surglake.lake.rows import read_parquet
+from surglake.storage import Location
+before = len(os.listdir("/proc/self/task"))
+assert len(read_parquet(Location.of(sys.argv[1]))) == 1
+print(len(os.listdir("/proc/self/task")) - before)
+"""
+    [file] = lake.log(VIDEOS).files()
+    path = (lake.log(VIDEOS).location / file.path).path
+    assert subprocess.check_output([sys.executable, "-c", script, path], text=True).strip() == "0"

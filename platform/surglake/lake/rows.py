@@ -122,7 +122,8 @@ class Rows:
 
 def read_parquet(file: Location) -> pa.Table:
     """A small file, in one request."""
-    return pq.ParquetFile(pa.BufferReader(file.read_bytes())).read()
+    # An Arrow thread that lets go of Python's bytes while Python exits aborts the process.
+    return pq.ParquetFile(pa.BufferReader(file.read_bytes()), pre_buffer=False).read(use_threads=False)
 
 
 def without(rows: pa.Table, columns: Sequence[str], values: Collection[Key]) -> pa.Table:

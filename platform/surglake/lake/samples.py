@@ -120,7 +120,9 @@ class Stored:
 
     def open(self, file: DataFile) -> pq.ParquetFile:
         """All row groups but a file's last hold `rows_per_group` rows."""
-        return pq.ParquetFile((self.slot.root / self.slot.table.name / file.path).open())
+        source = (self.slot.root / self.slot.table.name / file.path).open()
+        # As in `read_parquet`, Arrow's threads must not hold Python's bytes.
+        return pq.ParquetFile(source, pre_buffer=not isinstance(source, pa.PythonFile))
 
     def read(self, columns: Sequence[str] | None = None) -> pa.Table:
         return pa.concat_tables(self.open(file).read(columns, use_threads=False) for file in self.files)
