@@ -3,6 +3,7 @@
 Torch is imported on first use: the process that deploys these, and the graph stage, never need it.
 """
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from threading import Condition
 from typing import TYPE_CHECKING, Any
@@ -50,8 +51,9 @@ class _ImageStage(Stage):
         super().__init__(lake)
         self._network = remembered(self._load)
 
+    @abstractmethod
     def _load(self, model: str) -> Any:
-        raise NotImplementedError
+        """This model's network, ready for frames."""
 
     def _jpegs(self, model: str, frames: Sequence[bytes]) -> list[bytes]:
         return [stored_form(frame, self._bundle(model).manifest.sampling) for frame in frames]
