@@ -14,6 +14,8 @@ LIVE_DATASET = "live"
 """The `dataset` of recorded streams."""
 FRAME_HEADER = struct.Struct(">d")
 """On the WebSocket, `time_s` comes before the image."""
+MAX_WAIT_S = 4
+"""For a phase change. A server that is stopping lets requests finish for a little longer than this."""
 
 
 class Refusal(SurglakeError):
@@ -89,9 +91,17 @@ class FrameAnswer(BaseModel):
     frame_index: int
     time_s: float = Field(description="Of the sample, from the stream's first frame")
     phase: str
+    since_s: float = Field(description="The sample with which this phase began: a new value is a change")
     confidence: float
     probabilities: dict[str, float]
     graph: Graph | None
+
+
+class PhaseChange(BaseModel):
+    time_s: float = Field(description="Of the sample that announced it, from the stream's first frame")
+    phase: str
+    previous: str | None = Field(description="Null for the stream's first phase")
+    confidence: float
 
 
 class Segment(BaseModel):
@@ -108,6 +118,7 @@ class StreamSummary(BaseModel):
     record_as: str | None
     time_s: float | None = None
     phase: str | None = None
+    since_s: float | None = None
     confidence: float | None = None
 
 

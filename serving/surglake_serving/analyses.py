@@ -78,8 +78,8 @@ class Analyses:
 
     async def begin(self, model: str, analysis_id: str) -> Analysis:
         """Once its video is in place."""
-        analysis: Analysis = await self._deployments.persist(
-            lambda: self._deployments.call("background", "inspect", model, analysis_id), timeout_s=None
+        analysis: Analysis = await self._deployments.ask(
+            "background", "inspect", model, analysis_id, timeout_s=None
         )
         await asyncio.to_thread(AnalysisFolder(self._lake, analysis_id).create, analysis)
         self._enqueue(analysis)
@@ -112,10 +112,7 @@ class Analyses:
         folder = AnalysisFolder(self._lake, analysis.id)
         try:
             async with self._turns:
-                await self._deployments.persist(
-                    lambda: self._deployments.call("background", "analyse", analysis.model, analysis),
-                    timeout_s=None,
-                )
+                await self._deployments.ask("background", "analyse", analysis.model, analysis, timeout_s=None)
         except Exception as error:
             if not isinstance(error, SurglakeError):
                 _log.exception("Analysis %s failed", analysis.id)

@@ -1,11 +1,11 @@
-"""The deployment for slow work, kept off the live path: whole videos, and explanations."""
+"""The deployment for slow work, kept off the live path: whole videos, explanations and look-ups."""
 
 import json
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from threading import Lock
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from surglake_serving.stages import Features, Graphs, Segmentation, Stage, Tempo
 
 if TYPE_CHECKING:
     from surglake.inference.phase_model import PhaseModel
+    from surglake_serving.review.lookups import Lookups, Question
 
 _REPORT_EVERY_S = 0.5
 
@@ -34,15 +35,15 @@ class Background(Stage):
     def __init__(self, lake: Lake) -> None:
         super().__init__(lake)
         self._model = remembered(self._load)
-        # The explainer seeds torch's global generator.
-        self._explaining = Lock()
+
+    def look_up(self, question: "Question", *arguments: Any) -> str:
+        return self._lookups.answer(question, *arguments)
 
     def explain(self, model: str, memory: bytes, time_s: float, phase: str) -> Explanation:
         from surglake.inference.explaining import explain_state
         from surglake.inference.recognizer import RecognizerState
 
-        with self._explaining:
-            return explain_state(self._bundle(model), RecognizerState.from_bytes(memory), time_s, phase)
+        return explain_state(self._bundle(model), RecognizerState.from_bytes(memory), time_s, phase)
 
     def inspect(self, model: str, analysis_id: str) -> Analysis:
         """Here rather than in the gateway, which a decoder must not be able to crash."""
@@ -96,6 +97,12 @@ class Background(Stage):
     def _report(self, folder: AnalysisFolder, analysis: Analysis, **changes: object) -> None:
         if not folder.update(analysis.model_copy(update=changes)):
             raise _Withdrawn
+
+    @cached_property
+    def _lookups(self) -> "Lookups":
+        from surglake_serving.review.lookups import Lookups
+
+        return Lookups(self.lake)
 
     def _load(self, model: str) -> "PhaseModel":
         from surglake.inference.phase_model import PhaseModel

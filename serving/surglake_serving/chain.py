@@ -22,6 +22,7 @@ Encoding = tuple[np.ndarray, SceneGraph | None]
 BATCHES_PER_REPLICA = 2
 """While one is computed, the next is on its way."""
 _ATTEMPTS = 8
+_TIMEOUT_S = 120
 _log = logging.getLogger("surglake.serving")
 
 
@@ -32,7 +33,13 @@ class Deployments:
     deaths: tuple[type[BaseException], ...] = ()
     """The errors that mean a replica died."""
 
-    async def persist(self, attempt: Callable[[], Awaitable[Any]], timeout_s: float | None = 120) -> Any:
+    async def ask(self, *arguments: Any, timeout_s: float | None = _TIMEOUT_S) -> Any:
+        """One `call`, persisted with."""
+        return await self.persist(lambda: self.call(*arguments), timeout_s)
+
+    async def persist(
+        self, attempt: Callable[[], Awaitable[Any]], timeout_s: float | None = _TIMEOUT_S
+    ) -> Any:
         """Stages change no state, so work that a replica died on is simply sent again."""
 
         async def once() -> Any:
@@ -105,6 +112,4 @@ class Chain:
         return await self._call(self._temporal, "step", streams)
 
     async def _call(self, stage: StageName, method: str, *arguments: Any) -> Any:
-        return await self._deployments.persist(
-            lambda: self._deployments.call(stage, method, self.manifest.id, *arguments)
-        )
+        return await self._deployments.ask(stage, method, self.manifest.id, *arguments)

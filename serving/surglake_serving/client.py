@@ -3,26 +3,29 @@
 import logging
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
 import httpx
-import numpy as np
 from pydantic import TypeAdapter
 from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_delay, wait_random_exponential
 
 from surglake.graphs.explanation import Explanation
+from surglake.inference.stream_state import Frame, as_frame
 from surglake.video import encode_frame
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.http import (
+    MAX_WAIT_S,
     TOKEN_VARIABLE,
     Analysis,
     FrameAnswer,
     Graph,
+    PhaseChange,
     Refusal,
     ServedModel,
     StreamDetail,
+    StreamSummary,
 )
 
 DEFAULT_SERVER = "http://127.0.0.1:8000"
@@ -66,6 +69,9 @@ class Client:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._http.close()
 
     def models(self) -> list[ServedModel]:
@@ -76,8 +82,11 @@ class Client:
         opened = self.request("POST", "/v1/streams", json={"model": model, "record_as": record_as})
         return RemoteStream(self, StreamDetail.model_validate_json(opened.content))
 
+    def streams(self) -> list[StreamSummary]:
+        return TypeAdapter(list[StreamSummary]).validate_json(self.request("GET", "/v1/streams").content)
+
     def resume(self, stream_id: str) -> "RemoteStream":
-        """A stream that another process began. Its frames must go on with the same clock."""
+        """A stream that another process began: to watch it, or to send more frames on the same clock."""
         found = self.request("GET", f"/v1/streams/{stream_id}", patient=True)
         return RemoteStream(self, StreamDetail.model_validate_json(found.content))
 
@@ -151,8 +160,9 @@ class RemoteStream:
             if kind is None:
                 raise
 
-    def push(self, frame: np.ndarray | bytes, time_s: float) -> FrameAnswer:
+    def push(self, frame: Frame, time_s: float) -> FrameAnswer:
         """As `model.stream().push`. If the server has lost the stream, it raises, never starting afresh."""
+        frame = as_frame(frame)
         image = frame if isinstance(frame, bytes) else encode_frame(frame, self.sampling)
         path, query = f"{self._path}/frames", {"time_s": repr(float(time_s))}
         return FrameAnswer.model_validate_json(
@@ -162,6 +172,20 @@ class RemoteStream:
     def detail(self) -> StreamDetail:
         """With the timeline so far."""
         return StreamDetail.model_validate_json(self._client.request("GET", self._path, True).content)
+
+    def changes(self, after_s: float = -1) -> Iterator[PhaseChange]:
+        """Each change of phase after `after_s`, as it is decided, until the stream ends."""
+        while True:
+            query = {"after_s": after_s, "wait_s": MAX_WAIT_S}
+            try:
+                found = self._client.request("GET", f"{self._path}/changes", True, params=query)
+            except Refusal as refusal:
+                if refusal.status == 404:
+                    return
+                raise
+            for change in map(PhaseChange.model_validate, found.json()):
+                yield change
+                after_s = change.time_s
 
     def explain(self) -> Explanation:
         found = self._client.request("GET", f"{self._path}/explanation", True)

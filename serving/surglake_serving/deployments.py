@@ -11,7 +11,10 @@ from typing import Any
 
 import ray
 from ray import serve
+from ray._common.network_utils import build_address
+from ray._common.tls_utils import add_port_to_grpc_server
 from ray.exceptions import ObjectLostError, RayActorError
+from ray.serve._private import replica as serve_replica
 from ray.serve.exceptions import DeploymentUnavailableError
 
 from surglake.lake import Lake
@@ -22,6 +25,7 @@ from surglake_schemas.settings.serve import ServeSettings, StageName, StageSetti
 from surglake_serving.background import STAGES
 from surglake_serving.catalog import stages_of
 from surglake_serving.chain import Deployments
+from surglake_serving.loopback import is_loopback
 from surglake_serving.workers import Workers
 
 COMMON_OPTIONS = {
@@ -38,6 +42,7 @@ _GPU_SHARE = 0.25
 
 class Replica:
     def __init__(self, name: StageName, lake: str, models: list[str], own: StageSettings) -> None:
+        _keep_to_loopback()
         cores = int(ray.cluster_resources().get("CPU", 1)) // own.replicas
         self._workers = Workers(name, own.threads or max(1, min(cores, os.cpu_count() or 1, _MOST_THREADS)))
         self._stage = STAGES[name](Lake(lake))
@@ -51,12 +56,21 @@ class Replica:
         return await (asyncio.to_thread(job) if method == "prepare" else self._workers.run(job))
 
 
+def _keep_to_loopback() -> None:
+    """Serve opens a port on every interface for each replica, even on a Ray that is private to this machine."""
+    if is_loopback(address := ray.util.get_node_ip_address()):
+        serve_replica.add_port_to_grpc_server = lambda server, _: add_port_to_grpc_server(
+            server, build_address(address, 0)
+        )
+
+
 def bind_stages(settings: ServeSettings, models: Mapping[str, Manifest]) -> dict[str, Any]:
-    """Only those that these models need: each costs a process."""
+    """Only those that these models and the review page need: each costs a process."""
     has_gpu = ray.cluster_resources().get("GPU", 0) > 0
     bound: dict[str, Any] = {}
     for name in STAGES:
-        if users := [manifest.id for manifest in models.values() if name in stages_of(manifest)]:
+        users = [manifest.id for manifest in models.values() if name in stages_of(manifest)]
+        if users or name == "background":
             own: StageSettings = getattr(settings, name)
             gpus = _GPU_SHARE * (has_gpu and name in _READS_IMAGES) if own.gpus is None else own.gpus
             deployment = serve.deployment(

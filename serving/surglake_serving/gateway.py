@@ -16,9 +16,10 @@ from surglake_schemas.errors import SurglakeError
 from surglake_schemas.http import Health, ServedModel
 from surglake_schemas.settings.serve import ServeSettings
 from surglake_serving import review
-from surglake_serving.guard import DOCS_ASSETS, Guard, refuse
+from surglake_serving.guard import DOCS_ASSETS, Guard
+from surglake_serving.refusals import as_refusal, refuse
 from surglake_serving.routes import analyses, frames, streams
-from surglake_serving.routes.common import PROBLEMS, as_refusal
+from surglake_serving.routes.common import PROBLEMS
 from surglake_serving.service import Service
 
 
@@ -65,7 +66,7 @@ def gateway(service: Service, settings: ServeSettings, token: str | None) -> Fas
     for router in (over_http, streams.router(service), analyses.router(service, lake)):
         app.include_router(router, dependencies=documented)
     app.include_router(over_websocket)
-    app.include_router(review.router(lake))
+    app.include_router(review.router(lake, service.look_up))
     return app
 
 

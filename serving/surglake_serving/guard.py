@@ -2,18 +2,17 @@
 
 import os
 import secrets
-from contextlib import suppress
-from ipaddress import IPv6Address, ip_address
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
-from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from surglake_schemas.http import TOKEN_VARIABLE, Refusal
 from surglake_schemas.settings.serve import ServeSettings
 from surglake_serving import review
+from surglake_serving.loopback import is_loopback
+from surglake_serving.refusals import refuse
 
 UPLOAD_PATH = "/v1/analyses"
 DOCS_ASSETS = "/docs/assets"
@@ -24,19 +23,6 @@ _POLICY_VIOLATION = 1008
 def read_token() -> str | None:
     """From the environment only: arguments and Serve's configuration are shown to others."""
     return os.environ.get(TOKEN_VARIABLE, "").strip() or None
-
-
-def is_loopback(host: str | None) -> bool:
-    with suppress(ValueError):
-        address = ip_address(host or "")
-        return ((isinstance(address, IPv6Address) and address.ipv4_mapped) or address).is_loopback
-    return host == "localhost"
-
-
-def refuse(status: int, detail: str) -> Response:
-    headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}
-    # A lone surrogate from the request could not be encoded.
-    return JSONResponse({"detail": detail.encode(errors="replace").decode()}, status, headers.get(status))
 
 
 def _authority(url: str) -> tuple[str | None, int | None]:

@@ -90,21 +90,19 @@ class Gateway:
         self._link = Deployments(self._call_once, (RayActorError,))
 
     def __serve_build_asgi_app__(self) -> Any:
-        app = gateway(cast(Service, _Path(self._call)), self._settings, read_token())
+        app = gateway(
+            cast(Service, _Path(partial(self._link.ask, timeout_s=None))), self._settings, read_token()
+        )
         app.add_middleware(Backlog)
         return app
-
-    async def _call(self, *arguments: Any) -> Any:
-        return await self._link.persist(partial(self._link.call, *arguments), timeout_s=None)
 
     async def _call_once(self, *arguments: Any) -> Any:
         owner = self._owner
         try:
             return await owner.call.remote(*arguments)
         except RayActorError:
-            if (
-                self._owner is owner
-            ):  # Once: dropping the handle that made a new owner would end that one too.
+            # Once: dropping the handle that made a new owner would end that one too.
+            if self._owner is owner:
                 self._owner = self._find_owner()
             raise
 

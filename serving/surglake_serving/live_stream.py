@@ -10,7 +10,7 @@ import numpy as np
 
 from surglake.inference.stream_state import Steps, StreamState
 from surglake.timeline import Timeline
-from surglake_schemas.http import FrameAnswer, StreamDetail, StreamSummary
+from surglake_schemas.http import FrameAnswer, PhaseChange, StreamDetail, StreamSummary
 from surglake_schemas.manifest import Manifest
 from surglake_serving.bodies import graph_body, segments_body
 
@@ -28,6 +28,7 @@ class LiveStream:
     history: bytearray = field(default_factory=bytearray)
     """For each sample, as float32: the phase's id, then every probability."""
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
+    stirred: asyncio.Event = field(default_factory=asyncio.Event)
     active_at: float = field(default_factory=time.monotonic)
     recorded_bytes: int = 0
 
@@ -44,6 +45,29 @@ class LiveStream:
             copies[self.id] = msgpack.packb((self.record_as, state.to_bytes(), page, tail))
         self.state = state
         self.history += rows
+        if decided:
+            self.wake_watchers()
+
+    def wake_watchers(self) -> None:
+        self.stirred.set()
+        self.stirred.clear()
+
+    def has_changed(self, after_s: float) -> bool:
+        return self.state.answer is not None and self.state.answer.since_s > after_s
+
+    def changes(self, after_s: float) -> list[PhaseChange]:
+        timeline = self.timeline()
+        segments, confidence = timeline.segments(), timeline.confidence
+        return [
+            PhaseChange(
+                time_s=start_s,
+                phase=phase,
+                previous=segments[number - 1].name if number else None,
+                confidence=confidence[round(start_s * timeline.fps)],
+            )
+            for number, (start_s, _, phase, _) in enumerate(segments)
+            if start_s > after_s
+        ]
 
     def forget(self, copies: Copies | None) -> None:
         if copies is not None:

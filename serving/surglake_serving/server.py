@@ -1,5 +1,6 @@
 """`surglake serve`: the stages run on Ray Serve, while this process answers HTTP and owns the streams."""
 
+import asyncio
 import gc
 import os
 import signal
@@ -15,13 +16,15 @@ import uvicorn
 from surglake.lake import Lake
 from surglake_jobs.cluster import check_reachable, connect, is_external, is_verbose
 from surglake_schemas.errors import SurglakeError, UsageError
-from surglake_schemas.http import FRAME_HEADER, TOKEN_VARIABLE
+from surglake_schemas.http import FRAME_HEADER, MAX_WAIT_S, TOKEN_VARIABLE
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.serve import ServeSettings
+from surglake_serving.background import Background
 from surglake_serving.catalog import choose_models
 from surglake_serving.chain import Deployments
 from surglake_serving.gateway import gateway
-from surglake_serving.guard import is_loopback, read_token
+from surglake_serving.guard import read_token
+from surglake_serving.loopback import is_loopback
 from surglake_serving.service import Service
 
 _RAY_DEFAULTS = {
@@ -78,7 +81,7 @@ def web_config(
         ws_per_message_deflate=False,
         proxy_headers=False,
         timeout_keep_alive=90,
-        timeout_graceful_shutdown=5,
+        timeout_graceful_shutdown=MAX_WAIT_S + 1,
         access_log=is_verbose(),
         log_level="info" if is_verbose() else "error",
     )
@@ -102,9 +105,10 @@ def _bound(host: str, port: int) -> Iterator[socket.socket]:
 
 @contextmanager
 def _deployed(settings: ServeSettings, models: dict[str, Manifest]) -> Iterator[Deployments]:
-    """With no model, Ray is not started."""
+    """With no model there is no frame to hold up, so Ray is not started."""
     if not models:
-        yield Deployments(call=None)  # type: ignore[arg-type]
+        here = Background(Lake(settings.lake))
+        yield Deployments(lambda _, method, *arguments: asyncio.to_thread(getattr(here, method), *arguments))
         return
     check_reachable(Lake(settings.lake))
     for name, value in _RAY_DEFAULTS.items():

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 from surglake.lake import Lake
 from surglake_schemas.manifest import Manifest
@@ -28,7 +29,7 @@ class Service:
     ) -> None:
         """With `copies`, each stream is also kept there, and those already there are taken over."""
         lake, self._settings, self._has_models = Lake(settings.lake), settings, bool(models)
-        self.metrics = Metrics()
+        self._deployments, self.metrics = deployments, Metrics()
         self.catalog = Catalog(lake, models)
         self.streams = Streams(lake, settings, self.catalog, deployments, self.metrics, copies)
         self.analyses = Analyses(lake, settings, self.catalog, deployments, self.metrics)
@@ -48,6 +49,10 @@ class Service:
         ]
         if self._has_models:
             await self.analyses.resume()
+
+    async def look_up(self, *arguments: Any) -> Any:
+        """One of the review page's slow questions."""
+        return await self._deployments.ask("background", "look_up", *arguments)
 
 
 async def _repeat(chore: Callable[[], Awaitable[None]], period_s: float) -> None:

@@ -35,7 +35,7 @@ def remembered(load: Callable[[str], Any]) -> Callable[[str], Any]:
 
 
 class Stage:
-    """Every method takes the `name@version` of a phase model first."""
+    """A `model` is the `name@version` of a phase model."""
 
     def __init__(self, lake: Lake) -> None:
         self.lake = lake
@@ -88,9 +88,8 @@ class Segmentation(_ImageStage):
         masks, embeddings = zip(
             *(network.masks(jpegs[at : at + size]) for at in range(0, len(jpegs), size)), strict=True
         )
-        return [mask for some in masks for mask in some], None if embeddings[0] is None else np.concatenate(
-            embeddings
-        )
+        joined = None if embeddings[0] is None else np.concatenate(embeddings)
+        return [mask for some in masks for mask in some], joined
 
     def _load(self, model: str) -> "Segmenter":
         from surglake.inference.segmenter import Segmenter

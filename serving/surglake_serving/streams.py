@@ -4,12 +4,20 @@ import asyncio
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from surglake.graphs.explanation import Explanation
 from surglake.inference.stream_state import StreamState
 from surglake.lake import Lake
-from surglake_schemas.http import FrameAnswer, Graph, NewStream, Refusal, StreamDetail, StreamSummary
+from surglake_schemas.http import (
+    FrameAnswer,
+    Graph,
+    NewStream,
+    PhaseChange,
+    Refusal,
+    StreamDetail,
+    StreamSummary,
+)
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.serve import ServeSettings
 from surglake_serving import recording
@@ -70,9 +78,8 @@ class Streams:
         model, started_at = stream.manifest.id, time.monotonic()
         stream.active_at = started_at
         settled = stream.state.clock.advance(time_s)
-        with self._place_in_queue(
-            model, is_free=not (stream.turn.locked() or (settled and any(settled[1:])))
-        ):
+        needs_model = settled is not None and any(settled[1:])
+        with self._place_in_queue(model, is_free=not (needs_model or stream.turn.locked())):
             async with stream.turn:
                 self._find(stream_id)
                 state, decided = await stream.state.show(frame, time_s, self._chain(stream.manifest))
@@ -92,12 +99,21 @@ class Streams:
             await self._record(stream)
             stream.forget(self._copies)
             self._open.pop(stream_id, None)
+            stream.wake_watchers()
 
     async def summaries(self) -> list[StreamSummary]:
         return [stream.summary() for stream in self._open.values()]
 
     async def detail(self, stream_id: str) -> StreamDetail:
         return self._find(stream_id).detail()
+
+    async def changes(self, stream_id: str, after_s: float, wait_s: float) -> list[PhaseChange]:
+        stream = self._find(stream_id)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(wait_s):
+                while stream_id in self._open and not stream.has_changed(after_s):
+                    await stream.stirred.wait()
+        return stream.changes(after_s) if stream.has_changed(after_s) else []
 
     async def frame(self, stream_id: str) -> bytes:
         return bytes(self._find(stream_id).state.on_screen)
@@ -115,9 +131,7 @@ class Streams:
         arguments = stream.manifest.id, stream.state.memory, answer.time_s, answer.phase
         self._explaining += 1
         try:
-            return await self._deployments.persist(
-                lambda: self._deployments.call("background", "explain", *arguments)
-            )
+            return await self._deployments.ask("background", "explain", *arguments)
         finally:
             self._explaining -= 1
 

@@ -11,6 +11,7 @@ import pytest
 
 from surglake.reporting.timelines import timeline_json
 from surglake_serving.client import Client
+from surglake_serving.loopback import is_loopback
 from tests.served import assert_agree, copy_of, jpegs_of, open_stream, over_http, over_websocket, predicted
 from tests.server_process import serve_command
 
@@ -75,6 +76,19 @@ def test_the_background_replica_analyses_and_names_a_bad_upload(server, served_l
         )
     refused = httpx.post(f"{server.url}/v1/analyses?model=phases", content=b"text")
     assert refused.status_code == 422 and "Traceback" not in refused.text
+
+
+def test_the_background_replica_answers_the_page(server):
+    query = {"dataset": "phantom", "video": "eye05", "model": "phases@1", "time_s": 12}
+    assert httpx.get(f"{server.url}/review/api/why", params=query, timeout=60).json()["time_s"] == 12
+    missing = httpx.get(f"{server.url}/review/api/why", params=query | {"video": "other"})
+    assert missing.status_code == 404 and missing.json()["detail"].startswith("There is no video 'other'")
+
+
+def test_every_process_listens_on_loopback_only(server):
+    sockets = [socket for process in server.family() for socket in process.net_connections()]
+    addresses = [socket.laddr.ip for socket in sockets if socket.status == psutil.CONN_LISTEN]
+    assert len(addresses) > 10 and all(map(is_loopback, addresses)), addresses
 
 
 def test_overload_is_refused_cleanly_and_passes(server, video):

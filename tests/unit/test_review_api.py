@@ -1,6 +1,8 @@
 """The review page's routes, without a browser."""
 
+import asyncio
 import io
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from surglake.reporting.palette import COLOURS
 from surglake_schemas.records import Labels, Video
 from surglake_schemas.tables import FRAMES
 from surglake_serving.review import router
+from surglake_serving.review.lookups import Lookups
 from tests.scored_lake import PHASES, TRUTH, add_masks, add_model, add_videos, grey_jpeg, switching_at, write
 
 NAME = "Zoë's case/1 #2&x=%20"
@@ -22,7 +25,7 @@ KEY = {"dataset": "d", "video": NAME}
 def client(lake):
     add_videos(lake, {NAME: "test"}, classes=["eye", "knife"])
     app = FastAPI()
-    app.include_router(router(lake))
+    app.include_router(router(lake, partial(asyncio.to_thread, Lookups(lake).answer)))
     return TestClient(app, base_url="http://127.0.0.1/review/api")
 
 
@@ -78,7 +81,7 @@ def test_a_correction_is_versioned_and_survives_a_rival_and_an_ingest(lake, clie
     ],
 )
 def test_a_bad_correction_changes_nothing(lake, client, segments):
-    assert save(client, segments).status_code in (400, 422)
+    assert save(client, segments).status_code == 422
     assert (lake.labels.read("d")[NAME].phases, lake.dataset("d").phases) == (TRUTH, PHASES)
 
 

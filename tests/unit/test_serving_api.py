@@ -6,8 +6,11 @@ import re
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
 
 import httpx
+import numpy as np
 import pytest
 from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
@@ -17,9 +20,10 @@ from surglake.ingestion.hashing import content_hash
 from surglake.reporting.timelines import timeline_csv, timeline_json
 from surglake.storage import Location
 from surglake.video import sample_frames
-from surglake_schemas.errors import SurglakeError
-from surglake_schemas.http import FRAME_HEADER, Refusal
+from surglake_schemas.errors import SurglakeError, UsageError
+from surglake_schemas.http import FRAME_HEADER, PhaseChange, Refusal
 from surglake_serving.client import Client
+from surglake_serving.streams import Streams
 from tests.local_server import local_server
 from tests.served import (
     assert_agree,
@@ -163,6 +167,37 @@ def test_the_docs_load_nothing_from_elsewhere(url):
     assert "://" not in page
 
 
+def test_a_watcher_gets_the_phase_changes_of_predict_as_they_are_decided(url, served_lake, video):
+    timeline, seen = predicted(served_lake, "phases", video), SimpleQueue()
+    starts = {segment.start_s: segment.name for segment in timeline.segments()}
+    assert len(starts) > 2
+    with Client(url) as client, ThreadPoolExecutor(1) as pool, client.stream("phases") as stream:
+        assert stream.id in [open_one.id for open_one in client.streams()]
+        watching = pool.submit(lambda: [seen.put(change) for change in client.resume(stream.id).changes()])
+        previous = None
+        for time_s, jpeg in enumerate(jpegs_of(video)):
+            answer = stream.push(bytearray(jpeg), time_s)
+            assert answer.since_s == max(start_s for start_s in starts if start_s <= time_s)
+            if time_s in starts:
+                expected = PhaseChange(**answer.model_dump(), previous=previous)
+                assert (seen.get(timeout=30), answer.phase) == (expected, starts[time_s])
+                previous = answer.phase
+        late = httpx.get(f"{url}/v1/streams/{stream.id}/changes?after_s=0").json()
+        assert [change["time_s"] for change in late] == [*starts][1:]
+        with pytest.raises(UsageError, match="uint8 RGB"):
+            stream.push(np.zeros((8, 8, 4), np.uint8), 60)
+    assert len(watching.result()) == len(starts)
+
+
+def test_the_pages_slow_questions_stay_off_the_process_that_answers_frames(phantom_lake):
+    asked, query = [], {"dataset": "phantom", "video": "eye05", "model": "phases@1", "time_s": 3}
+    questions = ["videos", "overview", "compare", "why"]
+    with local_server(phantom_lake, before_call=lambda *call: asked.append(call[:3])) as url:
+        for question in questions:
+            assert httpx.get(f"{url}/review/api/{question}", params=query, timeout=60).json()
+    assert asked == [("background", "look_up", question) for question in questions]
+
+
 def test_graphs_and_explanations(url, video):
     jpegs = jpegs_of(video)
     with Client(url) as client, client.stream("graph") as stream:
@@ -253,7 +288,9 @@ def test_the_client_is_light_and_says_when_no_server_answers(lake):
         client.models()
 
 
-def test_schemathesis_finds_no_server_error(phantom_lake, video, tmp_path):
+def test_schemathesis_finds_no_server_error(phantom_lake, video, tmp_path, monkeypatch):
+    changes = Streams.changes
+    monkeypatch.setattr(Streams, "changes", lambda *given: changes(*given[:-1], wait_s=0))
     with local_server(copy_of(phantom_lake, tmp_path), models=["graph"]) as url:
         over_http(open_stream(url, "graph"), [(0, jpegs_of(video)[0])])
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{url}/openapi.json", "--seed=0", "-n15"]

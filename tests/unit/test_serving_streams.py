@@ -88,6 +88,26 @@ def test_a_new_owner_goes_on_from_the_copies_whose_cost_does_not_grow(phantom_la
     assert not copies
 
 
+def test_a_watcher_waits_for_a_change_or_the_end_and_misses_none_inside_a_gap(phantom_lake, video):
+    jpegs, streams = jpegs_of(video), streams_of(phantom_lake)
+
+    async def scenario():
+        await streams.open("a", NewStream(model="phases"))
+        assert await streams.changes("a", -1, 0.01) == []
+        for time_s, jpeg in zip([0, 0.5, 40, 80], jpegs[::15], strict=False):
+            answer = await streams.push("a", jpeg, time_s)
+        changes, segments = await streams.changes("a", -1, 0), (await streams.detail("a")).segments
+        assert [(c.time_s, c.phase) for c in changes] == [(s.start_s, s.phase) for s in segments]
+        assert answer.since_s == changes[-1].time_s and {c.time_s for c in changes} - {0, 40, 80}
+        waiting = asyncio.create_task(streams.changes("a", answer.since_s, 1000))
+        await asyncio.sleep(0.01)
+        assert not waiting.done()
+        await streams.close("a")
+        assert await asyncio.wait_for(waiting, 30) == []
+
+    asyncio.run(scenario())
+
+
 def test_work_that_a_replica_died_on_is_sent_again(phantom_lake, video):
     calls = Counter()
 

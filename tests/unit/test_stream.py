@@ -85,7 +85,8 @@ def test_a_gap_holds_the_last_frame_and_late_frames_change_nothing(model, video)
     for time_s in range(40):
         steady.push(first, time_s)
     broken.push(first, 0)
-    assert broken.push(last, 40).probabilities == steady.push(last, 40).probabilities
+    after, expected = broken.push(last, 40), steady.push(last, 40)
+    assert (after.probabilities, after.since_s) == (expected.probabilities, expected.since_s)
     before = broken.state
     assert broken.push(first, 40) is broken.push(first, 38.5) is before.answer
     assert broken.state is before

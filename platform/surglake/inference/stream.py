@@ -7,7 +7,7 @@ import numpy as np
 
 from surglake.graphs.static import SceneGraph
 from surglake.inference.recognizer import Recognizer, RecognizerState
-from surglake.inference.stream_state import Answer, Frame, Steps, StreamState
+from surglake.inference.stream_state import Answer, Frame, Steps, StreamState, as_frame
 from surglake.video.images import check_frame, stored_form
 from surglake_schemas.errors import UsageError
 
@@ -63,10 +63,8 @@ class Stream:
         Frames between samples cost no inference. A gap is filled with the frame that was on screen.
         A repeated or late frame changes nothing.
         """
-        if isinstance(frame, bytes):
+        if isinstance(frame := as_frame(frame), bytes):
             check_frame(frame)
-        elif (frame := np.array(frame)).dtype != np.uint8 or frame.shape[2:] != (3,) or not frame.size:
-            raise UsageError(f"A frame is (height, width, 3) uint8 RGB, not {frame.shape} {frame.dtype}")
         try:
             # Nothing in it waits, so it runs to its end with no event loop, and also inside a notebook's.
             self.state.show(frame, float(time_s), self._networks).send(None)

@@ -22,6 +22,17 @@ Frame = np.ndarray | bytes
 """(height, width, 3) uint8 RGB, or a JPEG or PNG."""
 
 
+def as_frame(frame: Frame | bytearray | memoryview) -> Frame:
+    """A copy, unless it cannot change: a camera's driver fills the same buffer again."""
+    if isinstance(frame, bytes | bytearray | memoryview):
+        return bytes(frame)
+    if (frame := np.array(frame)).dtype != np.uint8 or frame.shape[2:] != (3,) or not frame.size:
+        raise UsageError(
+            f"A frame is (height, width, 3) uint8 RGB, or JPEG or PNG bytes, not {frame.shape} {frame.dtype}"
+        )
+    return frame
+
+
 @dataclass(frozen=True)
 class Clock:
     """Which samples a stream's frames settle, by the rule that files follow."""
@@ -59,6 +70,8 @@ class Answer:
     time_s: float
     """Of the sample, from the stream's first frame."""
     phase: str
+    since_s: float
+    """The sample with which this phase began: a new value is a change."""
     confidence: float
     probabilities: dict[str, float]
     graph: SceneGraph | None
@@ -127,20 +140,19 @@ class StreamState:
             steps = await networks.step(memory, vector, min(_SAMPLES_PER_STEP, len(samples) - start))
             memory = steps.memory
             done.append(steps._replace(memory=b""))
-        phases, phase_id, probabilities = (
-            networks.manifest.phases,
-            steps.phase_ids[-1],
-            steps.probabilities[-1],
-        )
-        answer = Answer(
-            samples[-1],
-            samples[-1] / self.clock.fps,
-            phases[phase_id],
-            float(probabilities[phase_id]),
-            dict(zip(phases, probabilities.tolist(), strict=True)),
-            graph,
-        )
+        answer = self._answer(samples, done, networks.manifest.phases, graph)
         return replace(self, memory=memory, vector=vector, answer=answer), done
+
+    def _answer(
+        self, samples: range, done: list[Steps], phases: list[str], graph: SceneGraph | None
+    ) -> Answer:
+        phase, since_s = (self.answer.phase, self.answer.since_s) if self.answer else ("", 0.0)
+        for index, phase_id in zip(samples, np.concatenate([steps.phase_ids for steps in done]), strict=True):
+            if phases[phase_id] != phase:
+                phase, since_s = phases[phase_id], index / self.clock.fps
+        probabilities = dict(zip(phases, done[-1].probabilities[-1].tolist(), strict=True))
+        time_s = samples[-1] / self.clock.fps
+        return Answer(samples[-1], time_s, phase, since_s, probabilities[phase], probabilities, graph)
 
     def to_bytes(self) -> bytes:
         def pack_array(array: np.ndarray) -> msgpack.ExtType:

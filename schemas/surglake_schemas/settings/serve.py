@@ -25,7 +25,7 @@ class ServeSettings(Settings):
     segmentation: StageSettings = StageSettings()
     graphs: StageSettings = StageSettings()
     gcn: StageSettings = StageSettings()
-    background: StageSettings = Field(StageSettings(), description="Analyses and explanations")
+    background: StageSettings = Field(StageSettings(), description="All slow work")
     gateways: int = Field(1, ge=1, le=1000, description="Replicas that answer HTTP under `serve deploy`")
 
     max_body_mb: float = Field(16, gt=0, le=16, description="A frame, or any other body but a video")

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from fastapi import HTTPException
-
 from surglake.bundle import Bundle
 from surglake.evaluation import PROTOCOLS
 from surglake.lake import Lake
@@ -14,6 +12,7 @@ from surglake.reporting.palette import legend
 from surglake.scoring import score_models
 from surglake.scoring.answers import READERS, Answers
 from surglake.scoring.coverage import NothingToScore
+from surglake_schemas.http import Refusal
 from surglake_schemas.manifest import PHASE_KINDS
 from surglake_schemas.records import Labels
 from surglake_schemas.tables import PREDICTIONS
@@ -30,7 +29,7 @@ def phase_model(lake: Lake, model_id: str) -> Bundle:
     for bundle in newest_first(lake, {model_id}):
         if bundle.manifest.kind in PHASE_KINDS:
             return bundle
-    raise HTTPException(404, f"There is no phase model {model_id!r}")
+    raise Refusal(404, f"There is no phase model {model_id!r}")
 
 
 class Library:

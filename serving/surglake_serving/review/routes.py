@@ -4,17 +4,19 @@ from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.routing import APIRoute
 
 from surglake.lake import Lake
-from surglake.lake.labels import LabelConflict
 from surglake.reporting.palette import COLOURS
 from surglake.reporting.report import ASSETS
 from surglake_schemas.errors import SurglakeError
+from surglake_schemas.http import Refusal
+from surglake_serving.refusals import as_refusal, refuse
 from surglake_serving.review import corrections
 from surglake_serving.review.library import Library
+from surglake_serving.review.lookups import LookUp, Question
 from surglake_serving.review.surgery import Surgeries
 
 _FOLDERS = {"page": Path(__file__).with_name("page"), "charts": ASSETS}
@@ -42,12 +44,9 @@ class _Route(APIRoute):
         async def answer(request: Request) -> Response:
             try:
                 response = await handle(request)
-            except SurglakeError as error:
-                response = JSONResponse(
-                    {"detail": str(error)}, 409 if isinstance(error, LabelConflict) else 400
-                )
-            except OSError as error:
-                response = JSONResponse({"detail": f"The lake cannot be read: {error}"}, 503)
+            except (SurglakeError, OSError) as error:
+                refusal = as_refusal(error)
+                response = refuse(refusal.status, refusal.detail)
             response.headers.update(_HEADERS)
             return response
 
@@ -58,7 +57,7 @@ def _image(content: bytes | None, media_type: str) -> Response:
     return Response(status_code=204) if content is None else Response(content, media_type=media_type)
 
 
-def router(lake: Lake) -> APIRouter:
+def router(lake: Lake, look_up: LookUp) -> APIRouter:
     """These routes serve the page alone and may change with it, so they stay out of the OpenAPI document."""
     routes = APIRouter(route_class=_Route, include_in_schema=False)
     library, surgeries = Library(lake), Surgeries(lake)
@@ -69,6 +68,9 @@ def router(lake: Lake) -> APIRouter:
         if file.suffix in _MEDIA_TYPES
     }
 
+    async def looked_up(question: Question, *arguments: Any) -> Response:
+        return Response(await look_up(question, *arguments), media_type="application/json")
+
     @routes.get("/")
     def page() -> Response:
         return FileResponse(_FOLDERS["page"] / "index.html")
@@ -76,7 +78,7 @@ def router(lake: Lake) -> APIRouter:
     @routes.get("/review/assets/{folder}/{name}")
     def asset(folder: str, name: str) -> Response:
         if (file := assets.get((folder, name))) is None:
-            raise HTTPException(404, "The page has no such file")
+            raise Refusal(404, "The page has no such file")
         return FileResponse(file, media_type=_MEDIA_TYPES[file.suffix])
 
     @routes.get("/review/api/palette")
@@ -88,18 +90,18 @@ def router(lake: Lake) -> APIRouter:
         return JSONResponse(library.datasets())
 
     @routes.get("/review/api/videos")
-    def videos(dataset: str) -> Response:
-        return JSONResponse(library.videos(dataset))
+    async def videos(dataset: str) -> Response:
+        return await looked_up("videos", dataset)
 
     @routes.get("/review/api/overview")
-    def overview(dataset: str, model: str) -> Response:
-        return JSONResponse(library.overview(dataset, model))
+    async def overview(dataset: str, model: str) -> Response:
+        return await looked_up("overview", dataset, model)
 
     @routes.get("/review/api/compare")
-    def compare(
+    async def compare(
         dataset: str, model: Annotated[list[str], Query()], split: str = "test", protocol: str = "strict"
     ) -> Response:
-        return JSONResponse(library.compare(dataset, model, split, protocol))
+        return await looked_up("compare", dataset, model, split, protocol)
 
     @routes.get("/review/api/surgery")
     def surgery(dataset: str, video: str) -> Response:
@@ -122,8 +124,8 @@ def router(lake: Lake) -> APIRouter:
         return JSONResponse(surgeries.graph(dataset, video, source, frame_index))
 
     @routes.get("/review/api/why")
-    def why(dataset: str, video: str, model: str, time_s: corrections.Seconds) -> Response:
-        return JSONResponse(surgeries.why(surgeries.video(dataset, video), model, time_s))
+    async def why(dataset: str, video: str, model: str, time_s: corrections.Seconds) -> Response:
+        return await looked_up("why", dataset, video, model, time_s)
 
     @routes.put("/review/api/labels")
     def labels(dataset: str, video: str, correction: corrections.Correction) -> Response:

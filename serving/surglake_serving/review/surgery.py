@@ -5,7 +5,6 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from fastapi import HTTPException
 
 from surglake.bundle import Bundle
 from surglake.lake import Lake
@@ -13,6 +12,7 @@ from surglake.reporting.palette import COLOURS, legend
 from surglake.reporting.stills import anchors, coloured_mask, small_jpeg
 from surglake.scoring.answers import READERS, Answers
 from surglake.scoring.names import match_names
+from surglake_schemas.http import Refusal
 from surglake_schemas.records import Video
 from surglake_schemas.tables import (
     FRAMES,
@@ -37,9 +37,9 @@ class Surgeries:
             maps_as_pydicts="strict"
         )
         if not rows:
-            raise HTTPException(404, f"There is no video {video_id!r} in dataset {dataset!r}")
+            raise Refusal(404, f"There is no video {video_id!r} in dataset {dataset!r}")
         if rows[0]["status"] != "ready":
-            raise HTTPException(404, f"{video_id} could not be loaded: {rows[0]['error']}")
+            raise Refusal(404, f"{video_id} could not be loaded: {rows[0]['error']}")
         return Video(**rows[0])
 
     def describe(self, video: Video) -> Json:
@@ -106,12 +106,12 @@ class Surgeries:
             places = anchors(mask["png"], dict(zip(graph["class_ids"], places, strict=True)))
         return {**graph, "places": places}
 
-    def why(self, video: Video, model: str, time_s: float) -> Json:
+    def why(self, dataset: str, video_id: str, model: str, time_s: float) -> Json:
         """Every phase's probability at this moment and, from a graph model, the nodes and edges behind it."""
-        bundle = phase_model(self._lake, model)
+        video, bundle = self.video(dataset, video_id), phase_model(self._lake, model)
         stored = self._samples.stored(PREDICTIONS, video.dataset, video.video_id, bundle.id)
         if stored is None:
-            raise HTTPException(404, f"{bundle.id} has no current predictions for {video.video_id}")
+            raise Refusal(404, f"{bundle.id} has no current predictions for {video.video_id}")
         rows = stored.read(["frame_index", "time_s", "phase", "probabilities"])
         position = max(0, int(np.searchsorted(rows["time_s"].to_numpy(), time_s + 1e-6)) - 1)
         [row] = rows.slice(position, 1).to_pylist()

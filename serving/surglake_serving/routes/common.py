@@ -1,4 +1,4 @@
-"""What the routes share: ids, raw bodies, and how an error becomes a status."""
+"""What the routes share: ids, and raw bodies."""
 
 import asyncio
 import secrets
@@ -6,10 +6,7 @@ from collections.abc import AsyncIterator
 from typing import Annotated, Any
 
 from fastapi import Query, Request
-from fastapi.exceptions import RequestValidationError
-from starlette.requests import ClientDisconnect
 
-from surglake.video.images import TooManyPixels
 from surglake_schemas.http import Problem, Refusal
 
 STALLED_BODY_S = 60
@@ -39,17 +36,3 @@ async def chunks(request: Request) -> AsyncIterator[bytes]:
             yield chunk
     except TimeoutError:
         raise Refusal(408, f"No more of the body came for {STALLED_BODY_S} s") from None
-
-
-def as_refusal(error: Exception) -> Refusal:
-    match error:
-        case Refusal():
-            return error
-        case RequestValidationError():
-            problems = (f"{'.'.join(map(str, found['loc']))}: {found['msg']}" for found in error.errors()[:5])
-            return Refusal(422, "; ".join(problems))
-        case ClientDisconnect():
-            return Refusal(400, "The body was cut off")
-        case OSError():
-            return Refusal(503, f"The lake cannot be used: {error}")
-    return Refusal(413 if isinstance(error, TooManyPixels) else 422, str(error))

@@ -11,7 +11,8 @@ from surglake.video.images import check_frame
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.http import FRAME_HEADER, FrameAnswer, Graph, Refusal
 from surglake_schemas.settings.serve import ServeSettings
-from surglake_serving.routes.common import ModelName, as_refusal, chunks, raw_body
+from surglake_serving.refusals import as_refusal
+from surglake_serving.routes.common import ModelName, chunks, raw_body
 from surglake_serving.service import Service
 
 _PATH = "/v1/streams/{id}/frames"

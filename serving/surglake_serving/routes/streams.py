@@ -1,11 +1,18 @@
 """Opening, watching and closing streams. Watching keeps no stream alive."""
 
-from fastapi import APIRouter, Response
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
 
 from surglake.graphs.explanation import Explanation
-from surglake_schemas.http import NewStream, StreamDetail, StreamSummary
+from surglake_schemas.http import MAX_WAIT_S, NewStream, PhaseChange, StreamDetail, StreamSummary
 from surglake_serving.routes.common import new_id
 from surglake_serving.service import Service
+
+After = Annotated[
+    float, Query(allow_inf_nan=False, description="The `time_s` of the last change that you have")
+]
+Wait = Annotated[float, Query(ge=0, le=MAX_WAIT_S, description="How long to wait, if there is no later one")]
 
 
 def router(service: Service) -> APIRouter:
@@ -24,6 +31,11 @@ def router(service: Service) -> APIRouter:
     async def get_stream(id: str) -> StreamDetail:
         """Its latest answer, and its timeline so far."""
         return await service.streams.detail(id)
+
+    @routes.get("/{id}/changes")
+    async def phase_changes(id: str, after_s: After = -1, wait_s: Wait = 0) -> list[PhaseChange]:
+        """Each change of phase, oldest first, as soon as it is decided. None is ever taken back."""
+        return await service.streams.changes(id, after_s, wait_s)
 
     @routes.get(
         "/{id}/frame",
