@@ -4,6 +4,7 @@ from surglake.ingestion import ingest, pipeline
 from surglake.lake import Lake
 from surglake.storage import Location
 from surglake_jobs import ingest as job
+from surglake_jobs import mapping
 from surglake_schemas.settings.ingest import IngestSettings
 from tests.numbered_videos import write_video
 
@@ -16,9 +17,10 @@ def test_ray_fills_the_tables_as_one_process_does(lake, tmp_path, monkeypatch):
     source, plain = Location.of(tmp_path / "d"), Lake(tmp_path / "plain")
     expected = ingest(plain, source, None, IngestSettings())
 
-    monkeypatch.setattr(job, "_SHORT_JOB_S", 0)
+    monkeypatch.setenv("RAY_ADDRESS", "local")
     monkeypatch.delattr(job, "ThreadPoolExecutor")
-    monkeypatch.setattr(pipeline, "_PIECE_LIMITS_S", (0.01, 0.01))
+    monkeypatch.delattr(mapping, "ThreadPoolExecutor")
+    monkeypatch.setattr(pipeline, "_PIECE_LIMITS_S", (0.005, 0.005))
     assert job.ingest(lake, source, None, IngestSettings()) == expected
     assert (expected.added, list(expected.failed)) == (["long", "short"], ["broken"])
     assert len(lake.frames("d")["long"].files) > 1
@@ -30,5 +32,5 @@ def test_ray_fills_the_tables_as_one_process_does(lake, tmp_path, monkeypatch):
         assert lake.sql(query).to_pylist() == plain.sql(query).to_pylist()
 
     (tmp_path / "d/broken.mp4").unlink()
-    monkeypatch.delattr(job, "ray_map")
+    monkeypatch.delattr(job, "job_map")
     assert job.ingest(lake, source, None, IngestSettings()).unchanged == ["long", "short"]

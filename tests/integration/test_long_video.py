@@ -11,9 +11,9 @@ FPS = 25
 # A child inherits its parent's `ru_maxrss`, so the peak comes from /proc. Such small frames need no Ray.
 SCRIPT = """
 import atexit, sys
-import surglake_jobs.ingest
+import surglake_jobs.mapping
 from surglake_cli.app import main
-surglake_jobs.ingest._THREADS = 2  # Each thread holds the file's index.
+surglake_jobs.mapping.THREADS = 2  # Each thread holds the file's index.
 peak = lambda: open("/proc/self/status").read().split("VmHWM:")[1].split()[0]
 atexit.register(lambda: print("ray" in sys.modules, peak()))
 main()

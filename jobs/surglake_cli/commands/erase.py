@@ -6,6 +6,7 @@ import typer
 
 from surglake_cli import options
 from surglake_cli.output import emit, next_step
+from surglake_cli.startup import start_quickly
 from surglake_schemas.errors import UsageError
 
 
@@ -22,6 +23,7 @@ def erase(
     verbose: options.Verbose = False,
 ) -> None:
     """Remove a video and its copies from every table and every old version, for good."""
+    start_quickly()
     from surglake.upkeep import erasure
     from surglake.upkeep.subject import find_subject
     from surglake_cli.lakes import existing_lake

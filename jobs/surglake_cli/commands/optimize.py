@@ -5,6 +5,7 @@ import typer
 
 from surglake_cli import options
 from surglake_cli.output import emit, next_step
+from surglake_cli.startup import start_quickly
 
 
 def register(app: typer.Typer) -> None:
@@ -24,6 +25,7 @@ def optimize(
     verbose: options.Verbose = False,
 ) -> None:
     """Compact small tables, and clear the files that broken jobs left."""
+    start_quickly()
     from surglake.upkeep.optimize import optimize as run
     from surglake_cli.lakes import existing_lake
 

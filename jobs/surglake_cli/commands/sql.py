@@ -5,6 +5,7 @@ import typer
 
 from surglake_cli.options import DEFAULT_LAKE, AsJson, LakeUri, Verbose
 from surglake_cli.output import emit
+from surglake_cli.startup import start_quickly
 from surglake_schemas.errors import UsageError
 
 
@@ -27,6 +28,7 @@ def sql(
     verbose: Verbose = False,
 ) -> None:
     """Query the tables."""
+    start_quickly()
     from surglake_cli.lakes import existing_lake
 
     versions = {}

@@ -4,6 +4,7 @@ import typer
 
 from surglake_cli.options import DEFAULT_LAKE, AsJson, LakeUri, Verbose
 from surglake_cli.output import emit, next_step
+from surglake_cli.startup import start_quickly
 
 
 def register(app: typer.Typer) -> None:
@@ -12,6 +13,7 @@ def register(app: typer.Typer) -> None:
 
 def status(lake: LakeUri = DEFAULT_LAKE, as_json: AsJson = False, verbose: Verbose = False) -> None:
     """What exists, is stale or has failed, and the command to run next."""
+    start_quickly()
     from surglake.lake import Lake
     from surglake.status import lake_status
 

@@ -20,7 +20,7 @@ _MAX_BUNDLE_S = 1.0
 _MIN_BUNDLES = 8
 
 
-@dataclass(frozen=True)
+@dataclass
 class Bundle:
     function: Callable[[Any], Any]
     items: list[Any]
@@ -36,13 +36,12 @@ def map_in_bundles(
 ) -> Iterator[Result]:
     """Small items travel together, so that scheduling them does not cost more than doing them."""
     full_s = min(_MAX_BUNDLE_S, sum(item.cost_s for item in items) / _MIN_BUNDLES)
-    bundles, held, held_s = [], [], 0.0
-    for position, item in enumerate(items, 1):
-        held.append(item)
-        held_s += item.cost_s
-        if held_s >= full_s or position == len(items):
-            bundles.append(Bundle(function, held, held_s))
-            held, held_s = [], 0.0
+    bundles: list[Bundle] = []
+    for item in items:
+        if not bundles or bundles[-1].cost_s + item.cost_s > full_s:
+            bundles.append(Bundle(function, [], 0.0))
+        bundles[-1].items.append(item)
+        bundles[-1].cost_s += item.cost_s
     if bundles:
         for results in mapper(_run, bundles):
             yield from results

@@ -10,7 +10,7 @@ from surglake.ingestion.committing import Committer
 from surglake.ingestion.datasets import check_classes, phases_in_use, save_dataset
 from surglake.ingestion.planning import Planning
 from surglake.ingestion.report import IngestReport
-from surglake.ingestion.tasks import Outcome, Task, run_task
+from surglake.ingestion.tasks import Outcome, run_task
 from surglake.lake import Lake
 from surglake.readers import read_collection
 from surglake.readers.folder import Folder
@@ -21,7 +21,7 @@ from surglake_schemas.records import Dataset, Video
 from surglake_schemas.settings.ingest import IngestSettings
 
 _PIECES = 8
-_PIECE_LIMITS_S = (1.0, 20.0)
+_PIECE_LIMITS_S = (0.4, 10.0)
 """A job is cut into about `_PIECES` tasks, with costs within these. Each cut decodes some frames twice."""
 
 
@@ -79,9 +79,8 @@ def _following(stored: Iterable[Video], settings: IngestSettings) -> IngestSetti
 def _load(planning: Planning, committer: Committer, mapper: Mapper) -> None:
     whole = [task for plan in planning.plans.values() for task in plan.tasks]
     piece_s = min(max(sum(task.cost_s for task in whole) / _PIECES, _PIECE_LIMITS_S[0]), _PIECE_LIMITS_S[1])
-    tasks: list[Task] = [
-        piece for task in whole for piece in task.split(max(1, round(task.cost_s / piece_s)))
-    ]
+    # An odd number of pieces would leave a core idle during the last one.
+    tasks = [piece for task in whole for piece in task.split(2 * round(task.cost_s / piece_s / 2) or 1)]
     expected = Counter(task.slot.video_id for task in tasks)
     for video_id, plan in planning.plans.items():
         if video_id not in expected:

@@ -17,7 +17,7 @@ from surglake.video import VideoInfo, encode_frame, sample_jpegs
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.settings.base import Sampling
 
-_DECODE_PIXELS_PER_S = 6e8
+_DECODE_PIXELS_PER_S = 1.5e9
 _IMAGE_PIXELS_PER_S = 6e7
 """Rough speeds of one core. They only decide how work is cut up."""
 ONE_VIDEOS_ERRORS = (SurglakeError, OSError, ValueError, ArithmeticError, MemoryError)

@@ -1,6 +1,8 @@
 """An open video file: its packets, on a clock that starts at the first shown frame and never jumps."""
 
+import ctypes
 import os
+import platform
 import statistics
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
@@ -21,6 +23,7 @@ _CLOCK_JUMP_S = 10
 _REAL_GAP_S = 0.5
 _INDEXING = Lock()
 """Building an MP4's index takes twice the memory that it keeps, so threads take turns."""
+_LARGE_INDEX_FRAMES = 50_000
 _OPTIONS = {
     # Playlists and scripts also count as video to FFmpeg, and would make it open other files and addresses.
     "format_whitelist": "mov,matroska,avi,mpegts,mpeg,mxf,asf,flv,dv,ogg,h264,hevc,m4v,mpegvideo,ivf",
@@ -93,6 +96,8 @@ class VideoFile:
         if not videos:
             raise VideoError(f"{self.source.name} has no video stream")
         self.stream = videos[0]
+        if self.stream.frames > _LARGE_INDEX_FRAMES and platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).malloc_trim(0)  # Each thread's heap would keep what building the index took.
         if self.stream.codec_context is None:
             raise VideoError(f"{self.source.name} uses a video codec that FFmpeg cannot decode")
         for other in self._container.streams:

@@ -51,9 +51,8 @@ class Display:
     def rgb(self, frame: av.VideoFrame) -> Rgb:
         if self.turns or frame.interlaced_frame or (frame.width, frame.height) != self.stretched_size:
             return np.array(self.image(frame).convert("RGB"))
-        return np.ascontiguousarray(
-            self._to_rgb.reformat(frame, format="rgb24", threads=1).to_ndarray(), np.uint8
-        )
+        # Rows stay padded: with a second buffer for each frame, malloc keeps returning both to the system.
+        return np.asarray(self._to_rgb.reformat(frame, format="rgb24", threads=1).to_ndarray(), np.uint8)
 
     def image(self, frame: av.VideoFrame) -> Image.Image:
         """In mode RGBX, which is how Pillow holds colour, so that the pixels are not copied."""
