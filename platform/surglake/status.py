@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
+from surglake.advice import next_for_dataset
 from surglake.bundle import Bundle
 from surglake.lake import Lake
 from surglake.lake.freshness import expected_fingerprints, fresh, training_fingerprints
@@ -108,12 +109,23 @@ def lake_status(lake: Lake) -> Status:
     status.tables = [
         found for table in _COMMANDS for found in _table_status(lake, table, list(newest.values()))
     ]
-    status.next = _next_command(status, newest)
+    status.next = _next_command(lake, status, newest)
     return status
+
+
+def _name_of(model: str) -> str:
+    return model.partition("@")[0]
 
 
 def _why_stale(lake: Lake, bundle: Bundle, newest: dict[str, Bundle]) -> str | None:
     manifest = bundle.manifest
+    if manifest.quantized:
+        source = newest.get(_name_of(manifest.quantized.source))
+        if source is None or source.manifest.quantized:
+            return None  # Imported without its original.
+        if source.id != manifest.quantized.source:
+            return f"it is a copy of {manifest.quantized.source}, and there is now {source.id}"
+        return _why_stale(lake, source, newest) and f"{source.id} is stale"
     for parent in bundle.parents.values():
         if (latest := newest[parent.manifest.name]).id != parent.id:
             return f"it reads {parent.id}, and there is now {latest.id}"
@@ -135,7 +147,7 @@ def _table_status(lake: Lake, table: SampleTable, models: list[Bundle]) -> list[
     datasets = {dataset.dataset for dataset in lake.datasets()}
     groups: dict[tuple[str, str], dict[str, Stored]] = defaultdict(dict)
     for manifest in (model.manifest for model in models):
-        if manifest.kind in kinds and manifest.dataset in datasets:
+        if manifest.kind in kinds and manifest.dataset in datasets and not manifest.quantized:
             groups[manifest.dataset, manifest.id] = {}
     for stored in lake.samples.all(table):
         if (maker := stored.slot.maker or "") in in_use or "@" not in maker:
@@ -150,21 +162,18 @@ def _table_status(lake: Lake, table: SampleTable, models: list[Bundle]) -> list[
     return found
 
 
-def _next_command(status: Status, newest: dict[str, Bundle]) -> list[str]:
+def _next_command(lake: Lake, status: Status, newest: dict[str, Bundle]) -> list[str]:
     """The earliest step in the chain that has work to do."""
     if not status.datasets:
         return ["demo"]
     steps: list[tuple[int, list[str]]] = []
-    for model in status.models:
-        if model.stale:
-            name = model.model.partition("@")[0]
-            order = 2 if model.kind in PHASE_KINDS else 0
-            steps.append(
-                (
-                    order,
-                    ["train", model.kind, "--dataset", model.dataset, "--name", name, "--like", model.model],
-                )
-            )
+    for model in (model for model in status.models if model.stale):
+        name = _name_of(model.model)
+        if not (quantized := newest[name].manifest.quantized):
+            again = ["train", model.kind, "--dataset", model.dataset, "--name", name, "--like", model.model]
+            steps.append((2 if model.kind in PHASE_KINDS else 0, again))
+        elif model.kind in PHASE_KINDS:
+            steps.append((5, ["quantize", _name_of(quantized.source), "--name", name]))
     for table, command in _COMMANDS.items():
         for found in status.tables:
             if found.table == table.name and (found.stale or found.missing):
@@ -181,13 +190,5 @@ def _next_command(status: Status, newest: dict[str, Bundle]) -> list[str]:
         return min(steps, key=lambda step: step[0])[1]
     if any(bundle.manifest.kind in PHASE_KINDS for bundle in newest.values()):
         return ["serve"]
-    dataset = status.datasets[0].dataset
-    if any(found.table == SCENE_GRAPHS.name for found in status.tables):
-        return ["train", "gcn", "--dataset", dataset, "--name", f"{dataset}-gcn"]
-    if any(found.table == MASKS.name for found in status.tables) and not newest:
-        return ["extract", "graphs", "--dataset", dataset]
-    if any(found.table == FEATURES.name for found in status.tables):
-        return ["train", "tcn", "--dataset", dataset, "--name", f"{dataset}-tcn"]
-    if status.datasets[0].frames:
-        return ["train", "backbone", "--dataset", dataset, "--name", f"{dataset}-backbone"]
-    return ["train", "tcn", "--input", "tools", "--dataset", dataset, "--name", f"{dataset}-tools"]
+    labelled = (dataset.dataset for dataset in lake.datasets() if dataset.phases or dataset.classes)
+    return next_for_dataset(lake, next(labelled, status.datasets[0].dataset))

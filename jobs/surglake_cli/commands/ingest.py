@@ -8,10 +8,10 @@ import typer
 
 from surglake_cli import options
 from surglake_cli.output import emit, next_step
+from surglake_cli.startup import start_quickly
 
 if TYPE_CHECKING:
     from surglake.ingestion import IngestReport
-    from surglake.lake import Lake
 
 _SHOWN_IDS = 8
 
@@ -37,6 +37,8 @@ def ingest(
     verbose: options.Verbose = False,
 ) -> None:
     """Detect a folder's layout, check it, and load its videos and labels."""
+    start_quickly()
+    from surglake.advice import next_for_dataset
     from surglake.lake import Lake
     from surglake.storage import Location
     from surglake_jobs.ingest import ingest as run
@@ -57,8 +59,10 @@ def ingest(
         given = [f"--{name.replace('_', '-')}={value:g}" for name, value in flags.items()]
         given += [*([f"--config={config}"] if config else []), *(f"--set={pair}" for pair in pairs or ())]
         next_step(lake, "ingest", path, "--dataset", report.dataset, *given)
+    elif any(bundle.manifest.dataset == report.dataset for bundle in opened.models.newest().values()):
+        next_step(lake, "status")
     else:
-        next_step(lake, *_next_command(opened, report.dataset))
+        next_step(lake, *next_for_dataset(opened, report.dataset))
 
 
 def log_problems(report: "IngestReport") -> None:
@@ -84,21 +88,3 @@ def summary(report: "IngestReport") -> list[str]:
                 f"  {len(ids)} {what}: {', '.join(ids[:_SHOWN_IDS])}{', ...' * (len(ids) > _SHOWN_IDS)}"
             )
     return lines
-
-
-def _next_command(lake: "Lake", dataset: str) -> list[str]:
-    from surglake_schemas.tables import FEATURES, IMPORTED
-
-    names, has_frames = lake.dataset(dataset), bool(lake.frames(dataset))
-    if names.phases and lake.samples.index(FEATURES, dataset, IMPORTED):
-        return ["train", "tcn", "--dataset", dataset, "--name", f"{dataset}-tcn"]
-    if has_frames and (names.phases or names.classes):
-        kind = "backbone" if names.phases else "segmenter"
-        return ["train", kind, "--dataset", dataset, "--name", f"{dataset}-{kind}"]
-    if names.classes:
-        return ["extract", "graphs", "--dataset", dataset]
-    if names.phases and names.tools:
-        return ["train", "tcn", "--input", "tools", "--dataset", dataset, "--name", f"{dataset}-tools"]
-    if has_frames:
-        return ["predict", "--dataset", dataset, "--model", "MODEL"]
-    return ["sql", "SELECT * FROM phase_durations"]
