@@ -49,13 +49,13 @@ class LabelStore:
             or 0
         )
 
-    def ingest(self, dataset: str, labels: Mapping[str, Labels], author: str = "ingest") -> list[str]:
+    def ingest(self, dataset: str, labels: Mapping[str, Labels]) -> list[str]:
         """Store labels read from files. Returns the videos whose corrected phases were kept instead."""
         corrected = []
         for part, (table, _) in _PARTS.items():
             new = {video_id: getattr(video_labels, part) for video_id, video_labels in labels.items()}
             if any(new.values()) or len(self._rows.read(table, dataset=dataset)):
-                corrected += self._save(part, dataset, new, author, base_version=None)
+                corrected += self._save(part, dataset, new, "ingest", base_version=None)
         return corrected
 
     def correct(

@@ -36,17 +36,14 @@ def read(folder: Folder, settings: IngestSettings) -> Collection:
     names = dict(zip(meanings["phase"], meanings["meaning"], strict=True)) if meanings else {}
     collection.phases = list(names.values())
     labels = LabelSheet(sheet, settings.model_copy(update={"first_frame": settings.first_frame or 0}))
-    absent = []
-    for number, rows in labels.rows_by_video().items():
+    rows_by_number = labels.rows_by_video()
+    for number, rows in rows_by_number.items():
         if not number.isdigit():
             raise SurglakeError(f"{sheet.where(rows[0])}: {number!r} is not a video's number")
-        recording = collection.to_label(f"case_{number}")
-        if recording is None:
-            absent.append(f"case_{number}")
-        elif starts := labels.annotate(rows, recording):
+    for number, recording in collection.owners({n: f"case_{n}" for n in rows_by_number}).items():
+        if starts := labels.annotate(rows_by_number[number], recording):
             intervals = tuple(i._replace(name=names.get(i.name, i.name)) for i in starts.intervals)
             recording.phases, recording.source_fps = replace(starts, intervals=intervals), FPS
             for name in sorted({i.name for i in starts.intervals if names and i.name not in names}):
                 recording.problems.append(f"{starts.places[name]}: phase {name!r} is not in phases.csv")
-    collection.skip_absent(absent)
     return collection

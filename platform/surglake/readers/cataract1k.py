@@ -24,12 +24,8 @@ def matches(folder: Folder) -> bool:
 
 def read(folder: Folder, settings: IngestSettings) -> Collection:
     collection = find_media(folder, by_file_name=True)
-    absent = []
-    for entry, match in folder.matching(_PHASE_FILES):
-        recording = collection.to_label(match[1])
-        if recording is None:
-            absent.append(match[1])
-            continue
+    files = {entry: match[1] for entry, match in folder.matching(_PHASE_FILES)}
+    for entry, recording in collection.owners(files).items():
         try:
             labels = LabelSheet(require_sheet(entry, _ROLES, *_ROLES), settings)
         except SurglakeError as error:
@@ -42,5 +38,4 @@ def read(folder: Folder, settings: IngestSettings) -> Collection:
                 Interval(end, start, IDLE) for end, start in zip(ends, starts, strict=True) if end < start
             ]
             recording.phases = replace(phases, intervals=tuple(sorted([*phases.intervals, *idle])))
-    collection.skip_absent(absent)
     return collection

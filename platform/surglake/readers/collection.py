@@ -1,10 +1,13 @@
 """A source's recordings, as its reader puts them together."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from surglake.readers.names import VideoNames, tidy, without_video_suffix
 from surglake.readers.records import MaskClasses, Recording
+
+Source = TypeVar("Source")
 
 
 @dataclass
@@ -62,7 +65,9 @@ class Collection:
         self._current_ids.pop(video_id, None)
         return self.add(video_id)
 
-    def skip_absent(self, names: list[str]) -> None:
-        """Public datasets are often fetched in part."""
-        if names:
-            self.warnings.append(f"Left out, since they have labels but no video: {', '.join(names)}")
+    def owners(self, names: Mapping[Source, str]) -> dict[Source, Recording]:
+        """`to_label` for each source of labels. Public datasets are often fetched in part."""
+        found = {source: recording for source, name in names.items() if (recording := self.to_label(name))}
+        if absent := [name for source, name in names.items() if source not in found]:
+            self.warnings.append(f"Left out, since they have labels but no video: {', '.join(absent)}")
+        return found

@@ -25,8 +25,7 @@ def attach_frame_labels(
         except SurglakeError as error:
             return str(error)
 
-    owners = {entry: recording for entry, name in files.items() if (recording := collection.to_label(name))}
-    collection.skip_absent([name for entry, name in files.items() if entry not in owners])
+    owners = collection.owners(files)
     for entry, labels in folder.read_each(read, owners):
         recording = owners[entry]
         recording.source_fps = fps

@@ -21,9 +21,7 @@ def attach_json_labels(
     attach: Callable[[Recording, Document, str], None],
 ) -> None:
     """`pattern`'s first group is the video. `attach` also gets the file's name, for messages."""
-    files = {entry: match[1] for entry, match in folder.matching(pattern)}
-    owners = {entry: recording for entry, name in files.items() if (recording := collection.to_label(name))}
-    collection.skip_absent([name for entry, name in files.items() if entry not in owners])
+    owners = collection.owners({entry: match[1] for entry, match in folder.matching(pattern)})
     for entry, text in folder.read_each(read_text, owners):
         try:
             attach(owners[entry], shape.model_validate_json(text), str(entry.path))
