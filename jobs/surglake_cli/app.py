@@ -11,7 +11,7 @@ import typer
 from surglake_schemas.errors import SurglakeError, UsageError
 
 _COMMANDS = (
-    *("demo", "fit", "ingest", "train", "extract", "tune"),
+    *("demo", "fit", "ingest", "train", "extract", "tune", "quantize"),
     *("evaluate", "predict", "explain", "serve", "stream"),
     *("sql", "status", "models", "optimize", "erase"),
 )

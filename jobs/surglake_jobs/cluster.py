@@ -54,6 +54,11 @@ def is_external() -> bool:
     return os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
 
 
+def is_at_hand() -> bool:
+    """Whether Ray is running for this process already, or was asked for: RAY_ADDRESS=local asks for our own."""
+    return bool(os.environ.get("RAY_ADDRESS") or _start.cache_info().currsize)
+
+
 def shares_folders() -> bool:
     """Whether a local path means the same folder on every worker."""
     return not is_external() or os.environ.get("SURGLAKE_SHARED_LAKE") == "1"

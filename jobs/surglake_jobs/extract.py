@@ -9,8 +9,10 @@ from surglake.extraction.features import extract_features
 from surglake.extraction.fill import Filled
 from surglake.lake import Lake
 from surglake_jobs.cluster import check_reachable
-from surglake_jobs.mapping import ray_map
+from surglake_jobs.mapping import job_map
 from surglake_schemas.errors import UsageError
+from surglake_schemas.manifest import INT8
+from surglake_schemas.tables import SCENE_GRAPHS
 
 Product = Literal["features", "masks", "graphs"]
 
@@ -27,17 +29,25 @@ def extract(
         raise UsageError(f"{dataset!r} has no frames for {model.id} to read")
     reports = []
     if model is not None and product == "features":
-        reports.append(
-            extract_features(lake, dataset, model, partial(ray_map, label="Features", use_gpu=True), only)
-        )
+        mapper = partial(job_map, label="Features", uses_torch=True, use_gpu=model.manifest.precision != INT8)
+        reports.append(extract_features(lake, dataset, model, mapper, only))
     elif model is not None:
         from surglake.extraction.masks import extract_masks
 
-        reports.append(
-            extract_masks(lake, dataset, model, partial(ray_map, label="Masks", use_gpu=True), only)
-        )
+        mapper = partial(job_map, label="Masks", uses_torch=True, use_gpu=True)
+        reports.append(extract_masks(lake, dataset, model, mapper, only))
     if product == "graphs":
         from surglake.extraction.graphs import extract_graphs
 
-        reports.append(extract_graphs(lake, dataset, model, partial(ray_map, label="Graphs"), only))
+        reports.append(extract_graphs(lake, dataset, model, partial(job_map, label="Graphs"), only))
+    return reports
+
+
+def extract_inputs(lake: Lake, dataset: str, model: Bundle, only: Collection[str]) -> list[Filled]:
+    """Fill the tables that a phase model reads."""
+    reports = []
+    if "backbone" in model.parents:
+        reports += extract(lake, "features", dataset, model.parents["backbone"], only)
+    if SCENE_GRAPHS.name in model.manifest.inputs:
+        reports += extract(lake, "graphs", dataset, model.parents.get("segmenter"), only)
     return reports

@@ -1,15 +1,70 @@
-"""The builtin `map`, run by Ray Data."""
+"""The builtin `map`, run by Ray Data; or on threads, where starting Ray would cost more than it gives."""
 
 import logging
+import os
 import pickle
+import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
-from surglake_jobs.cluster import connect, is_verbose
+from surglake_jobs.cluster import connect, has_gpu, is_at_hand, is_verbose
 from surglake_jobs.progress import progress_bar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+SHORT_JOB_S = 60.0
+"""Starting a Ray of our own would add more than 15% to a job shorter than this."""
+THREADS = min(8, os.cpu_count() or 1)
+
+
+def job_map(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    label: str,
+    uses_torch: bool = False,
+    use_gpu: bool = False,
+) -> Iterator[Result]:
+    """As `ray_map`. With no Ray at hand, work begins on threads, and moves to Ray if it proves to be long."""
+    waiting = deque(items)
+    if waiting and not (is_at_hand() or (use_gpu and has_gpu())):
+        yield from _while_short(function, waiting, label, uses_torch)
+    yield from ray_map(function, waiting, label, use_gpu)
+
+
+def _while_short(
+    function: Callable[[Item], Result], waiting: deque[Item], label: str, uses_torch: bool
+) -> Iterator[Result]:
+    """Takes items from `waiting`, until the rest would take longer than a short job."""
+    total, threads = len(waiting), min(THREADS, len(waiting))
+    opening: Callable[[int], AbstractContextManager[ThreadPoolExecutor]] = ThreadPoolExecutor
+    if uses_torch:
+        from surglake.models.runtime import thread_for_each_core as opening
+    durations_s: list[float] = []
+
+    def timed(item: Item) -> Result:
+        started = time.monotonic()
+        result = function(item)
+        durations_s.append(time.monotonic() - started)
+        return result
+
+    def is_short() -> bool:
+        later = durations_s[threads:]  # The first ones load libraries and models.
+        return not later or sum(later) / len(later) * len(waiting) / threads < SHORT_JOB_S
+
+    running: set[Future[Result]] = set()
+    with opening(threads) as pool, progress_bar(label, total) as show:
+        while True:
+            while waiting and len(running) < threads and is_short():
+                running.add(pool.submit(timed, waiting.popleft()))
+            if not running:
+                return
+            finished, running = wait(running, return_when=FIRST_COMPLETED)
+            show(len(durations_s))
+            yield from (future.result() for future in finished)
 
 
 def ray_map(

@@ -7,10 +7,9 @@ from surglake.extraction.fill import Filled
 from surglake.extraction.predictions import check_fits, extract_predictions
 from surglake.lake import Lake
 from surglake_jobs.cluster import check_reachable
-from surglake_jobs.extract import extract
-from surglake_jobs.mapping import ray_map
+from surglake_jobs.extract import extract, extract_inputs
+from surglake_jobs.mapping import job_map
 from surglake_schemas.manifest import PHASE_KINDS
-from surglake_schemas.tables import SCENE_GRAPHS
 
 
 def predict_dataset(lake: Lake, model: Bundle | str, dataset: str, split: str | None = None) -> Filled:
@@ -21,12 +20,10 @@ def predict_dataset(lake: Lake, model: Bundle | str, dataset: str, split: str | 
     if bundle.manifest.kind == "segmenter":
         return extract(lake, "masks", dataset, bundle, only)[0]
     check_fits(lake, dataset, bundle, only)
-    earlier = []
-    if "backbone" in bundle.parents:
-        earlier += extract(lake, "features", dataset, bundle.parents["backbone"], only)
-    if SCENE_GRAPHS.name in bundle.manifest.inputs:
-        earlier += extract(lake, "graphs", dataset, bundle.parents.get("segmenter"), only)
-    report = extract_predictions(lake, dataset, bundle, only, partial(ray_map, label="Predictions"))
+    earlier = extract_inputs(lake, dataset, bundle, only)
+    report = extract_predictions(
+        lake, dataset, bundle, only, partial(job_map, label="Predictions", uses_torch=True)
+    )
     for step in reversed(earlier):
         report.failed |= step.failed  # The first cause says most.
     return report

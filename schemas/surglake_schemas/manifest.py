@@ -14,7 +14,17 @@ Kind = Literal["backbone", "segmenter", "tcn", "lstm", "gcn"]
 Role = Literal["backbone", "segmenter"]
 TRAINING = "training"
 """The `protocol` of the rows in `metrics` that hold a training curve."""
+INT8 = "int8"
 PHASE_KINDS: tuple[Kind, ...] = ("tcn", "lstm", "gcn")
+
+
+class Quantized(BaseModel):
+    """Where an int8 model came from, and what the change did to accuracy on videos it had not learnt from."""
+
+    source: str
+    videos: int
+    accuracy_before: float
+    accuracy_after: float
 
 
 class Manifest(BaseModel):
@@ -43,12 +53,17 @@ class Manifest(BaseModel):
     dataset: str
     trained_on: dict[str, str] = {}
     """For each training and validation video, by `video_key`: a digest of its pixels, labels and split."""
+    held_out: dict[str, int] = {}
+    """Of those, by `video_key`: the member of a TCN or LSTM committee that did not learn from it."""
     content_hashes: list[str] = []
     table_versions: dict[str, int] = {}
     fingerprint: str = ""
     """Of settings, parents and data. Training again on the same fingerprint would make the same model."""
     precision: str = "fp32"
-    """The arithmetic it was trained in."""
+    """The arithmetic it was trained in; or int8, for a backbone that runs in it."""
+    feature_precisions: list[str] = []
+    """The arithmetic that made the features it learnt from."""
+    quantized: Quantized | None = None
     best_epoch: int | None = None
     val_score: float | None = None
     created_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
@@ -56,3 +71,7 @@ class Manifest(BaseModel):
     @property
     def id(self) -> str:
         return f"{self.name}@{self.version}"
+
+    def summary(self) -> dict[str, Any]:
+        """Without the lists of videos, which can be long."""
+        return {"model": self.id, **self.model_dump(exclude={"trained_on", "held_out", "content_hashes"})}

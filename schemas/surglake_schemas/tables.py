@@ -90,7 +90,7 @@ TOOL_SPANS = _video_table("tool_spans", start_s=REAL, end_s=REAL, **_PROVENANCE)
 LABEL_HISTORY = _video_table("label_history", kind=TEXT, start_s=REAL, end_s=REAL, name=TEXT, **_PROVENANCE)
 
 FRAMES = _sample_table("frames", None, 8, jpeg=pa.binary())
-FEATURES = _sample_table("features", "source", 1024, vector=VECTOR)
+FEATURES = _sample_table("features", "source", 1024, vector=VECTOR, precision=pa.string())
 MASKS = _sample_table("masks", "source", 8, png=pa.binary(), embeddings=VECTOR)
 SCENE_GRAPHS = _sample_table(
     "scene_graphs",

@@ -9,19 +9,24 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from surglake.evaluation import score
-from surglake.inference.decoder import decode
+from surglake.inference.decoder import Prices, decode
 from surglake.inference.inputs import video_inputs
 from surglake.inference.recognizer import Recognizer, RecognizerState
 from surglake.models.committee import Committee
 from surglake.models.context import RunningCentre, SignalHistory
 from surglake.models.tcn import Tcn
-from surglake.training.calibration import fit_switch_costs, fit_temperature
+from surglake.training.calibration import fit_prices, fit_temperature
 from surglake.training.plan import Request, make_plan
 from surglake.training.retiming import retimed
 from surglake.training.team import Team
+from surglake.training.temporal import assign_folds
 from surglake.training.temporal_task import TemporalTask
 
 seeds = st.integers(0, 10_000)
+
+
+def prices(switches, toll=0.0):
+    return Prices(switches[None], np.full((1, len(switches)), toll))
 
 
 @pytest.mark.parametrize("context", [SignalHistory, RunningCentre])
@@ -42,6 +47,7 @@ def test_a_restored_state_continues_with_the_same_decisions(phantom_lake):
     source = next(iter(video_inputs(phantom_lake, "phantom", bundle.manifest.inputs).values()))
     recognizer, inputs = Recognizer(bundle), source.load(bundle.manifest)
     recognizer.network.switch_costs.copy_(6 * (1 - torch.eye(len(bundle.manifest.phases))))
+    recognizer.network.return_tolls.fill_(3)
     state, stepped = recognizer.start(), []
     for vector in inputs:
         stepped.append(recognizer.step([state], vector[None]).phase_ids[0])
@@ -52,8 +58,28 @@ def test_a_restored_state_continues_with_the_same_decisions(phantom_lake):
 
 def test_the_decoder_ignores_a_flicker_and_follows_a_change():
     logits = np.eye(2, dtype=np.float32)[[0] * 5 + [1] * 2 + [0] * 5 + [1] * 6]
-    assert decode(logits, 2.5 * (1 - np.eye(2))[None], offline=False)[0].tolist() == [0] * 14 + [1] * 4
-    assert decode(logits, 2.5 * (1 - np.eye(2))[None], offline=True)[0].tolist() == [0] * 12 + [1] * 6
+    assert decode(logits, prices(2.5 * (1 - np.eye(2))), offline=False)[0].tolist() == [0] * 14 + [1] * 4
+    assert decode(logits, prices(2.5 * (1 - np.eye(2))), offline=True)[0].tolist() == [0] * 12 + [1] * 6
+
+
+def test_tolls_end_a_to_and_fro_but_never_lock_a_phase_in():
+    logits = np.eye(2, dtype=np.float32)[([0] * 5 + [1] * 5) * 50 + [0] * 20 + [1] * 20]
+    free, tolled = (decode(logits, prices(1 - np.eye(2), toll), False)[0] for toll in (0, 2))
+    assert np.count_nonzero(np.diff(free[:500])) == 99 and np.count_nonzero(np.diff(tolled[:500])) == 3
+    assert (tolled[519], tolled[-1]) == (0, 1)
+
+
+def test_a_video_too_long_to_hold_gets_the_same_answer(phantom_lake, monkeypatch):
+    for model in ("phases", "graph"):
+        bundle = phantom_lake.models.get(model)
+        source = next(iter(video_inputs(phantom_lake, "phantom", bundle.manifest.inputs).values()))
+        recognizer, inputs = Recognizer(bundle), source.load(bundle.manifest)
+        whole = recognizer.run([inputs])
+        monkeypatch.setattr("surglake.inference.recognizer._WHOLE_VIDEO_BYTES", 1)
+        monkeypatch.setattr(recognizer.network, "forward", None)
+        stepped = recognizer.run(np.array_split(inputs, 7))
+        np.testing.assert_allclose(stepped.probabilities, whole.probabilities, atol=1e-4)
+        assert stepped.names == whole.names
 
 
 @given(seeds)
@@ -64,7 +90,7 @@ def test_offline_decoding_finds_the_best_path(seed):
         itertools.product(range(3), repeat=6),
         key=lambda path: logits[range(6), path].sum() - costs[path[:-1], path[1:]].sum(),
     )
-    assert tuple(decode(logits, costs[None], offline=True)[0]) == best
+    assert tuple(decode(logits, prices(costs), offline=True)[0]) == best
 
 
 def test_the_temperature_undoes_overconfidence():
@@ -77,15 +103,15 @@ def test_the_temperature_undoes_overconfidence():
 def test_a_fitted_decoder_steadies_noisy_output():
     random, truth, phases = np.random.default_rng(0), np.repeat(range(4), 150), list("abcd")
     *fitting, unseen = (2 * np.eye(4)[truth] + random.normal(size=(600, 4)) for _ in range(9))
-    costs = fit_switch_costs(fitting, [truth] * 8, phases, 1, offline=False)
-    steady = score({"v": truth}, {"v": decode(unseen, costs[None], False)[0]}, phases).summary
+    costs = fit_prices(fitting, [truth] * 8, phases, 1, offline=False)
+    steady = score({"v": truth}, {"v": decode(unseen, costs, False)[0]}, phases).summary
     assert steady["edit"] == 1 and steady["accuracy"] > 0.95 > (unseen.argmax(axis=1) == truth).mean()
 
 
 def test_the_decoder_of_few_videos_does_not_follow_their_noise():
     random, truths = np.random.default_rng(0), [np.repeat(range(3), 50)] * 4
     first, second = (
-        fit_switch_costs(scale * random.normal(size=(4, 150, 3)), truths, list("abc"), 1, False)
+        fit_prices(scale * random.normal(size=(4, 150, 3)), truths, list("abc"), 1, False).switches[0]
         for scale in (1, 9)
     )
     assert np.array_equal(first, second) and first[0, 1] < 1 < first[1, 0]
@@ -103,6 +129,7 @@ def test_no_fold_learns_from_a_patient_it_is_tested_on(phantom_lake):
     plan = make_plan(phantom_lake, Request("tcn", "phantom", "folds", overrides={"folds": 2}))
     manifest, sources = plan.make_task.args
     sources = [replace(s, video=replace(s.video, patient=f"p{n // 2}")) for n, s in enumerate(sources)]
+    manifest = manifest.model_copy(update={"held_out": assign_folds([s.video for s in sources], 2, 0)})
     task = TemporalTask(manifest, sources, Team(torch.device("cpu")))
     patients = [video.source.video.patient for video in task.videos]
     assert sorted(video for video, *_ in task.tests) == list(range(len(sources)))

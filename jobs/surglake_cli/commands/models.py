@@ -34,8 +34,7 @@ def list_models(
         }
         for manifest in manifests
     ]
-    whole = [{"model": m.id, **m.model_dump(exclude={"trained_on", "content_hashes"})} for m in manifests]
-    emit(whole, as_json, rows or "No models")
+    emit([manifest.summary() for manifest in manifests], as_json, rows or "No models")
     next_step(lake, "status")
 
 

@@ -67,8 +67,7 @@ def train(
         outcome = f": validation {measure} {manifest.val_score:.1%} at epoch {manifest.best_epoch}"
     elif not manifest.trained_on:
         outcome = ": pretrained weights, unchanged. To fine-tune them, pass --set epochs=N or --preset tecno"
-    result = {"model": manifest.id, **manifest.model_dump(exclude={"trained_on", "content_hashes"})}
-    emit(result, as_json, f"{manifest.id} is ready{outcome}")
+    emit(manifest.summary(), as_json, f"{manifest.id} is ready{outcome}")
     product = {"backbone": "features", "segmenter": "graphs"}.get(kind)
     next_step(
         lake,

@@ -33,4 +33,5 @@ def _compute(backbone: Bundle, frames: Stored, rows: range) -> Iterator[Columns]
         ["frame_index", "time_s", "jpeg"], extractor.batch_size, rows.start, rows.stop
     ):
         columns = batch.to_pydict()
-        yield {**columns, "vector": extractor.features(columns["jpeg"])}
+        vectors = extractor.features(columns["jpeg"])
+        yield {**columns, "vector": vectors, "precision": [extractor.precision] * len(vectors)}

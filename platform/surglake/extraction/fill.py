@@ -1,5 +1,6 @@
 """What every extraction shares: finding the work, cutting it up, and committing whole videos."""
 
+import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -59,7 +60,10 @@ def fill(
     for video_id, (source, count) in sources.items():
         if video_id not in current:
             slot = lake.samples.slot(table, dataset, video_id, expected[video_id], maker)
-            step = rows_per_task if divisible else max(count, 1)
+            # Equal pieces end together, so that no core waits for the last.
+            step = (
+                math.ceil(count / math.ceil(count / rows_per_task)) if divisible and count else max(count, 1)
+            )
             pieces += [
                 _Piece(slot, source, range(count)[first : first + step]) for first in range(0, count, step)
             ]

@@ -2,46 +2,76 @@
 
 Online, each rival phase gathers evidence against the one shown (a CUSUM of log-odds), and takes over once it
 has more than that switch costs. Strong evidence for a usual change passes at once; a flicker never does.
-Offline, the same costs give the best path through the whole video. With zero costs both are the argmax.
+Going back to a phase costs a toll for each time it has been shown, which ends a to and fro between two.
+Offline, the switch costs give the best path through the whole video. With zero costs both are the argmax.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-UNDECIDED = -1
+_UNDECIDED = -1
+_MOST_TOLLS = 4
+"""However long a stream runs, it can still change phase."""
 
 
-def hold_step(logits: np.ndarray, costs: np.ndarray, shown: np.ndarray, evidence: np.ndarray) -> None:
-    """One sample of N sequences: `logits` and `evidence` are (N, phases), `costs` is (N, phases, phases).
+class Prices(NamedTuple):
+    """Of N decoders, in nats of evidence."""
 
-    Updates `shown` (N,), which starts as UNDECIDED, and `evidence`, which starts as zeros.
-    """
+    switches: np.ndarray
+    """(N, phases, phases): to leave the row's phase for the column's."""
+    tolls: np.ndarray
+    """(N, phases)"""
+
+
+class Held(NamedTuple):
+    """What N online decoders remember."""
+
+    shown: np.ndarray
+    """(N,) phase ids."""
+    evidence: np.ndarray
+    """(N, phases)"""
+    visits: np.ndarray
+    """(N, phases): how often each has been shown."""
+
+    @classmethod
+    def start(cls, count: int, phase_count: int) -> "Held":
+        return cls(np.full(count, _UNDECIDED), *np.zeros((2, count, phase_count), np.float32))
+
+
+def hold_step(logits: np.ndarray, prices: Prices, held: Held) -> None:
+    """One sample of N sequences, as (N, phases) logits. Updates `held`."""
+    shown, evidence, visits = held
     rows = np.arange(len(shown))
-    np.copyto(shown, logits.argmax(axis=1), where=shown == UNDECIDED)
+    if (starting := shown == _UNDECIDED).any():
+        shown[starting] = logits[starting].argmax(axis=1)
+        visits[starting, shown[starting]] = 1
     np.maximum(evidence + logits - logits[rows, shown, None], 0, out=evidence)
-    margins = evidence - costs[rows, shown]
-    rivals = margins.argmax(axis=1)
-    switching = margins[rows, rivals] > 0
-    shown[switching], evidence[switching] = rivals[switching], 0
+    margins = evidence - prices.switches[rows, shown] - prices.tolls * visits
+    if (switching := margins.max(axis=1) > 0).any():
+        rivals = margins[switching].argmax(axis=1)
+        shown[switching], evidence[switching] = rivals, 0
+        visits[switching, rivals] = np.minimum(visits[switching, rivals] + 1, _MOST_TOLLS)
 
 
-def decode(logits: np.ndarray, costs: np.ndarray, offline: bool) -> np.ndarray:
-    """A video's (T, phases) logits under each of N cost matrices, as (N, T) phase ids."""
-    count, phase_count = costs.shape[:2]
+def decode(logits: np.ndarray, prices: Prices, offline: bool) -> np.ndarray:
+    """A video's (T, phases) logits under each of N decoders, as (N, T) phase ids."""
+    count, phase_count = prices.tolls.shape
     paths = np.empty((len(logits), count), np.int64)
-    if not costs.any():
+    if not (prices.switches.any() or prices.tolls.any()):
         paths[:] = logits.argmax(axis=1)[:, None]
     elif offline:
         best = np.zeros((count, phase_count))
         came_from = np.empty((len(logits), count, phase_count), np.int16)
         for time, row in enumerate(logits):
-            routes = best[:, :, None] - costs
+            routes = best[:, :, None] - prices.switches
             came_from[time], best = routes.argmax(axis=1), routes.max(axis=1) + row
         phases = best.argmax(axis=1)
         for time in reversed(range(len(logits))):
             paths[time], phases = phases, came_from[time, np.arange(count), phases]
     else:
-        shown, evidence = np.full(count, UNDECIDED), np.zeros((count, phase_count), np.float32)
+        held = Held.start(count, phase_count)
         for time, rows in enumerate(np.broadcast_to(logits[:, None], (len(logits), count, phase_count))):
-            hold_step(rows, costs, shown, evidence)
-            paths[time] = shown
+            hold_step(rows, prices, held)
+            paths[time] = held.shown
     return paths.T

@@ -1,39 +1,69 @@
 """A trained backbone, made ready for inference."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from surglake.bundle import Bundle
-from surglake.models.backbones import Backbone
-from surglake.models.packing import pack_convolutions
 from surglake.models.pixels import decode
-from surglake.models.pretrained import RANDOM
-from surglake.models.runtime import best_device, fast_dtype, fold_batch_norms, with_weights
-from surglake_schemas.manifest import Manifest
+from surglake.models.runtime import PRECISION_NAMES, best_device, fast_dtype, fold_batch_norms, with_weights
+from surglake_schemas.errors import UsageError
+from surglake_schemas.manifest import INT8, Manifest
 from surglake_schemas.settings.backbone import BackboneSettings
 
+if TYPE_CHECKING:
+    from surglake.models.backbones import Backbone
 
-def build_backbone(manifest: Manifest, weights: str = RANDOM) -> Backbone:
+
+def build_backbone(manifest: Manifest, weights: str = "random") -> "Backbone":
+    from surglake.models.backbones import Backbone  # timm takes over a second, which int8 does without.
+
     settings = BackboneSettings(**manifest.settings)
     tool_count = len(manifest.tools) if settings.tool_head else 0
     return Backbone(settings.architecture, settings.size_px, len(manifest.phases), tool_count, weights)
 
 
+def int8_module() -> ModuleType:
+    if not (find_spec("openvino") and find_spec("nncf")):
+        raise UsageError("int8 needs an extra: in a checkout, pip install '.[int8]'")
+    from surglake.models import int8
+
+    return int8
+
+
 class FeatureExtractor:
+    """Threads can share one."""
+
     def __init__(self, bundle: Bundle) -> None:
+        is_int8 = bundle.manifest.precision == INT8
         self._size = (bundle.manifest.settings["size_px"],) * 2
-        self._device = best_device()
+        self._device = torch.device("cpu") if is_int8 else best_device()
+        self.precision = INT8 if is_int8 else PRECISION_NAMES[fast_dtype(self._device)]
         self.batch_size = 128 if self._device.type == "cuda" else 8
         """On a CPU, small batches are fastest: their activations stay in cache."""
-        network = with_weights(build_backbone(bundle.manifest), bundle.read_weights())
-        example = 255 * torch.rand(1, 3, *self._size, generator=torch.Generator().manual_seed(0))
-        self._network = fold_batch_norms(network, example).to(self._device)
-        self._network.trunk.to(fast_dtype(self._device), memory_format=torch.channels_last)  # type: ignore[call-overload]
-        pack_convolutions(self._network, example.to(self._device))
+        self._network = (
+            int8_module().Int8Network(bundle.read_weights()) if is_int8 else self._in_torch(bundle)
+        )
 
     @torch.inference_mode()
     def features(self, jpegs: Sequence[bytes]) -> np.ndarray:
         """(frames, width) float32."""
-        return np.asarray(self._network(decode(jpegs, self._size).to(self._device)).float().cpu())
+        return np.asarray(self._network(decode(jpegs, self._size, self._device)).float())
+
+    def _in_torch(self, bundle: Bundle) -> Callable[[Tensor], Tensor]:
+        from surglake.models.packing import pack
+        from surglake.models.replay import Replayed
+
+        example = 255 * torch.rand(1, 3, *self._size, generator=torch.Generator().manual_seed(0))
+        network = with_weights(build_backbone(bundle.manifest), bundle.read_weights())
+        network = fold_batch_norms(network, example).to(self._device)
+        network.trunk.to(fast_dtype(self._device), memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if self._device.type == "cuda":
+            return Replayed(network)
+        pack(network, example)
+        return network

@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -16,6 +15,7 @@ from surglake.graphs.static import SceneGraph
 from surglake.inference.recognizer import Recognizer
 from surglake.inference.stream import Stream, StreamState
 from surglake.lake import Lake
+from surglake.models.runtime import thread_for_each_core
 from surglake.storage import Location
 from surglake.timeline import Timeline
 from surglake.video import first_sample_from, probe, sample_jpegs
@@ -97,17 +97,12 @@ class PhaseModel:
         if cores == 1 or not info.is_seekable:
             yield from self._encoded(video, range(count))
             return
-        # A stretch of video for each core beats all cores on each batch, and keeps them busy while decoding.
         rounds = math.ceil(count / (cores * _SAMPLES_PER_STRETCH))
         size = math.ceil(count / (cores * rounds))
         stretches = [range(count)[start : start + size] for start in range(0, count, size)]
-        pool = ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,))
-        try:
+        with thread_for_each_core(len(stretches)) as pool:
             for batches in pool.map(lambda samples: list(self._encoded(video, samples)), stretches):
                 yield from batches
-        finally:
-            pool.shutdown(cancel_futures=True)
-            torch.set_num_threads(cores)
 
     def _encoded(self, video: Location, samples: range) -> Iterator[np.ndarray]:
         size = min(part.batch_size for part in (self.backbone, self.segmenter) if part)

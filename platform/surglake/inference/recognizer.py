@@ -1,7 +1,8 @@
 """The temporal half of a phase model: a vector per sample in, a phase per sample out."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,13 @@ import torch
 from torch import Tensor
 
 from surglake.bundle import Bundle
-from surglake.inference.decoder import UNDECIDED, decode, hold_step
+from surglake.inference.decoder import Held, Prices, decode, hold_step
 from surglake.inference.networks import build_temporal
 from surglake.models.runtime import dump_tensors, with_weights
 from surglake.timeline import Timeline
 from surglake_schemas.errors import SurglakeError, UsageError
+
+_WHOLE_VIDEO_BYTES = 16 * 2**20
 
 
 @dataclass
@@ -43,22 +46,21 @@ class Recognizer:
     def __init__(self, bundle: Bundle) -> None:
         self.manifest = bundle.manifest
         self.network = with_weights(build_temporal(self.manifest), bundle.read_weights())
-        costs = torch.zeros((len(self.manifest.phases),) * 2)
-        self._switch_costs = getattr(self.network, "switch_costs", costs).numpy()[None]
+        self._prices = Prices(
+            self.network.switch_costs.numpy()[None], self.network.return_tolls.numpy()[None]
+        )
 
     @torch.no_grad()
     def run(self, inputs: Iterable[np.ndarray], times_s: np.ndarray | None = None) -> Timeline:
         """A whole video, given as consecutive (samples, width) pieces. Times default to the model's grid."""
-        manifest = self.manifest
-        vectors = self._checked(np.concatenate(list(inputs)))
-        logits = self.network(vectors)[-1]
+        manifest, logits = self.manifest, self._logits(iter(inputs))
         return Timeline(
             manifest.id,
             manifest.phases,
             manifest.sampling.fps,
-            np.arange(len(vectors)) / manifest.sampling.fps if times_s is None else times_s,
+            np.arange(len(logits)) / manifest.sampling.fps if times_s is None else times_s,
             logits.softmax(dim=1).numpy(),
-            decode(logits.numpy(), self._switch_costs, manifest.offline)[0],
+            decode(logits.numpy(), self._prices, manifest.offline)[0],
             manifest.offline,
         )
 
@@ -67,21 +69,33 @@ class Recognizer:
             raise UsageError(
                 f"{self.manifest.id} looks at later frames, so it cannot stream: train one without --offline"
             )
-        decoder = {"shown": torch.tensor(UNDECIDED), "evidence": torch.zeros(len(self.manifest.phases))}
-        return RecognizerState({**self.network.initial_state(), **decoder})
+        held = Held.start(1, len(self.manifest.phases))._asdict()
+        return RecognizerState(
+            self.network.initial_state() | {k: torch.tensor(v[0]) for k, v in held.items()}
+        )
 
     @torch.no_grad()
     def step(self, states: Sequence[RecognizerState], inputs: np.ndarray) -> Decisions:
         """The next sample, (B, width), of B different streams, in constant time. Updates `states`."""
         logits = self.network.step([state.tensors for state in states], self._checked(inputs))
-        shown, evidence = (torch.stack([s.tensors[name] for s in states]) for name in ("shown", "evidence"))
-        hold_step(
-            logits.numpy(), self._switch_costs.repeat(len(states), axis=0), shown.numpy(), evidence.numpy()
-        )
-        for state, phase_id, gathered in zip(states, shown, evidence, strict=True):
-            state.tensors["shown"].copy_(phase_id)
-            state.tensors["evidence"].copy_(gathered)
-        return Decisions(logits.softmax(dim=1).numpy(), shown.numpy())
+        held = Held(*(np.stack([state.tensors[name].numpy() for state in states]) for name in Held._fields))
+        hold_step(logits.numpy(), Prices(*(each.repeat(len(states), axis=0) for each in self._prices)), held)
+        for state, *values in zip(states, *held, strict=True):
+            state.tensors |= zip(Held._fields, map(torch.tensor, values), strict=True)
+        return Decisions(logits.softmax(dim=1).numpy(), held.shown)
+
+    def _logits(self, pieces: Iterator[np.ndarray]) -> Tensor:
+        """A video at once is fastest. One too long to hold goes a sample at a time, as a stream does."""
+        kept, size = [], 0
+        for piece in pieces:
+            kept.append(piece)
+            if size > _WHOLE_VIDEO_BYTES and not self.manifest.offline:
+                states = [self.network.initial_state()]
+                vectors = (row for piece in chain(kept, pieces) for row in self._checked(piece).split(1))
+                return torch.tensor([self.network.step(states, row)[0].tolist() for row in vectors])
+            size += piece.nbytes
+        logits: Tensor = self.network(self._checked(np.concatenate(kept)))[-1]
+        return logits
 
     def _checked(self, inputs: np.ndarray) -> Tensor:
         width = self.manifest.network.get("width", inputs.shape[1])

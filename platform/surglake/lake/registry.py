@@ -60,7 +60,7 @@ class Registry:
         """`model` if given; else the only `kind` trained on `dataset`, or the only one at all."""
         if model is not None:
             return self.registered(model, [kind])
-        choices = [bundle for bundle in self.newest().values() if bundle.manifest.kind == kind]
+        choices = self._originals([kind])
         choices = [bundle for bundle in choices if bundle.manifest.dataset == dataset] or choices
         if len(choices) > 1:
             raise UsageError(
@@ -70,13 +70,18 @@ class Registry:
 
     def only(self, kinds: Collection[Kind]) -> Bundle:
         """For a command that was given no --model."""
-        choices = [bundle for bundle in self.newest().values() if bundle.manifest.kind in kinds]
+        choices = self._originals(kinds)
         if len(choices) != 1:
             names = (
                 ", ".join(bundle.manifest.name for bundle in choices) or "none; make one with `surglake fit`"
             )
             raise UsageError(f"Name a model with --model (choices: {names})")
         return choices[0]
+
+    def _originals(self, kinds: Collection[Kind]) -> list[Bundle]:
+        """An int8 copy is taken without being named only where there is nothing else."""
+        bundles = [bundle for bundle in self.newest().values() if bundle.manifest.kind in kinds]
+        return [bundle for bundle in bundles if not bundle.manifest.quantized] or bundles
 
     def check_name(self, name: str, kind: Kind) -> None:
         if not re.fullmatch(NAME_PATTERN, name):

@@ -15,6 +15,8 @@ class Committee(nn.Module):
     temperature: Tensor
     switch_costs: Tensor
     """(phases, phases): the evidence needed to leave the row's phase for the column's."""
+    return_tolls: Tensor
+    """(phases,): the further evidence needed to go back to a phase, for each time it has been shown."""
 
     def __init__(self, context: nn.Module, members: Sequence[nn.Module], phase_count: int) -> None:
         super().__init__()
@@ -22,6 +24,7 @@ class Committee(nn.Module):
         self.members: Any = nn.ModuleList(members)
         self.register_buffer("temperature", torch.ones(()))
         self.register_buffer("switch_costs", torch.zeros(phase_count, phase_count))
+        self.register_buffer("return_tolls", torch.zeros(phase_count))
 
     def forward(self, x: Tensor) -> Tensor:
         """(T, width) to (1, T, phases) calibrated logits."""

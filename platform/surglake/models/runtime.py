@@ -1,7 +1,9 @@
 """The device and arithmetic that suit this machine, and weights to and from bytes."""
 
 import copy
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
 import safetensors.torch
@@ -22,6 +24,31 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """Through pinned memory, so that the copy to a GPU does not wait for the step before it."""
+    if tensor.device.type == "cpu" and device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor
+
+
+@contextmanager
+def thread_for_each_core(items: int) -> Iterator[ThreadPoolExecutor]:
+    """Batches side by side, a core each, beat all cores on one batch, and keep them busy while decoding."""
+    cores = torch.get_num_threads()
+    threads = max(1, min(cores, items))
+    pool = ThreadPoolExecutor(threads, initializer=_use_cores, initargs=(cores // threads,))
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(cores)
+
+
+def _use_cores(count: int) -> None:
+    torch.get_num_threads()  # A thread's first call resets it to the process's number.
+    torch.set_num_threads(count)
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager[Any]:
@@ -46,6 +73,8 @@ def fold_batch_norms(network: Network, example: Tensor) -> Network:
     The pairs are found by running `example`. If a convolution also feeds something else, folding changes the
     output, and the network is returned as it is.
     """
+    if not any(isinstance(module, nn.BatchNorm2d) for module in network.modules()):
+        return network
     folded = copy.deepcopy(network).eval()
     last: list[Any] = [None, None]
     pairs: list[tuple[nn.Conv2d, str]] = []
@@ -61,8 +90,6 @@ def fold_batch_norms(network: Network, example: Tensor) -> Network:
     expected = folded(example)
     for hook in hooks:
         hook.remove()
-    if not pairs:
-        return network
     for convolution, name in pairs:
         norm: Any = folded.get_submodule(name)
         convolution.weight, convolution.bias = fuse_conv_bn_weights(

@@ -17,7 +17,7 @@ from surglake.lake.samples import Stored
 from surglake.models import backbones
 from surglake.models.pixels import decode
 from surglake.models.pretrained import RANDOM, WEIGHTS_FILE, pretrained_file, timm_repository
-from surglake.models.runtime import fast_dtype
+from surglake.models.runtime import fast_dtype, to_device
 from surglake.timeline import UNLABELLED, phase_ids, tool_presence
 from surglake.training.augmentation import augment
 from surglake.training.losses import class_weights, mean_accuracy, phase_loss
@@ -145,12 +145,12 @@ class BackboneTask:
     def _batches(self, split: _Split, size: int, random: np.random.Generator | None) -> Iterator[Batch]:
         def collate(frames: list[Frame]) -> Batch:
             tensors = (
-                decode([frame.jpeg for frame in frames], (self.settings.size_px,) * 2),
+                decode([frame.jpeg for frame in frames], (self.settings.size_px,) * 2, self.team.device),
                 torch.tensor([split.phases[frame.video][frame.position] for frame in frames]),
                 torch.from_numpy(np.stack([split.tools[frame.video][frame.position] for frame in frames])),
                 torch.tensor([frame.video for frame in frames]),
             )
-            return Batch(*(tensor.to(self.team.device) for tensor in tensors))
+            return Batch(*(to_device(tensor, self.team.device) for tensor in tensors))
 
         batches = map(
             collate, in_batches(stream_frames(split.frames, split.labelled, self.team, random), size)

@@ -1,24 +1,47 @@
 """Fitting the temperature and the decoder, on each video's output from a network that never trained on it."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from itertools import product
 
 import numpy as np
+import torch
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from surglake.evaluation import score
 from surglake.evaluation.segments import Runs
-from surglake.inference.decoder import decode
+from surglake.inference.decoder import Prices, decode
+from surglake.models.committee import Committee
 from surglake.timeline import UNLABELLED
+from surglake_schemas.manifest import Manifest
 
-_BASE_COSTS = (0, 1, 2, 4, 8, 16)
-_COSTS_PER_NAT = (0, 2, 5, 12, 30)
-_TO_SPARE = {"accuracy": 0.0125, "jaccard": 0.035}
-"""What steadiness may cost, against the best that any decoder scores."""
+_BASE_COSTS = (0, 1, 4)
+_COSTS_PER_NAT = (0, 0.5, 2, 5, 12)
+_TOLLS = (0, 8, 24, 64)
+_WORTH = {"accuracy": 2, "jaccard": 1, "edit": 0.4}
+"""A point of accuracy buys five of edit score."""
+_MOST_VIDEOS = 100
 _VIDEOS_TO_SEARCH = 8
 """On fewer videos the search fits their noise, and can cost ten points. A mild, fixed decoder does not."""
 _MILD_COST_PER_NAT = 2
+
+
+def calibrate(
+    committee: Committee,
+    manifest: Manifest,
+    truths: Sequence[np.ndarray],
+    logits_of: Callable[[int], np.ndarray],
+) -> None:
+    """`logits_of(n)` is the (T, phases) output for `truths[n]`, before calibration."""
+    chosen = range(0, len(truths), math.ceil(len(truths) / _MOST_VIDEOS))
+    logits, truths = [logits_of(n) for n in chosen], [truths[n] for n in chosen]
+    temperature = fit_temperature(logits, truths)
+    logits = [video / temperature for video in logits]
+    prices = fit_prices(logits, truths, manifest.phases, manifest.sampling.fps, manifest.offline)
+    committee.temperature.fill_(temperature)
+    committee.switch_costs.copy_(torch.from_numpy(prices.switches[0]))
+    committee.return_tolls.copy_(torch.from_numpy(prices.tolls[0]))
 
 
 def fit_temperature(logits: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> float:
@@ -35,36 +58,44 @@ def fit_temperature(logits: Sequence[np.ndarray], truths: Sequence[np.ndarray]) 
     return float(np.exp(minimize_scalar(surprise, bounds=(-0.5, 2.5), options={"xatol": 0.01}).x))
 
 
-def fit_switch_costs(
+def fit_prices(
     logits: Sequence[np.ndarray], truths: Sequence[np.ndarray], phases: list[str], fps: float, offline: bool
-) -> np.ndarray:
-    """The steadiest decoder, by edit score, among those that give up little accuracy and Jaccard.
+) -> Prices:
+    """The one decoder that best trades accuracy for steadiness."""
+    if len(truths) < _VIDEOS_TO_SEARCH:
+        return _prices(truths, len(phases), fps, [(0, _MILD_COST_PER_NAT, 0)])
+    grid = list(product(_BASE_COSTS, _COSTS_PER_NAT, (0,) if offline else _TOLLS))
+    candidates = _prices(truths, len(phases), fps, grid)
+    paths = [decode(video, candidates, offline) for video in logits]
+    named = {str(video): truth for video, truth in enumerate(truths)}
 
-    A switch costs more the rarer it is in the labels, and the longer the phase that it ends usually lasts.
+    def merit(n: int) -> float:
+        summary = score(named, {str(video): path[n] for video, path in enumerate(paths)}, phases).summary
+        return sum(worth * summary[name] for name, worth in _WORTH.items())
+
+    best = [max(range(len(grid)), key=merit)]
+    return Prices(candidates.switches[best], candidates.tolls[best])
+
+
+def _prices(
+    truths: Sequence[np.ndarray], phase_count: int, fps: float, grid: Sequence[tuple[float, float, float]]
+) -> Prices:
+    """A switch costs more the rarer it is in the labels, and the longer the phase that it ends usually lasts.
+
+    A phase that the labels often return to, such as an idle one, has next to no toll.
     """
-    changes, lengths = np.full((len(phases),) * 2, 0.1), np.ones((2, len(phases)))
+    changes = np.full((phase_count, phase_count), 0.1)
+    samples, visits, videos = np.ones((3, phase_count))
     for truth in truths:
         starts, ends, ids = Runs.of(truth[truth != UNLABELLED])
         np.add.at(changes, (ids[:-1], ids[1:]), 1)
-        np.add.at(lengths[0], ids, ends - starts)
-        np.add.at(lengths[1], ids, 1)
+        np.add.at(samples, ids, ends - starts)
+        np.add.at(visits, ids, 1)
+        videos[np.unique(ids)] += 1
     surprise = -np.log(changes / changes.sum(axis=1, keepdims=True))
-    usual = np.log(lengths[0] / lengths[1])
-    reluctance = np.exp((usual - usual.mean()) / 2)[:, None] * (1 - np.eye(len(phases))) * fps
-    if len(truths) < _VIDEOS_TO_SEARCH:
-        return np.asarray(_MILD_COST_PER_NAT * surprise * reluctance, np.float32)
-    grid = product(_BASE_COSTS, _COSTS_PER_NAT)
-    candidates = np.array([(base + per_nat * surprise) * reluctance for base, per_nat in grid], np.float32)
-
-    paths = [decode(video, candidates, offline) for video in logits]
-    named = {str(video): truth for video, truth in enumerate(truths)}
-    results = [
-        score(named, {str(video): path[n] for video, path in enumerate(paths)}, phases)
-        for n in range(len(candidates))
-    ]
-    affordable = np.ones(len(candidates), bool)
-    for name, spare in _TO_SPARE.items():
-        overall = np.array([result.summary[name] for result in results])
-        affordable &= overall >= overall[affordable].max() - spare
-    merit = np.array([[result.summary["edit"], result.summary["accuracy"]] for result in results]) @ [1, 0.01]
-    return np.asarray(candidates[np.argmax(np.where(affordable, merit, -1))])
+    length = samples / visits / np.exp(np.log(samples / visits).mean())
+    reluctance = length[:, None] ** 0.75 / length**0.25 * (1 - np.eye(phase_count)) * fps
+    return Prices(
+        np.array([(base + per_nat * surprise) * reluctance for base, per_nat, _ in grid], np.float32),
+        np.array([toll * fps * (videos / visits) ** 2 for *_, toll in grid], np.float32),
+    )

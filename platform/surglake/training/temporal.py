@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
+
 from surglake.bundle import Bundle
 from surglake.graphs.descriptor import descriptor_width
 from surglake.inference.inputs import VideoInputs
 from surglake.lake import Lake
 from surglake.training.plan import Plan, Request, draft_manifest
 from surglake.training.sequences import find_sources
-from surglake.training.temporal_task import TemporalTask, patient_of
+from surglake.training.temporal_task import TemporalTask
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import Manifest, Role
+from surglake_schemas.records import Video, video_key
 from surglake_schemas.settings.base import preset, resolve
 from surglake_schemas.settings.temporal import TEMPORAL_PRESETS, TEMPORAL_SETTINGS, TemporalSettings
 from surglake_schemas.tables import FEATURES, GROUND_TRUTH, IMPORTED, SCENE_GRAPHS, TOOL_LABELS
@@ -40,10 +43,31 @@ def plan(lake: Lake, request: Request) -> Plan:
 
     manifest, videos = draft_manifest(lake, request, settings, {}, parents, inputs)
     sources = find_sources(lake, manifest, videos)
-    members = min(settings.folds, len(set(map(patient_of, videos))))
-    network = {"width": _input_width(manifest, sources), "embedding_width": 0, "members": members}
-    manifest = manifest.model_copy(update={"network": network, "offline": settings.offline})
+    held_out = assign_folds(videos, settings.folds, settings.seed)
+    members = max(held_out.values(), default=0) + 1
+    found = {
+        "network": {"width": _input_width(manifest, sources), "embedding_width": 0, "members": members},
+        "offline": settings.offline,
+        "held_out": held_out,
+        "feature_precisions": _feature_precisions(sources),
+    }
+    manifest = manifest.model_copy(update=found)
     return Plan(manifest, settings, partial(TemporalTask, manifest, sources))
+
+
+def assign_folds(videos: Sequence[Video], folds: int, seed: int) -> dict[str, int]:
+    """By `video_key`: the member that is tested on a video instead of learning from it."""
+    patients = {video_key(v.dataset, v.video_id): v.patient or v.video_id for v in videos}
+    order = np.random.default_rng(seed).permutation(sorted(set(patients.values()))).tolist()
+    if min(folds, len(order)) == 1:
+        return {video_key(video.dataset, video.video_id): 0 for video in videos if video.split == "val"}
+    members = {patient: index % folds for index, patient in enumerate(order)}
+    return {key: members[patient] for key, patient in patients.items()}
+
+
+def _feature_precisions(sources: Sequence[VideoInputs]) -> list[str]:
+    stored = (source.stored[FEATURES.name] for source in sources if FEATURES.name in source.stored)
+    return sorted({next(rows.batches(["precision"], 1))["precision"][0].as_py() for rows in stored} - {None})
 
 
 def _backbone(lake: Lake, request: Request) -> Bundle | None:

@@ -11,6 +11,7 @@ from torch import Tensor
 from surglake.inference.inputs import VideoInputs
 from surglake.inference.networks import build_temporal
 from surglake.models.context import RunningCentre
+from surglake.models.runtime import to_device
 from surglake.timeline import UNLABELLED
 from surglake.training.losses import class_weights, count_correct, mean_accuracy, phase_loss, smoothing_loss
 from surglake.training.retiming import retimed
@@ -18,16 +19,11 @@ from surglake.training.sequences import labelled_sequences
 from surglake.training.team import Team
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.manifest import Manifest
-from surglake_schemas.records import Video
+from surglake_schemas.records import video_key
 from surglake_schemas.settings.temporal import TEMPORAL_SETTINGS
 
 _DONORS = 2
 """A video borrows phases from those just before it in the epoch, which are still in memory."""
-_CALIBRATION_VIDEOS = 100
-
-
-def patient_of(video: Video) -> str:
-    return video.patient or video.video_id
 
 
 class Batch(NamedTuple):
@@ -47,14 +43,11 @@ class TemporalTask:
         train, val = (labelled_sequences(sources, manifest, split) for split in ("train", "val"))
         self.videos = [*train, *val]
 
-        # By video: the member that is tested on it instead of learning from it.
         members = len(self.model.members)
-        held_out = dict.fromkeys(range(len(train), len(self.videos)), 0)
-        if members > 1:
-            patients = [patient_of(video.source.video) for video in self.videos]
-            order = np.random.default_rng(settings.seed).permutation(sorted(set(patients))).tolist()
-            folds = {patient: index % members for index, patient in enumerate(order)}
-            held_out = {video: folds[patient] for video, patient in enumerate(patients)}
+        keys = (video_key(manifest.dataset, video.source.video.video_id) for video in self.videos)
+        held_out = {
+            video: manifest.held_out[key] for video, key in enumerate(keys) if key in manifest.held_out
+        }
         self.lessons = [[v for v in range(len(self.videos)) if held_out.get(v) != m] for m in range(members)]
         if not all(self.lessons):
             raise SurglakeError("Too few training videos have a label that covers a sampled frame")
@@ -121,18 +114,11 @@ class TemporalTask:
         return mean_accuracy(counts)
 
     def calibrate(self) -> None:
-        if not (self.settings.calibrate and self.tests):
-            return
-        from surglake.training.calibration import fit_switch_costs, fit_temperature
+        if self.settings.calibrate and self.tests:
+            from surglake.training.calibration import calibrate
 
-        tests = self.tests[:: math.ceil(len(self.tests) / _CALIBRATION_VIDEOS)]
-        logits = [self._logits(video, member).numpy() for video, member, _ in tests]
-        truths = [truth for *_, truth in tests]
-        temperature, manifest = fit_temperature(logits, truths), self.manifest
-        logits = [video / temperature for video in logits]
-        costs = fit_switch_costs(logits, truths, manifest.phases, manifest.sampling.fps, manifest.offline)
-        self.model.temperature.fill_(temperature)
-        self.model.switch_costs.copy_(torch.from_numpy(costs))
+            truths = [truth for *_, truth in self.tests]
+            calibrate(self.model, self.manifest, truths, lambda n: self._logits(*self.tests[n][:2]).numpy())
 
     def _logits(self, video: int, member: int) -> Tensor:
         inputs = torch.from_numpy(self.videos[video].inputs()).to(self.team.device)
@@ -154,4 +140,6 @@ class TemporalTask:
                 )
             if (new_targets != UNLABELLED).any():
                 inputs, targets = new_inputs, new_targets
-        return Batch(member, *(torch.from_numpy(array).to(self.team.device) for array in (inputs, targets)))
+        return Batch(
+            member, *(to_device(torch.from_numpy(array), self.team.device) for array in (inputs, targets))
+        )

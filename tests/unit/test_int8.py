@@ -1,0 +1,86 @@
+import shutil
+
+import numpy as np
+import pytest
+
+from surglake.bundle import Bundle
+from surglake.extraction.features import extract_features
+from surglake.inference.features import FeatureExtractor
+from surglake.inference.phase_model import PhaseModel
+from surglake.lake import Lake
+from surglake.status import lake_status
+from surglake.storage import Location
+from surglake.training import quantizing
+from surglake.training.plan import Request, make_plan
+from surglake_schemas.errors import SurglakeError, UsageError
+from surglake_schemas.manifest import PHASE_KINDS
+
+
+@pytest.fixture(scope="module")
+def lake(phantom_lake, tmp_path_factory):
+    """With the int8 model `fast`. One frame is over a point of this small val split, hence the wide limit."""
+    lake = Lake(shutil.copytree(phantom_lake.root.path, tmp_path_factory.mktemp("int8") / "lake"))
+    quantizing.quantize(lake, lake.models.get("phases"), "phantom", "fast", largest_drop=0.1)
+    return lake
+
+
+def test_int8_features_point_where_torch_s_do(lake):
+    jpegs = next(iter(lake.frames("phantom").values())).read(["jpeg"])["jpeg"].to_pylist()[:11]
+    ours, theirs = (
+        FeatureExtractor(lake.models.get(name)).features(jpegs)
+        for name in ("fast-backbone", "phases-backbone")
+    )
+    cosines = (ours * theirs).sum(axis=1) / np.linalg.norm(ours, axis=1) / np.linalg.norm(theirs, axis=1)
+    assert 0.98 < cosines.min() < 1
+
+
+def test_the_check_starts_from_the_model_s_own_validation_score(lake):
+    manifest = lake.models.get("fast").manifest
+    assert manifest.quantized.source == "phases@1"
+    assert manifest.quantized.accuracy_before == pytest.approx(manifest.val_score)
+
+
+def test_an_exported_copy_predicts_and_streams_alike(lake, phantom_folder, tmp_path):
+    lake.models.get("fast").export(Location.of(tmp_path / "out"))
+    model, video = PhaseModel(Bundle.open(Location.of(tmp_path / "out"))), lake.videos("phantom", "test")[0]
+    timeline, stream = model.predict(phantom_folder / "videos" / f"{video.video_id}.mp4"), model.stream()
+    jpegs = lake.frames("phantom")[video.video_id].read(["jpeg"])["jpeg"].to_pylist()
+    assert [stream.push(jpeg, time_s).phase for time_s, jpeg in enumerate(jpegs)] == timeline.names
+
+
+def test_a_model_that_loses_accuracy_is_refused_and_leaves_nothing(lake, monkeypatch):
+    weights = lake.models.get("fast-backbone").read_weights()
+    monkeypatch.setattr("surglake.models.int8.to_int8", lambda network, pixels: weights)
+    monkeypatch.setattr(
+        "surglake.models.int8._frames", lambda x: (0 * x).permute(0, 2, 3, 1).contiguous().split(1)
+    )
+    before = len(lake.models.all())
+    with pytest.raises(SurglakeError, match="validation accuracy falls"):
+        quantizing.quantize(lake, lake.models.get("phases"), "phantom", "blind")
+    assert len(lake.models.all()) == before and not (lake.root / "runs").walk()
+
+
+@pytest.mark.parametrize(
+    ("model", "name", "message"),
+    [("graph", "x", "has none"), ("fast", "x", "already"), ("phases", "phases", "own")],
+)
+def test_what_cannot_be_quantized_gets_a_message(lake, model, name, message):
+    with pytest.raises(UsageError, match=message):
+        quantizing.quantize(lake, lake.models.get(model), "phantom", name)
+
+
+def test_a_copy_is_made_once_is_not_stale_and_is_never_the_default(lake):
+    assert quantizing.quantize(lake, lake.models.get("phases"), "phantom", "fast").id == "fast@1"
+    assert [model.stale for model in lake_status(lake).models if model.model.startswith("fast")] == [
+        None,
+        None,
+    ]
+    assert lake.models.choose("backbone", "phantom").id == "phases-backbone@1"
+    assert lake.models.only(PHASE_KINDS[:1]).id == "phases@1"
+
+
+def test_a_model_records_the_precision_of_its_features(lake):
+    extract_features(lake, "phantom", lake.models.get("fast-backbone"))
+    plan = make_plan(lake, Request("tcn", "phantom", "next", "tiny", parents={"backbone": "fast-backbone"}))
+    assert plan.manifest.feature_precisions == ["int8"]
+    assert lake.models.get("phases").manifest.feature_precisions in (["bf16"], ["fp32"], ["fp16"])
