@@ -83,7 +83,9 @@ def test_two_workers_compute_what_one_does(kind, workers, phantom_lake):
         loss, _ = task.loss(epoch[0])
     elif kind == "backbone":
         loss, _ = task.loss(type(epoch[0])(*map(torch.cat, zip(*shares, strict=True))))
-    else:  # A TCN's batch is a video. A segmenter's loss, like batch norm, pools within one worker's share.
+    elif kind == "segmenter":
+        loss, _ = task.loss(tuple(map(torch.cat, zip(*shares, strict=True))))
+    else:  # A TCN's batch is a video.
         losses = [task.loss(share) for share in shares]
         loss = sum(value * weight for value, weight in losses) / sum(weight for _, weight in losses)
     loss.backward()

@@ -1,4 +1,5 @@
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from surglake.lake import Lake
 from surglake.models.segmenters.output import to_mask
 from surglake.phantom import ANATOMY, CLASSES, PHASE_TOOLS, write_phantom
 from surglake.training.masked_frames import MaskedFrames
+from surglake.training.pooling import whole_batch
 from surglake.training.team import Team
 from surglake_schemas.errors import UsageError
 from surglake_schemas.settings.segmenter import segmenter_settings
@@ -86,12 +88,45 @@ def test_ignored_pixels_give_no_gradient(architecture):
     masks[:, 32:] = masks[2] = 255
     output = network(torch.randn(3, 3, 64, 64))
     logits = output.auxiliary[-1]["masks_queries_logits"] if architecture == "mask2former" else output.scores
-    loss = network.loss(output, masks)
+    loss = network.loss(output, masks, lambda *share: share)
     (gradient,) = torch.autograd.grad(loss, logits)
     half = gradient.shape[2] // 2
     assert loss.isfinite() and gradient[:2, :, :half].any()
     assert not gradient[:, :, half + 1 :].any() and not gradient[2].any()
-    assert network.loss(output, torch.full_like(masks, 255)).isfinite()
+    assert network.loss(output, torch.full_like(masks, 255), lambda *share: share).isfinite()
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_a_batch_in_uneven_shares_gives_the_loss_and_gradients_of_the_whole(architecture, monkeypatch):
+    torch.manual_seed(0)
+    network = build_segmenter(segmenter_settings("tiny", {"architecture": architecture}, False), 4).eval()
+    images = torch.randn(3, 3, 64, 64)
+    masks = torch.stack([torch.randint(classes, (4, 4), dtype=torch.uint8) for classes in (1, 4, 3)])
+    masks = masks.repeat_interleave(16, 1).repeat_interleave(16, 2)
+    masks[1, 40:] = 255
+    # Mask2Former scores its masks at random points. Here every mask gets the same ones.
+    points = torch.rand(10_000, 2)
+    monkeypatch.setattr(torch, "rand", lambda n, *size, **_: points[: size[0]].repeat(n, 1, 1) if size else 1)
+    sent = [None, None]
+
+    def all_gather(into, share):
+        sent[team.rank] = share
+        into[:] = sent
+
+    monkeypatch.setattr(torch.distributed, "all_gather_object", all_gather)
+
+    def loss_and_gradients(team):
+        loss = network.loss(network(team.share(images)), team.share(masks), partial(whole_batch, team))
+        gradients = torch.autograd.grad(loss, list(network.parameters()), materialize_grads=True)
+        return torch.cat([loss.detach()[None], *map(torch.flatten, gradients)]) * len(team.share(masks)) / 3
+
+    shares = []
+    for rank in (0, 1, 0):  # On its first turn, worker 0 has not yet heard from worker 1.
+        team = Team(torch.device("cpu"), rank, 2)
+        shares.append(loss_and_gradients(team))
+    whole = loss_and_gradients(Team(torch.device("cpu")))
+    assert (shares[1] + shares[2] - whole).norm() < 1e-3 * whole[1:].norm()
+    assert (shares[1] + shares[0] - whole).norm() > 1e-2 * whole[1:].norm()
 
 
 def test_a_mask_is_the_argmax_of_the_enlarged_scores():

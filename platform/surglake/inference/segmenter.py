@@ -97,7 +97,7 @@ class Segmenter:
     def masks(self, jpegs: Sequence[bytes]) -> tuple[list[np.ndarray], np.ndarray | None]:
         """Class ids at each frame's own size, and (frames, classes, width) embeddings if there are any."""
         with autocast(self._device, self._dtype):
-            output = self._network(normalise(decode(jpegs, self._size).to(self._device)))
+            output = self._network(normalise(decode(jpegs, self._size, self._device)))
         sizes = (Image.open(BytesIO(jpeg)).size[::-1] for jpeg in jpegs)
         masks = [
             to_mask(scores, size).cpu().numpy() for scores, size in zip(output.scores, sizes, strict=True)

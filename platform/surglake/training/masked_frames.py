@@ -11,6 +11,7 @@ from surglake.graphs.static import graph_from_mask
 from surglake.graphs.stored import decode_mask
 from surglake.lake.samples import Stored
 from surglake.models.pixels import decode
+from surglake.models.runtime import to_device
 from surglake.training.streaming import Frame, in_batches, prefetched, stream_frames
 from surglake.training.team import Team
 
@@ -51,8 +52,8 @@ class MaskedFrames:
 
         def collate(batch: list[Frame]) -> tuple[Tensor, Tensor]:
             masks = [self._mask(copies[frame.video][0], frame.position) for frame in batch]
-            pixels = decode([frame.jpeg for frame in batch], self._size)
-            return pixels.to(team.device), torch.stack(masks).to(team.device)
+            pixels = decode([frame.jpeg for frame in batch], self._size, team.device)
+            return pixels, to_device(torch.stack(masks), team.device)
 
         return prefetched(map(collate, in_batches(frames, batch_size)))
 

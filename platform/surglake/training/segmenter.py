@@ -20,6 +20,7 @@ from surglake.models.runtime import fast_dtype
 from surglake.models.segmenters.output import normalise, to_mask
 from surglake.training.masked_frames import MaskedFrames
 from surglake.training.plan import Plan, Request, draft_manifest
+from surglake.training.pooling import gather_shares, whole_batch
 from surglake.training.repeat_factors import draw_repeats, repeat_factors
 from surglake.training.team import Team
 from surglake_schemas.errors import SurglakeError, UsageError
@@ -114,21 +115,23 @@ class SegmenterTask:
         ]
         return torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
 
-    def batches(self, random: np.random.Generator) -> Iterator[tuple[Tensor, Tensor]]:
+    def batches(self, random: np.random.Generator) -> Iterator[tuple[Tensor, Tensor] | None]:
         size = self.team.batch_size(self.settings.batch_size)
-        return self.train.batches(draw_repeats(self.factors, random), size, self.team, random)
+        yield from self.train.batches(draw_repeats(self.factors, random), size, self.team, random)
+        # Shares are uneven, and the losses of those who still have batches wait to hear from every worker.
+        while any(gather_shares(self.team, None)):
+            yield None
 
     def loss(self, batch: tuple[Tensor, Tensor]) -> tuple[Tensor, float]:
-        with torch.autocast(
-            self.team.device.type, enabled=False
-        ):  # Half precision would bend the pixel grid.
+        # Half precision would bend the pixel grid.
+        with torch.autocast(self.team.device.type, enabled=False):
             changed = [
                 self.augment(pixels, tv_tensors.Mask(mask)) for pixels, mask in zip(*batch, strict=True)
             ]
         pixels, masks = map(torch.stack, zip(*changed, strict=True))
         output = self.model(normalise(pixels))
         with torch.autocast(self.team.device.type, enabled=False):
-            return self.model.loss(output, masks), len(masks)
+            return self.model.loss(output, masks, partial(whole_batch, self.team)), len(masks)
 
     def validate(self) -> Tensor:
         count = len(self.manifest.classes)

@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from torchvision.ops import Conv2dNormActivation
 
 from surglake.models.segmenters.lovasz import lovasz_softmax
-from surglake.models.segmenters.output import Segmentation, resize
+from surglake.models.segmenters.output import Segmentation, WholeBatch, resize
 
 
 class LightSegmenter(nn.Module):
@@ -26,10 +26,11 @@ class LightSegmenter(nn.Module):
             merged = finer + resize(merged, finer)
         return Segmentation(self.head(merged))
 
-    def loss(self, output: Segmentation, masks: Tensor) -> Tensor:
+    def loss(self, output: Segmentation, masks: Tensor, whole_batch: WholeBatch) -> Tensor:
         """Cross-entropy, which starts fast, plus Lovász, which minds thin tools."""
         # Sorting pixels costs more than this network does, so the loss sees one per score.
-        masks = F.interpolate(masks[:, None], output.scores.shape[-2:], mode="nearest-exact")[:, 0].long()
-        logits, labelled = output.scores.float(), masks < output.scores.shape[1]
-        entropy = F.cross_entropy(logits, masks.where(labelled, -100), reduction="sum")
+        masks = F.interpolate(masks[:, None], output.scores.shape[-2:], mode="nearest-exact")[:, 0]
+        logits, masks = whole_batch(output.scores.float(), masks)
+        labelled = masks < logits.shape[1]
+        entropy = F.cross_entropy(logits, masks.long().where(labelled, -100), reduction="sum")
         return entropy / labelled.sum().clamp(min=1) + lovasz_softmax(logits, masks)

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from torchvision.ops import Conv2dNormActivation as Block
 
 from surglake.models.segmenters.lovasz import lovasz_softmax
-from surglake.models.segmenters.output import Segmentation, resize
+from surglake.models.segmenters.output import Segmentation, WholeBatch, resize
 
 AUXILIARY_WEIGHT = 0.4
 
@@ -40,9 +40,7 @@ class OcrNet(nn.Module):
         context = self.context(attended.mT.unflatten(2, pixels.shape[2:]))
         return Segmentation(self.head(torch.cat([context, pixels], 1)), auxiliary=coarse)
 
-    def loss(self, output: Segmentation, masks: Tensor) -> Tensor:
-        main, coarse = (
-            lovasz_softmax(resize(logits.float(), masks), masks)
-            for logits in (output.scores, output.auxiliary)
-        )
+    def loss(self, output: Segmentation, masks: Tensor, whole_batch: WholeBatch) -> Tensor:
+        *heads, masks = whole_batch(output.scores.float(), output.auxiliary.float(), masks)
+        main, coarse = (lovasz_softmax(resize(logits, masks), masks) for logits in heads)
         return main + AUXILIARY_WEIGHT * coarse

@@ -1,11 +1,15 @@
 """What every segmenter takes and returns."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
 from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor
 from torch.nn import functional as F
+
+WholeBatch = Callable[..., tuple[Tensor, ...]]
+"""From tensors with a row for each image that this worker has, to the same for the whole batch."""
 
 
 class Segmentation(NamedTuple):
