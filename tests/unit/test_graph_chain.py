@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 from surglake import load_model
 from surglake.extraction.graphs import extract_graphs
 from surglake.extraction.masks import extract_masks
+from surglake.graphs import importance
 from surglake.graphs.descriptor import describe
 from surglake.graphs.picture import draw_explanation
 from surglake.graphs.windows import WindowBuilder
@@ -22,6 +23,7 @@ from surglake.inference.graph_network import HISTORY, GraphNetwork
 from surglake.inference.recognizer import Recognizer
 from surglake.lake import Lake
 from surglake.lake.samples import matrix
+from surglake.models.runtime import dump_tensors
 from surglake.phantom import LOOK_ALIKES, PHASE_TOOLS, write_phantom
 from surglake.storage import Location
 from surglake_cli.app import app
@@ -53,7 +55,9 @@ def model(segmented):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_the_dynamic_graph_beats_the_static_one_on_held_out_videos(segmented, preset):
     dynamic = held_out_accuracy(segmented, train(segmented, "gcn", preset, preset))
-    static = held_out_accuracy(segmented, train(segmented, "gcn", f"{preset}-static", preset, window=1))
+    static = held_out_accuracy(
+        segmented, train(segmented, "gcn", f"{preset}-static", preset, window=1, calibrate=False)
+    )
     print(f"dynamic {dynamic:.3f}, static {static:.3f}")
     assert dynamic >= 0.9
     assert dynamic - static >= 0.1
@@ -104,14 +108,16 @@ def test_a_file_the_lake_and_a_stream_are_explained_alike_even_at_once(folder, s
     state = loaded.recognizer.start()
     for vector in np.concatenate(list(loaded.vectors(video)))[:21]:
         decision = loaded.recognizer.step([state], vector[None])
+    reported = model.manifest.phases[decision.phase_ids[0]]
     with ThreadPoolExecutor(3) as threads:
         jobs = [
             threads.submit(explain_video, model, video, 20.6),
             threads.submit(explain_stored, segmented, model, "phantom", "eye11", 20.6),
-            threads.submit(explain_state, model, state, 20.0),
+            threads.submit(explain_state, model, state, 20.0, reported),
         ]
     first, *others = (job.result() for job in jobs)
-    assert (first.time_s, first.phase) == (20, model.manifest.phases[decision.phase_ids[0]])
+    assert (first.time_s, first.phase) == (20, reported)
+    assert first.confidence == pytest.approx(decision.probabilities[0, decision.phase_ids[0]], abs=0.01)
     assert {node.seconds_ago for node in first.nodes} == set(range(0, 21, 3))
 
     def weights(explanation):
@@ -121,11 +127,30 @@ def test_a_file_the_lake_and_a_stream_are_explained_alike_even_at_once(folder, s
         assert weights(other) == pytest.approx(weights(first), abs=0.05)
 
 
+def test_a_held_phase_is_the_one_explained(folder, segmented, model, monkeypatch):
+    network = Recognizer(model).network
+    assert network.temperature != 1 and network.switch_costs.any()
+    network.switch_costs.fill_(1e9)  # It never leaves the first phase, long after that has left the window.
+    weights = dump_tensors(network.state_dict())
+    stubborn = segmented.models.register(model.manifest.model_copy(update={"name": "stubborn"}), weights)
+    video = Location.of(folder / "videos/eye11.mp4")
+    timeline = load_model(stubborn.id, segmented).predict(video)
+    monkeypatch.setitem(importance._SEARCH, "epochs", 1)
+    last_s = timeline.times_s[-1]
+    for found in (
+        explain_video(stubborn, video, last_s),
+        explain_stored(segmented, stubborn, "phantom", "eye11", last_s),
+    ):
+        assert (found.phase, found.most_probable) == (timeline.names[-1], "OvdAspiration")
+        assert found.phase == "Incision" and found.headline.endswith("favours OvdAspiration")
+        assert found.confidence == pytest.approx(timeline.confidence[-1], abs=0.01)
+
+
 def test_windows_with_no_node_or_no_edge_are_explained_and_drawn(model):
     state = Recognizer(model).start()
-    empty = explain_state(model, state, 0)
-    state.tensors[HISTORY][-1, 0] = 1
-    lone = explain_state(model, state, 0)
+    empty = explain_state(model, state, 0, "Incision")
+    state.tensors[f"1/{HISTORY}"][-1, 0] = 1
+    lone = explain_state(model, state, 0, "Incision")
     assert (empty.nodes, empty.edges, lone.edges) == ([], [], [])
     assert [node.class_name for node in lone.nodes] == ["Pupil"]
     odd = replace(lone, phase=r"$\nonsense$", nodes=[replace(lone.nodes[0], class_name=r"$\nonsense$")])
@@ -161,8 +186,9 @@ def test_the_explain_command(folder, segmented, model, tmp_path):
 
 
 def test_another_window_needs_no_extraction_and_embeddings_need_mask2former(segmented):
-    other = train(segmented, "gcn", "short", window=5, dilation=2, position=False, epochs=1)
-    assert Recognizer(other).network.builder.span == 9
+    network = Recognizer(train(segmented, "gcn", "short", "dsg", window=5, dilation=2, epochs=1)).network
+    assert network.members[0].builder.span == 9
+    assert network.temperature == 1 and not network.switch_costs.any()  # As in the paper.
     with pytest.raises(UsageError, match="Only a mask2former"):
         train(segmented, "gcn", "embedded", embedding=True)
 

@@ -87,9 +87,27 @@ def test_outputs_and_gradients_equal_those_of_gcnconv():
     torch.testing.assert_close(results[0][0][0], gcn.head.bias)
 
 
+def test_half_precision_gives_nearly_the_same_outputs_and_gradients():
+    torch.manual_seed(0)
+    builder = WindowBuilder(9)
+    gcn = Gcn(builder.feature_width, 6, GcnSettings().widths)
+    descriptors = torch.from_numpy(describe(random_graphs(1, 120, 9), 9))
+    windows, results = builder.build(descriptors, builder.rows(20 * torch.arange(6))), []
+    for is_half in (False, True):
+        with torch.autocast("cpu", torch.bfloat16, is_half):
+            logits = gcn(*windows[:3], 6)
+        loss = torch.nn.functional.cross_entropy(logits, torch.arange(6))
+        gradients = torch.autograd.grad(loss, list(gcn.parameters()))
+        results.append((logits, torch.cat([gradient.flatten() for gradient in gradients])))
+    for full, half in zip(*results, strict=True):
+        assert 0 < (full - half).norm() < 0.05 * full.norm()
+
+
 def test_a_batch_with_no_node_at_all_trains():
     builder = WindowBuilder(3)
     descriptors = torch.from_numpy(describe([graph_from_mask(np.uint8([[255]]))] * 2, 3))
     gcn = Gcn(builder.feature_width, 4, GcnSettings().widths)
-    gcn(*builder.build(descriptors, builder.rows(torch.arange(2)))[:3], 2).sum().backward()
-    assert gcn.head.bias.grad.tolist() == [2, 2, 2, 2]
+    for is_half in (False, True):
+        with torch.autocast("cpu", torch.bfloat16, is_half):
+            gcn(*builder.build(descriptors, builder.rows(torch.arange(2)))[:3], 2).sum().backward()
+    assert gcn.head.bias.grad.tolist() == [4, 4, 4, 4]

@@ -20,7 +20,7 @@ def explain(
     model: Annotated[str, typer.Option(help="A graph model: name, name@version or exported folder.")],
     at: Annotated[float, typer.Option(metavar="SECONDS", help="The moment to explain.")],
     out: Annotated[Path | None, typer.Option(help="Write a picture (.png, .svg, .pdf) or .json.")] = None,
-    phase: Annotated[str | None, typer.Option(help="Explain this phase, not the most probable one.")] = None,
+    phase: Annotated[str | None, typer.Option(help="Explain this phase, not the one reported.")] = None,
     dataset: Annotated[str | None, typer.Option(help="Use this dataset's stored graphs.")] = None,
     lake: LakeUri = DEFAULT_LAKE,
     as_json: AsJson = False,

@@ -32,7 +32,10 @@ class Explanation:
     confidence: float
     nodes: list[Node]
     edges: list[Edge]
+    most_probable: str
+    """From this window alone. It is not `phase` while the decoder holds on, or if another was asked for."""
 
     @property
     def headline(self) -> str:
-        return f"{self.phase} ({self.confidence:.0%}) at {self.time_s:g} s, by {self.model}"
+        rival = f"; this window alone favours {self.most_probable}" * (self.most_probable != self.phase)
+        return f"{self.phase} ({self.confidence:.0%}) at {self.time_s:g} s, by {self.model}{rival}"

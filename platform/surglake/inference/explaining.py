@@ -10,7 +10,7 @@ from surglake.graphs.descriptor import describe
 from surglake.graphs.explanation import Edge, Explanation, Node
 from surglake.graphs.importance import weigh_window
 from surglake.graphs.stored import read_graphs
-from surglake.inference.graph_network import HISTORY
+from surglake.inference.graph_network import HISTORY, GraphNetwork
 from surglake.inference.loading import loaded
 from surglake.inference.recognizer import Recognizer, RecognizerState
 from surglake.lake import Lake
@@ -22,28 +22,30 @@ from surglake_schemas.tables import SCENE_GRAPHS
 
 
 def explain_video(model: Bundle, video: Location, time_s: float, phase: str | None = None) -> Explanation:
-    """Only the frames of that moment's window are segmented. `phase` defaults to the most probable one."""
+    """`phase` defaults to the one that `predict` reports. Only the frames that bear on it are segmented."""
     from surglake.inference.phase_model import check_reads_video
     from surglake.inference.segmenter import Segmenter
 
-    builder, sampling = _recognizer(model).network.builder, model.manifest.sampling
+    builder, sampling = _network(model, phase).builder, model.manifest.sampling
     check_reads_video(model.manifest)
-    samples = _reach(model, time_s, first_sample_from(probe(video).duration_s, sampling.fps))
+    last = _sample_at(model, time_s, first_sample_from(probe(video).duration_s, sampling.fps))
+    first = _first_needed(model, last, phase)
+    step = 1 if _needs_the_past(model, phase) else builder.dilation
     segmenter = loaded(Segmenter, model.parents["segmenter"])
-    history = _recognizer(model).network.initial_state()[HISTORY].numpy()
-    for sample in sample_jpegs(video, sampling, samples):
-        if (lag := samples[-1] - sample.frame_index) % builder.dilation == 0:
-            history[-1 - lag] = describe(
+    descriptors = np.zeros((last + 1 - first, builder.descriptor_width), np.float32)
+    for sample in sample_jpegs(video, sampling, range(first, last + 1)):
+        if (last - sample.frame_index) % step == 0:
+            descriptors[sample.frame_index - first] = describe(
                 segmenter.graphs([sample.jpeg]), builder.class_count, builder.embedding_width
             )
-    return _explain(model, history, samples[-1] / sampling.fps, phase)
+    return _explain(model, descriptors, last / sampling.fps, phase)
 
 
 def explain_stored(
     lake: Lake, model: Bundle, dataset: str, video_id: str, time_s: float, phase: str | None = None
 ) -> Explanation:
     """From the graphs in the lake, with no video file."""
-    builder = _recognizer(model).network.builder
+    builder = _network(model, phase).builder
     stored = lake.current(SCENE_GRAPHS, dataset, model.manifest.inputs[SCENE_GRAPHS.name]).get(video_id)
     if stored is None:
         raise SurglakeError(
@@ -52,48 +54,59 @@ def explain_stored(
         )
     # Ground-truth masks may cover only some samples, so rows are found by their index.
     indices = stored.read(["frame_index"])["frame_index"].to_numpy()
-    row = np.searchsorted(indices, _reach(model, time_s, indices[-1] + 1).stop) - 1
+    row = int(np.searchsorted(indices, _sample_at(model, time_s, indices[-1] + 1), "right")) - 1
     if row < 0:
         raise UsageError(f"{video_id} has no scene graph at or before {time_s:g} s")
-    first = np.searchsorted(indices, indices[row] - builder.span + 1)
-    history = _recognizer(model).network.initial_state()[HISTORY].numpy()
-    history[indices[first : row + 1] - indices[row] - 1] = describe(
-        read_graphs(stored, int(first), int(row) + 1), builder.class_count, builder.embedding_width
-    )
-    return _explain(model, history, int(indices[row]) / model.manifest.sampling.fps, phase)
+    if builder.steps > 1 and indices[row] != row:
+        raise SurglakeError(
+            f"Only some samples of {video_id} have a scene graph, and a window needs them all"
+        )
+    graphs = read_graphs(stored, _first_needed(model, row, phase), row + 1)
+    descriptors = describe(graphs, builder.class_count, builder.embedding_width)
+    return _explain(model, descriptors, int(indices[row]) / model.manifest.sampling.fps, phase)
 
 
-def explain_state(
-    model: Bundle, state: RecognizerState, time_s: float, phase: str | None = None
-) -> Explanation:
-    """A stream's latest answer, given at `time_s`. It changes nothing, so it may run beside the stream."""
-    _recognizer(model)
-    return _explain(model, state.tensors[HISTORY].numpy(), time_s, phase)
+def explain_state(model: Bundle, state: RecognizerState, time_s: float, phase: str) -> Explanation:
+    """A stream's latest window, at `time_s`. It changes nothing, so it may run beside the stream."""
+    _network(model, phase)
+    [history] = (tensor for name, tensor in state.tensors.items() if name.endswith(HISTORY))
+    return _explain(model, history.numpy(), time_s, phase)
 
 
-def _recognizer(model: Bundle) -> Recognizer:
-    if model.manifest.kind != "gcn":
-        raise UsageError(f"{model.id} is a {model.manifest.kind}: only graph models (gcn) can be explained")
-    return loaded(Recognizer, model)
+def _network(model: Bundle, phase: str | None) -> GraphNetwork:
+    """Refuses what cannot be explained."""
+    manifest = model.manifest
+    if manifest.kind != "gcn":
+        raise UsageError(f"{model.id} is a {manifest.kind}: only graph models (gcn) can be explained")
+    if phase is not None and phase not in manifest.phases:
+        raise UsageError(f"{model.id} has no phase {phase!r} (phases: {', '.join(manifest.phases)})")
+    network: GraphNetwork = loaded(Recognizer, model).network.members[0]
+    return network
 
 
-def _reach(model: Bundle, time_s: float, sample_count: int) -> range:
-    """The samples from the start of the window to the one on show at `time_s`."""
+def _sample_at(model: Bundle, time_s: float, sample_count: int) -> int:
     fps = model.manifest.sampling.fps
     if not 0 <= time_s < sample_count / fps:
         raise UsageError(f"{time_s:g} s is outside the video, which runs from 0 to {sample_count / fps:g} s")
-    stop = min(math.floor((time_s + ROUNDING_S) * fps) + 1, sample_count)
-    return range(max(0, stop - _recognizer(model).network.builder.span), stop)
+    return min(math.floor((time_s + ROUNDING_S) * fps), sample_count - 1)
 
 
-def _explain(model: Bundle, history: np.ndarray, time_s: float, phase: str | None) -> Explanation:
-    manifest, network = model.manifest, _recognizer(model).network
-    if phase is not None and phase not in manifest.phases:
-        raise UsageError(f"{model.id} has no phase {phase!r} (phases: {', '.join(manifest.phases)})")
-    descriptors, rows = torch.from_numpy(history), network.builder.rows(torch.tensor([len(history) - 1]))
-    probabilities = network.classify(descriptors, rows)[0].softmax(0)
-    phase_id = int(probabilities.argmax()) if phase is None else manifest.phases.index(phase)
-    window = network.builder.build(descriptors, rows)
+def _needs_the_past(model: Bundle, phase: str | None) -> bool:
+    """Which phase a decoder reports depends on every earlier sample."""
+    return phase is None and model.manifest.settings["calibrate"]
+
+
+def _first_needed(model: Bundle, last: int, phase: str | None) -> int:
+    return 0 if _needs_the_past(model, phase) else max(0, last + 1 - _network(model, phase).builder.span)
+
+
+def _explain(model: Bundle, descriptors: np.ndarray, time_s: float, phase: str | None) -> Explanation:
+    """The window that ends with the last of `descriptors`."""
+    manifest, recognizer, network = model.manifest, loaded(Recognizer, model), _network(model, phase)
+    phase_id = manifest.phases.index(phase or recognizer.run([descriptors]).names[-1])
+    samples, rows = torch.from_numpy(descriptors), network.builder.rows(torch.tensor([len(descriptors) - 1]))
+    probabilities = (network.classify(samples, rows)[0] / recognizer.network.temperature).softmax(0)
+    window = network.builder.build(samples, rows)
     found = weigh_window(network.gcn, window, phase_id)
 
     step_s = network.builder.dilation / manifest.sampling.fps
@@ -114,4 +127,5 @@ def _explain(model: Bundle, history: np.ndarray, time_s: float, phase: str | Non
         float(probabilities[phase_id]),
         sorted(nodes, key=lambda node: -node.importance),
         sorted(edges, key=lambda edge: -edge.importance),
+        manifest.phases[int(probabilities.argmax())],
     )

@@ -6,12 +6,14 @@ import torch
 from torch import Tensor, nn
 
 from surglake.graphs.windows import WindowBuilder
+from surglake.models.committee import Committee
+from surglake.models.context import NoContext
 from surglake.models.gcn import Gcn
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.gcn import GcnSettings
 
 HISTORY = "history"
-"""A stream's whole state: the descriptors of its last samples, oldest first."""
+"""What it remembers of a stream: the descriptors of its last samples, oldest first."""
 _GRAPHS_PER_BATCH = 1024
 
 
@@ -41,13 +43,13 @@ class GraphNetwork(nn.Module):
     def step(self, states: Sequence[dict[str, Tensor]], descriptors: Tensor) -> Tensor:
         """The next sample, (B, width), of B streams, to (B, phases) logits. Updates `states` in place."""
         for state, descriptor in zip(states, descriptors, strict=True):
-            state[HISTORY] = torch.cat([state[HISTORY][1:], descriptor[None]])
+            state[HISTORY].copy_(torch.cat([state[HISTORY][1:], descriptor[None]]))
         steps = torch.cat([state[HISTORY][:: self.builder.dilation] for state in states])
         return self.classify(steps, torch.arange(len(steps)).view(len(states), -1).flip(1))
 
 
-def build_graph_network(manifest: Manifest) -> GraphNetwork:
-    """Untrained."""
+def build_graph_network(manifest: Manifest) -> Committee:
+    """Untrained. Its one member is a `GraphNetwork`."""
     settings = GcnSettings(**manifest.settings)
     builder = WindowBuilder(
         len(manifest.classes),
@@ -58,4 +60,5 @@ def build_graph_network(manifest: Manifest) -> GraphNetwork:
         settings.time and settings.window > 1,
         manifest.network["embedding_width"],
     )
-    return GraphNetwork(builder, len(manifest.phases), settings.widths)
+    network = GraphNetwork(builder, len(manifest.phases), settings.widths)
+    return Committee(NoContext(builder.descriptor_width), [network], len(manifest.phases))

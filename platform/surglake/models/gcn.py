@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+_NODES_ROUNDED_TO = 128
+
 
 class _Propagate(torch.autograd.Function):
     """A product with a sparse symmetric matrix, which is therefore also its own gradient."""
@@ -41,14 +43,19 @@ class Gcn(nn.Module):
         `edge_index` must be sorted by its first row, symmetric, and have a loop on every node.
         """
         rows, columns = edge_index
+        if torch.is_autocast_enabled(x.device.type):
+            # A CPU compiles a half-precision product anew for each shape. Nodes with no edge keep those few.
+            x = F.pad(x.to(torch.get_autocast_dtype(x.device.type)), (0, 0, 0, -len(x) % _NODES_ROUNDED_TO))
         degrees = torch.bincount(rows, minlength=len(x))
-        scales = degrees.to(x.dtype).rsqrt()
-        matrix = columns, degrees.cumsum(0) - degrees, scales[rows] * scales[columns]
+        scales = degrees.to(self.head.weight.dtype).rsqrt()
+        matrix = columns, degrees.cumsum(0) - degrees, (scales[rows] * scales[columns]).to(x.dtype)
         for weight, bias in zip(self.weights, self.biases, strict=True):
             # Propagation commutes with the linear map, so it runs on the narrower side.
             if weight.shape[1] <= weight.shape[0]:
                 x = F.linear(_Propagate.apply(x, *matrix), weight, bias)
             else:
-                x = _Propagate.apply(F.linear(x, weight), *matrix).add_(bias)
+                x = _Propagate.apply(F.linear(x, weight), *matrix).add_(bias.to(x.dtype))
             x = x.relu_()
-        return self.head(x.new_zeros(graph_count, x.shape[1]).index_add(0, graph_ids, x))
+        with torch.autocast(x.device.type, enabled=False):  # Sums of hundreds of nodes need all their digits.
+            x = x[: len(graph_ids)].to(scales.dtype)
+            return self.head(x.new_zeros(graph_count, x.shape[1]).index_add(0, graph_ids, x))

@@ -13,6 +13,7 @@ from surglake.bundle import Bundle
 from surglake.inference.graph_network import build_graph_network
 from surglake.inference.inputs import VideoInputs
 from surglake.lake import Lake
+from surglake.models.runtime import fast_dtype, to_device
 from surglake.timeline import UNLABELLED
 from surglake.training.losses import count_correct, mean_accuracy
 from surglake.training.plan import Plan, Request, draft_manifest
@@ -60,19 +61,18 @@ def plan(lake: Lake, request: Request) -> Plan:
 class GcnTask:
     """Holds one descriptor per training sample. A window is only a row of positions until its step comes."""
 
-    dtype = torch.float32
-
     def __init__(self, manifest: Manifest, sources: Sequence[VideoInputs], team: Team) -> None:
-        self.settings, self.team = GcnSettings(**manifest.settings), team
+        self.settings, self.team, self.dtype = GcnSettings(**manifest.settings), team, fast_dtype(team.device)
         train, self.val = (labelled_sequences(sources, manifest, split) for split in ("train", "val"))
         if not train:
             raise SurglakeError("No label in the train split covers a frame that has a scene graph")
-        self.model = build_graph_network(manifest).to(team.device)
+        self.manifest, self.model = manifest, build_graph_network(manifest).to(team.device)
+        [self.network] = self.model.members
         self.targets = np.concatenate([sequence.targets for sequence in train])
         lengths = np.array([len(sequence.targets) for sequence in train])
         # Read straight into place: going through the shared cache would hold every video twice.
         self.descriptors = torch.empty(
-            len(self.targets), self.model.builder.descriptor_width, device=team.device
+            len(self.targets), self.network.builder.descriptor_width, device=team.device
         )
         for rows, sequence in zip(self.descriptors.split(lengths.tolist()), train, strict=True):
             rows.copy_(torch.from_numpy(sequence.source.load(manifest)))
@@ -86,7 +86,7 @@ class GcnTask:
         return torch.optim.AdamW(self.model.parameters(), rate, weight_decay=decay, fused=True)
 
     def batches(self, random: np.random.Generator) -> Iterator[tuple[Tensor, Tensor]]:
-        settings, builder = self.settings, self.model.builder
+        settings, builder = self.settings, self.network.builder
         ends = random.permutation(self.labelled)
         paces = settings.pace ** random.uniform(-1, 1, len(ends))
         late = random.random(len(ends)) < settings.late_start
@@ -98,17 +98,27 @@ class GcnTask:
 
     def loss(self, batch: tuple[Tensor, Tensor]) -> tuple[Tensor, float]:
         rows, targets = batch
-        return F.cross_entropy(self.model.classify(self.descriptors, rows), targets), len(targets)
+        return F.cross_entropy(self.network.classify(self.descriptors, rows), targets), len(targets)
 
     def validate(self) -> Tensor:
         counts = torch.zeros(len(self.val), 2, dtype=torch.float64)
         for index in self.team.share(range(len(self.val))):
-            logits = self.model(self._tensor(self.val[index].inputs()))[-1]
-            counts[index] = count_correct(logits, self._tensor(self.val[index].targets))
+            counts[index] = count_correct(self._logits(index), torch.from_numpy(self.val[index].targets))
         return counts
 
     def scores(self, counts: Tensor) -> dict[str, float]:
         return mean_accuracy(counts)
 
+    def calibrate(self) -> None:
+        if self.settings.calibrate and self.val:
+            from surglake.training.calibration import calibrate
+
+            truths = [video.targets for video in self.val]
+            calibrate(self.model, self.manifest, truths, lambda index: self._logits(index).numpy())
+
+    def _logits(self, val_index: int) -> Tensor:
+        logits: Tensor = self.network(self._tensor(self.val[val_index].inputs()))[-1]
+        return logits.cpu()
+
     def _tensor(self, values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values).to(self.team.device)
+        return to_device(torch.from_numpy(values), self.team.device)

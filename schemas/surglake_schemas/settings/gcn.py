@@ -26,11 +26,12 @@ class GcnSettings(TrainingSettings):
     late_start: float = Field(
         0, ge=0, le=1, description="Augmentation: the share of windows that are cut short"
     )
+    calibrate: bool = Field(False, description="Fit a temperature and a steadying decoder on the val videos")
 
 
-_AUGMENTED = {"schedule": "cosine", "pace": 1.5, "late_start": 0.1}
+_OURS = {"schedule": "cosine", "pace": 1.5, "late_start": 0.1, "calibrate": True}
 GCN_PRESETS: dict[str, dict[str, Any]] = {
-    "default": {**_AUGMENTED, "epochs": 25, "batch_size": 32, "learning_rate": 2e-3},
+    "default": {**_OURS, "epochs": 25, "batch_size": 32, "learning_rate": 2e-3},
     "dsg": {},
-    "tiny": {**_AUGMENTED, "epochs": 20, "batch_size": 16, "learning_rate": 5e-3, "widths": (64, 64, 64)},
+    "tiny": {**_OURS, "epochs": 20, "batch_size": 16, "learning_rate": 5e-3, "widths": (64, 64, 64)},
 }
