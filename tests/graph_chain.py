@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from surglake.extraction.features import extract_features
 from surglake.extraction.graphs import extract_graphs
 from surglake.extraction.masks import extract_masks
 from surglake.extraction.predictions import extract_predictions
@@ -17,8 +18,8 @@ from surglake.training.plan import Request, make_plan
 from surglake_schemas.settings.ingest import IngestSettings
 
 
-def load(lake, folder, dataset="phantom"):
-    assert ingest(lake, Location.of(folder), dataset, IngestSettings()).ok
+def load(lake, folder, dataset="phantom", **settings):
+    assert ingest(lake, Location.of(folder), dataset, IngestSettings(**settings)).ok
     return lake
 
 
@@ -30,6 +31,18 @@ def train(lake, kind, name, preset="tiny", dataset="phantom", segmenter=None, **
 def extract(lake, segmenter, dataset="phantom"):
     assert segmenter is None or not extract_masks(lake, dataset, segmenter).failed
     assert not extract_graphs(lake, dataset, segmenter).failed
+
+
+def rebuild(lake, ablation):
+    def prepare(part):
+        model = runs.train(lake, make_plan(lake, part)) if isinstance(part, Request) else part
+        if model.manifest.kind == "backbone":
+            assert not extract_features(lake, ablation.dataset, model).failed
+        else:
+            extract(lake, model, ablation.dataset)
+        return model
+
+    return ablation.run(lake, prepare)
 
 
 def held_out_accuracy(lake, model):
@@ -45,7 +58,7 @@ def deletion_trials(lake, model, video_id):
     """Mid-way through each phase: its probability as it is, without the top tenth of nodes, and without a
     random tenth; and the classes of the top tenth."""
     network, source = (
-        Recognizer(model).network,
+        Recognizer(model).network.members[0],
         video_inputs(lake, "phantom", model.manifest.inputs)[video_id],
     )
     builder, descriptors = network.builder, torch.from_numpy(source.load(model.manifest))

@@ -6,14 +6,24 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import asdict
 
 import pytest
 
 from surglake.lake import Lake
+from surglake.phantom import PHASE_TOOLS, write_phantom
+from surglake.tuning.ablation import Ablation
 from surglake.tuning.tables import PAPER_TABLES
 from surglake_schemas.tables import TRIALS
+from tests.graph_chain import load, rebuild
 
 pytestmark = pytest.mark.acceptance
+
+SMALL = {
+    **{kind: {"epochs": 1} for kind in ("backbone", "tcn", "lstm", "gcn")},
+    **{part: {"architecture": "test_resnet"} for part in ("alexnet", "alexnet-phases", "resnet50")},
+    "segmenter": {"epochs": 1, "min_epoch_frames": 0},
+}
 
 
 @pytest.fixture
@@ -64,25 +74,31 @@ def test_a_trial_may_have_two_workers(lake):
 
 
 @pytest.fixture(scope="module")
-def paper_lake(phantom_folder, tmp_path_factory):
-    lake = Lake(tmp_path_factory.mktemp("paper") / "lake")
-    subprocess.run(
-        [sys.executable, "-m", "surglake_cli", "ingest", phantom_folder, "--lake", lake.root.uri], check=True
-    )
-    return lake
+def paper_lake(tmp_path_factory):
+    """Three synthetic surgeries of 16 s, with phases, masks and tools."""
+    folder = write_phantom(tmp_path_factory.mktemp("paper") / "phantom", 3, 16, size=(64, 64), fps=1)
+    tools = (folder / "labels.csv").read_text().replace("phase", "tool")
+    for phase, tool in PHASE_TOOLS.items():
+        tools = tools.replace(phase, tool)
+    (folder / "tools.csv").write_text(tools)
+    return load(Lake(folder.parent / "lake"), folder)
+
+
+def check_rows(name, rows):
+    assert [row["row"] for row in rows] == [row.name for row in PAPER_TABLES[name].rows]
+    assert {row["row"] for row in rows if not row["ours"]} <= {"MTRCNet"}
+    assert all(0 <= row["ours"]["accuracy"] <= 1 for row in rows if row["ours"])
 
 
 @pytest.mark.parametrize("name", PAPER_TABLES)
 def test_a_paper_table_is_rebuilt_at_a_small_size(paper_lake, name):
-    table = PAPER_TABLES[name]
-    small = {
-        "backbone": ["epochs=1", "size_px=64", "frozen=true"],
-        "segmenter": ["epochs=1", "min_epoch_frames=0"],
-        **{kind: ["epochs=2"] for kind in ("tcn", "lstm", "gcn")},
-    }
-    kinds = {kind for row in table.rows for kind in (row.kind, row.part and row.part.role) if kind}
-    pairs = [f"--set={kind}.{pair}" for kind in kinds for pair in small[kind]]
-    rows = tune(paper_lake, table.kind, "--table", name, "--preset", "tiny", *pairs)["rows"]
-    assert [row["row"] for row in rows] == [row.name for row in table.rows]
-    assert {row["row"] for row in rows if not row["ours"]} <= {"MTRCNet", "lstm-tools", "gru-tools"}
-    assert all(0 <= row["ours"]["accuracy"] <= 1 for row in rows if row["ours"])
+    outcomes = rebuild(paper_lake, Ablation(PAPER_TABLES[name], "phantom", "paper", "tiny", SMALL))
+    check_rows(name, list(map(asdict, outcomes)))
+
+
+def test_the_command_rebuilds_a_paper_table_that_has_every_kind_of_row(paper_lake):
+    """Its backbone and segmenter are those of the tables above, so only the second seeds are new."""
+    pairs = [f"--set={group}.{name}={value}" for group in SMALL for name, value in SMALL[group].items()]
+    rows = tune(paper_lake, "gcn", "--table=dsg-4", "--preset=tiny", "--seeds=2", *pairs)["rows"]
+    check_rows("dsg-4", rows)
+    assert all(len(row["models"]) == 2 and row["seed_sd"] for row in rows)

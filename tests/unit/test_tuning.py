@@ -13,10 +13,12 @@ from surglake.inference.inputs import VideoInputs
 from surglake.lake import Lake
 from surglake.training import runs
 from surglake.training.plan import Request, make_plan, settings_for
+from surglake.tuning.ablation import Ablation
 from surglake.tuning.space import DEFAULT_SPACES, Sampler, Space
 from surglake.tuning.sweep import Sweep
 from surglake.tuning.tables import PAPER_TABLES
-from surglake_schemas.errors import UsageError
+from surglake_schemas.errors import SurglakeError, UsageError
+from tests.graph_chain import load, rebuild
 
 REQUEST = Request("tcn", "phantom", "tuned", "tiny", {"epochs": 4})
 SPACE = {"learning_rate": {"low": 1e-4, "high": 1e-2, "log": True}, "maps": [8, 16], "layers": 3}
@@ -131,3 +133,33 @@ def test_every_row_of_a_paper_table_is_another_model(table):
     }
     assert len(made) == len({row.name for row in rows}) == len(rows)
     assert {len(row.published) for row in table.rows} == {len(table.metrics)}
+
+
+def test_a_table_builds_the_rows_that_the_data_allows_and_outlives_one_that_fails(lake, tmp_path):
+    (tmp_path / "labels").mkdir()
+    for name, first, second in [("phase", "Cut", "Sew"), ("tool", "Knife", "Needle")]:
+        rows = "".join(f"{video},0,5,{first}\n{video},5,9,{second}\n" for video in "ab")
+        (tmp_path / f"labels/{name}s.csv").write_text(f"video,start,end,{name}\n{rows}")
+    (tmp_path / "labels/splits.csv").write_text("video,split\na,train\nb,test\n")
+    load(lake, tmp_path / "labels", "signals")
+    overrides = {"lstm": {"epochs": 2, "offline": True}, "tcn": {"epochs": 1}}
+    table = Ablation(PAPER_TABLES["dsg-4"], "signals", overrides=overrides)
+
+    def second_fails(function, plans):
+        return [function(plans[0]), function(replace(plans[1], make_task=diverge))]
+
+    def diverge(team):
+        raise SurglakeError("The loss is nan")
+
+    lstm, features, gru, *_ = table.run(lake, None, second_fails)
+    assert (lstm.note, features.note) == ("from labelled tools, not from video; offline", "needs frames")
+    assert lstm.ours.keys() == {"accuracy", "f1"} and (gru.ours, gru.error) == ({}, "The loss is nan")
+    again = rebuild(lake, table)
+    assert again[0] == lstm and again[2].models == ["paper-gru-tools-seed0@1"]
+    for changes, cause in [
+        ({"table": PAPER_TABLES["dsg-3"]}, "No row .* needs frames"),
+        ({"segmenters": ["graph-segmenter"]}, "reads a light segmenter"),
+        ({"overrides": {"epochs": 2}}, "Start each setting"),
+    ]:
+        with pytest.raises(UsageError, match=cause):
+            rebuild(lake, replace(table, **changes))

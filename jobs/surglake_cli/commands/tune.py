@@ -10,8 +10,8 @@ from surglake_cli.output import emit, exit_if_failed, next_step
 from surglake_schemas.errors import UsageError
 
 if TYPE_CHECKING:
-    from surglake.lake import Lake
-    from surglake_jobs.ablate import Ablation
+    from surglake.tuning.ablation import Ablation, Outcome
+    from surglake_jobs.tune import Tuned
 
 _SHOWN_TRIALS = 10
 
@@ -57,27 +57,33 @@ def tune(
 ) -> None:
     """Search for the best settings on validation, or rebuild a paper's table. A rerun continues."""
     from surglake.training.plan import Request
-    from surglake.tuning.space import DEFAULT_SPACES
-    from surglake.tuning.tables import PAPER_TABLES
     from surglake_cli.lakes import existing_lake
-    from surglake_jobs.ablate import Ablation
-    from surglake_jobs.tune import tune as run
     from surglake_schemas.settings.base import merge, read_overrides
 
     opened = existing_lake(lake)
     dataset = opened.dataset(dataset).dataset
     overrides = read_overrides(config, pairs or ())
     if table is not None:
+        from surglake.tuning.ablation import Ablation
+        from surglake.tuning.tables import PAPER_TABLES
+        from surglake_jobs.ablate import ablate
+
         if PAPER_TABLES[table].kind != kind:
             raise UsageError(f"That table is `surglake tune {PAPER_TABLES[table].kind} --table {table}`")
-        if unused := options.given(space=space, backbone=backbone, input=input_, seed=seed):
+        for_sweeps = {"space": space, "parallel": parallel, "min-epochs": min_epochs}
+        if unused := options.given(**for_sweeps, backbone=backbone, input=input_, seed=seed):
             raise UsageError(f"--{next(iter(unused))} does not go with --table, which fixes its own rows")
         job = Ablation(
-            PAPER_TABLES[table], dataset, name or "paper", preset, overrides, segmenter or (), seeds, workers
+            PAPER_TABLES[table], dataset, name or "paper", preset, overrides, segmenter or (), seeds
         )
-        _show_table(opened, job, as_json)
+        outcomes = ablate(opened, job, workers)
+        _show_table(job, outcomes, as_json)
         next_step(lake, "models")
+        exit_if_failed({outcome.row: outcome.error for outcome in outcomes if outcome.error})
         return
+
+    from surglake.tuning.space import DEFAULT_SPACES
+    from surglake_jobs.tune import tune as run
 
     if seeds > 1 or len(segmenter or ()) > 1:
         raise UsageError("Several seeds or segmenters go only with --table")
@@ -86,7 +92,14 @@ def tune(
     request = Request(kind, dataset, name or f"{kind}-tuned", preset or "default", overrides, parents)
     values = read_overrides(space) if space else DEFAULT_SPACES[kind]
     tuned = run(opened, request, values, trials, workers, parallel, min_epochs)
+    _show_sweep(tuned, as_json)
+    product = {"backbone": "features", "segmenter": "graphs"}.get(kind)
+    following = ["extract", product, "--dataset", dataset, "--model"] if product else ["evaluate"]
+    next_step(lake, *following, tuned.model.id)
+    exit_if_failed({f"trial {t.trial}": t.error for t in tuned.sweep.trials.values() if t.error})
 
+
+def _show_sweep(tuned: "Tuned", as_json: bool) -> None:
     ranked = sorted(tuned.sweep.trials.values(), key=lambda t: (t.status != "finished", -(t.val_score or 0)))
     rows = [
         {"trial": t.trial, "status": t.status, "epochs": len(t.val_curve), "val_score": t.val_score}
@@ -95,6 +108,7 @@ def tune(
     result = {
         "sweep": tuned.sweep.name,
         "model": tuned.model.id,
+        "offline": tuned.model.manifest.offline,
         "val_score": tuned.winner.val_score,
         "settings": tuned.winner.settings,
         "curves": str(tuned.sweep.curves),
@@ -108,23 +122,23 @@ def tune(
         [{**row, **trial.settings} for row, trial in zip(rows[:_SHOWN_TRIALS], ranked, strict=False)],
         f"\n{tuned.model.id} is trial {tuned.winner.trial}, the best of {len(rows)} on validation. "
         "Trial 0000 is the preset, unchanged",
+        "It is offline: it looks at later frames" * tuned.model.manifest.offline,
     )
     print(f"Curves: tensorboard --logdir {tuned.sweep.curves}", file=sys.stderr)
-    product = {"backbone": "features", "segmenter": "graphs"}.get(kind)
-    following = ["extract", product, "--dataset", dataset, "--model"] if product else ["evaluate"]
-    next_step(lake, *following, tuned.model.id)
-    exit_if_failed({f"trial {trial.trial}": trial.error for trial in ranked if trial.error})
 
 
-def _show_table(lake: "Lake", job: "Ablation", as_json: bool) -> None:
-    def per_cent(value: float | None) -> str:
-        return "-" if value is None else f"{100 * value:.2f}"
+def _show_table(job: "Ablation", outcomes: list["Outcome"], as_json: bool) -> None:
+    def per_cent(value: float | None, sd: float | None = None) -> str:
+        return "-" if value is None else f"{100 * value:.2f}" + ("" if sd is None else f" ± {100 * sd:.2f}")
 
-    outcomes, table = job.run(lake), job.table
+    table = job.table
     rows = [
         {
             "row": outcome.row,
-            **{metric: per_cent(outcome.ours.get(metric)) for metric in table.metrics},
+            **{
+                metric: per_cent(outcome.ours.get(metric), outcome.seed_sd.get(metric))
+                for metric in table.metrics
+            },
             **{f"published {metric}": per_cent(value) for metric, value in outcome.published.items()},
             "": outcome.note,
         }
