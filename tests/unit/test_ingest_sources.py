@@ -74,11 +74,16 @@ def test_neutral_ids_patients_and_metadata(lake, run, tmp_path):
     assert splits(lake)["S0"] == splits(lake)["S1"] != splits(lake)["S2"]
     query = "SELECT patient, phase FROM videos JOIN phase_labels USING (video_id) WHERE metadata[?] = ?"
     assert lake.sql(query, ["lead_surgeon", "Dr 2"]).to_pylist() == [{"patient": "P2", "phase": 'I/A "é"'}]
+    assert run().unchanged == ["S0", "S1", "S2"]
+    # Whichever way the files come without their sheet, their names stay out.
+    (tmp_path / "d/videos.csv").unlink()
+    for path in ("d/labels.csv", "d/Newcomer.mp4", "d"):
+        report = run(tmp_path / path)
+        assert report.problems and not report.added
     everything = lake_bytes(lake)
     assert not [
         word for word in (b"ller", b"Brien", b"Smithers", b"Newcomer", b"Tagged") if word in everything
     ]
-    assert run().unchanged == ["S0", "S1", "S2"]
 
 
 def test_odd_file_names_are_safe_as_ids(lake, run, tmp_path):

@@ -131,6 +131,18 @@ def test_labels_from_elsewhere_never_cost_a_video_its_frames(lake, source, run, 
     assert "a" in lake.samples.index(FRAMES, "d")
 
 
+def test_labels_that_come_alone_make_no_new_videos(lake, source, run, tmp_path):
+    run()
+    (later := tmp_path / "later.csv").write_text(HEADER + "A.mp4,0,6,Open\nq,0,6,Other\n")
+    report = run(later)
+    assert (report.added, report.updated) == ([], ["a"])
+    assert report.problems == [
+        "q was left out: the dataset has no video with this id. Ingest the video first"
+    ]
+    assert lake.labels.read("d")["a"].phases == (Interval(0, 6, "Open"),)
+    assert lake.dataset("d").phases == ["Open", "Close"]
+
+
 def test_a_copy_ingested_alone_is_no_rename(source, run):
     run()
     assert run(shutil.copy(source / "a.mp4", source / "z.mp4")).failed == {"z": "it is a copy of a"}

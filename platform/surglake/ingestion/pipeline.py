@@ -2,9 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import partial
 
 from natsort import natsorted
 
+from surglake.ingestion.admission import admit
 from surglake.ingestion.bundles import Mapper, map_in_bundles
 from surglake.ingestion.committing import Committer
 from surglake.ingestion.datasets import check_classes, phases_in_use, save_dataset
@@ -44,7 +46,7 @@ def ingest(
     known = next((row for row in lake.datasets() if row.dataset == name), Dataset(name, ""))
     stored = {video.video_id: video for video in lake.videos(name, status=None)}
     settings = _following(stored.values(), settings)
-    collection = read_collection(folder, settings, known.phases, known.tools)
+    collection = read_collection(folder, settings, known.phases, known.tools, admit=partial(admit, stored))
     check_classes(lake, known, collection)
     report = IngestReport(
         name, collection.layout, dry_run, problems=collection.problems, warnings=collection.warnings

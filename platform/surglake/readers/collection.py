@@ -18,6 +18,8 @@ class Collection:
     tools: list[str] = field(default_factory=list)
     classes: MaskClasses | None = None
     has_video_sheet: bool = False
+    gives_ids: bool = False
+    """That sheet has a column of neutral ids."""
     problems: list[str] = field(default_factory=list)
     """Those that belong to no one recording."""
     warnings: list[str] = field(default_factory=list)
@@ -64,6 +66,10 @@ class Collection:
         self._current_ids |= dict.fromkeys(old_ids, video_id)
         self._current_ids.pop(video_id, None)
         return self.add(video_id)
+
+    def leave_out(self, video_id: str, why: str) -> None:
+        self.problems.append(f"{video_id} was left out: {why}")
+        del self.recordings[video_id]
 
     def owners(self, names: Mapping[Source, str]) -> dict[Source, Recording]:
         """`to_label` for each source of labels. Public datasets are often fetched in part."""

@@ -1,6 +1,6 @@
 """Tell which layout a source has, and read it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import ModuleType
 
 from surglake.readers import (
@@ -42,8 +42,12 @@ def read_collection(
     known_phases: Sequence[str] = (),
     known_tools: Sequence[str] = (),
     predictions: bool = False,
+    admit: Callable[[Collection], None] = lambda _: None,
 ) -> Collection:
-    """Reads label files and opens no video. Known names keep their spelling."""
+    """Reads label files and opens no video. Known names keep their spelling.
+
+    `admit` may leave recordings out, before their phases and tools are listed.
+    """
     layout: str = settings.layout or next(
         (name for name, reader in _READERS.items() if reader.matches(folder)), "plain"
     )
@@ -67,6 +71,7 @@ def read_collection(
         describe(collection, splits, as_metadata=False)
     if videos:
         withhold_unnamed(collection, videos)
+    admit(collection)
     unify_names(collection, "phases", known_phases, settings.phase_names)
     unify_names(collection, "tools", known_tools, {})
     return collection

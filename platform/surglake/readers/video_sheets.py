@@ -52,10 +52,10 @@ def give_ids(collection: Collection, sheet: Sheet) -> None:
 def withhold_unnamed(collection: Collection, sheet: Sheet) -> None:
     """Where files get neutral ids, one that has none yet must not enter the lake under its own name."""
     if "id" in sheet:
+        collection.gives_ids = True
         ids = set(map(tidy, sheet["id"]))
         for video_id in [video_id for video_id in collection.recordings if video_id not in ids]:
-            collection.problems.append(f"{video_id} was left out: {sheet.name} gives it no id")
-            del collection.recordings[video_id]
+            collection.leave_out(video_id, f"{sheet.name} gives it no id")
 
 
 def describe(collection: Collection, sheet: Sheet, as_metadata: bool) -> None:
