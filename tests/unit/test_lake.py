@@ -192,3 +192,12 @@ print(len(os.listdir("/proc/self/task")) - before)
     [file] = lake.log(VIDEOS).files()
     path = (lake.log(VIDEOS).location / file.path).path
     assert subprocess.check_output([sys.executable, "-c", script, path], text=True).strip() == "0"
+
+
+def test_columns_of_one_name_both_survive_a_query(lake):
+    assert lake.sql("SELECT 1 AS a, 2 AS a, 3 AS a_1").to_pylist() == [{"a": 1, "a_2": 2, "a_1": 3}]
+
+
+def test_a_mistyped_table_gets_our_names_and_not_duckdbs(lake):
+    with pytest.raises(UsageError, match=r"video does not exist!\s+Tables and views: datasets, videos"):
+        lake.sql("FROM video")

@@ -1,3 +1,4 @@
+from base64 import b64encode
 from pathlib import Path
 from typing import Annotated
 
@@ -55,5 +56,6 @@ def sql(
         from surglake.reporting.spreadsheet import csv_text
 
         cells = zip(*(column.to_pylist(maps_as_pydicts="lossy") for column in result.columns), strict=True)
-        out.write_text(csv_text([result.column_names, *cells]), encoding="utf-8")
+        lines = ([b64encode(c).decode() if isinstance(c, bytes) else c for c in line] for line in cells)
+        out.write_text(csv_text([result.column_names, *lines]), encoding="utf-8")
     emit({"out": out, "rows": len(result)}, as_json, f"Wrote {len(result)} rows to {out}")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from itertools import count
 from operator import and_
 from typing import TYPE_CHECKING, Any
 
@@ -43,13 +44,25 @@ def run_query(lake: "Lake", query: str, parameters: Sequence[Any], versions: Map
         try:
             attach(query)
             result = connection.sql(query, params=parameters or None)
-            return pa.table({}) if result is None else result.to_arrow_table()
+            return pa.table({}) if result is None else _with_distinct_names(result.to_arrow_table())
         except duckdb.CatalogException as error:
-            raise UsageError(f"{error}\nTables and views: {', '.join((*TABLES, *VIEWS))}") from None
+            # DuckDB suggests among the few tables that are attached, so mostly its own.
+            cause = re.sub(r"(Table with name .*)\nDid you mean.*", r"\1", str(error))
+            raise UsageError(f"{cause}\nTables and views: {', '.join((*TABLES, *VIEWS))}") from None
         except (duckdb.ProgrammingError, duckdb.DataError) as error:
             raise UsageError(str(error)) from None
         except duckdb.Error as error:
             raise SurglakeError(str(error)) from None
+
+
+def _with_distinct_names(rows: pa.Table) -> pa.Table:
+    """A join can give two columns one name, and a row as a mapping would then lose one of them."""
+    names: list[str] = []
+    for name in rows.column_names:
+        numbered = (f"{name}_{number}" for number in count(1))
+        taken = {*names, *rows.column_names}
+        names.append(next(other for other in numbered if other not in taken) if name in names else name)
+    return rows.rename_columns(names)
 
 
 def _scan(lake: "Lake", table: Table, version: int | None) -> ds.Dataset:
