@@ -99,12 +99,23 @@ def test_ids_are_never_guessed(tmp_path, against_truth):
     assert against_truth(folder, *names)["summary"]["accuracy"] == 1
 
 
-def test_our_own_csv_keeps_its_confidence_names_and_offline_mark(tmp_path):
+SAVED_AS = {
+    "written": str,
+    "by Excel in Germany": lambda text: "\ufeff" + text.replace(",", ";").replace(".", ","),
+    "with a title": lambda text: (
+        "Our results\n\n" + text.replace("time_s,phase,confidence", "Time_s,Phase,Confidence")
+    ),
+}
+
+
+@pytest.mark.parametrize("resave", SAVED_AS.values(), ids=SAVED_AS)
+def test_our_own_csv_keeps_its_confidence_names_and_offline_mark(tmp_path, resave):
     (tmp_path / "truth").mkdir()
     (tmp_path / "truth/labels.csv").write_text("video,start,end,phase\ncase,0,5,Open\ncase,5,10,=1+1\n")
     ids = np.repeat([0, 1], 5)
     timeline = Timeline("m@1", ["Open", "=1+1"], 1.0, np.arange(10.0), 0.3 + 0.4 * np.eye(2)[ids], ids, True)
-    write_timeline(timeline, tmp_path / "p/case.csv")
+    write_timeline(timeline, file := tmp_path / "p/case.csv")
+    file.write_text(resave(file.read_text()))
     result = evaluate("--predictions", tmp_path / "p", "--truth", tmp_path / "truth")
     assert (result["summary"]["accuracy"], result["offline"]) == (1, True)
     assert result["summary"]["ece"] == pytest.approx(0.3)

@@ -1,17 +1,16 @@
 """A folder of anyone's predictions, in the truth's terms: its video ids, its phase names and seconds."""
 
-import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pyarrow as pa
-from pyarrow import csv
 
 from surglake.readers import LabelFiles, cataracts, read_labels
 from surglake.readers.alignment import Aligned
 from surglake.readers.folder import Folder
-from surglake.readers.names import VideoNames
+from surglake.readers.names import VideoNames, fold
+from surglake.readers.sheets import SHEET_SUFFIXES, read_sheets
+from surglake.readers.times import decimal_mark, parse_times
 from surglake.scoring.names import match_names
 from surglake.scoring.result import listed
 from surglake.storage import Location
@@ -20,7 +19,7 @@ from surglake_schemas.procedures import CATARACTS_STEPS
 from surglake_schemas.records import Interval, Labels
 from surglake_schemas.settings.ingest import IngestSettings
 
-_OUR_HEADER = b"time_s,phase,confidence"
+_OUR_COLUMNS = {"time": [fold("time_s")], "confidence": ["confidence"], "mode": ["mode"]}
 
 
 @dataclass
@@ -93,22 +92,19 @@ def _translated(aligned: Aligned, renames: Mapping[str, str], stretch: float) ->
 
 def _read_our_columns(source: Location, ids: VideoNames, files: PredictionFiles) -> None:
     """The CSV that `predict` writes also gives confidences, and says whether its model looked ahead."""
-    types = {"time_s": pa.float64(), "confidence": pa.float64(), "mode": pa.string()}
-    options = csv.ConvertOptions(
-        column_types=types, include_columns=list(types), include_missing_columns=True
-    )
-    for entry in Folder.of(source).entries:
-        if entry.suffix != ".csv" or not (content := entry.file.location.read_bytes()).startswith(
-            _OUR_HEADER
-        ):
-            continue
-        try:
-            rows = csv.read_csv(io.BytesIO(content), convert_options=options).sort_by("time_s")
-        except pa.ArrowInvalid as error:
-            files.warnings.append(f"The confidences in {entry.path} were left out: {error}")
-            continue
-        files.offline |= "offline" in rows["mode"].to_pylist()
-        confidence = rows["confidence"].to_numpy()
-        if ((confidence >= 0) & (confidence <= 1)).all():
+    for entry in (entry for entry in Folder.of(source).entries if entry.suffix in SHEET_SUFFIXES):
+        for sheet in read_sheets(entry, _OUR_COLUMNS, lambda found: "time" in found and len(found) > 1):
+            files.offline |= "offline" in map(fold, set(sheet["mode"]))
+            if "confidence" not in sheet:
+                continue
+            mark = decimal_mark([*sheet["time"], *sheet["confidence"]])
+            times_s, confidence = (parse_times(sheet[role], 1.0, mark)[0] for role in ("time", "confidence"))
+            if len(wrong := np.flatnonzero(~(confidence <= 1))):
+                files.warnings.append(
+                    f"There is no calibration error: the confidence in {sheet.where(int(wrong[0]))} is not a "
+                    "number from 0 to 1."
+                )
+                continue
+            order = times_s.argsort()
             for video_id in ids.find(entry.path.stem):
-                files.confidences[video_id] = rows["time_s"].to_numpy(), confidence
+                files.confidences[video_id] = times_s[order], confidence[order]

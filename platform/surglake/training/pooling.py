@@ -8,7 +8,7 @@ from surglake.training.team import Team
 
 
 def gather_shares(team: Team, share: tuple[Tensor, ...] | None) -> list[tuple[Tensor, ...] | None]:
-    """Each worker's tensors, without gradients. All must call it: one whose batches are used up, with None."""
+    """Each worker's tensors, without gradients. All must call it: those with no batch left, with None."""
     shares: list[tuple[Tensor, ...] | None] = [None] * team.size
     if team.size > 1:
         dist.all_gather_object(shares, share and tuple(tensor.detach().cpu() for tensor in share))
