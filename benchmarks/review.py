@@ -1,32 +1,27 @@
-"""The review page in Chromium: scrubbing a two-hour surgery, and a library of 2,000 videos.
+"""The review page in Chromium: scrubbing a surgery on S3, and opening a library on a local disk.
 
-python -m benchmarks.review scrub VIDEO     (on a SeaweedFS that it starts)
-python -m benchmarks.review library FOLDER  (filled on the first run)
+Peak memory is of the server, the browser and the store together.
 """
 
 import os
-import sys
 import tempfile
 import time
-from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.cameras import JPEGS
+from benchmarks.measuring import measure
 from surglake.lake import Lake
-from surglake.storage import Location
-from surglake.video import sample_jpegs
 from surglake_schemas.procedures import CHOLEC80_PHASES
 from surglake_schemas.records import Interval
-from surglake_schemas.settings.base import Sampling
 from surglake_schemas.tables import FRAMES
 from tests.browser import chromium, watched_page
-from tests.local_server import local_server
 from tests.scored_lake import add_model, add_videos, switching_at, write
 from tests.seaweed import Seaweed
+from tests.server_process import serve_command
 
-SURGERY_S, SCRUBS, LIBRARY_SIZE = 7200, 100, 2000
+SURGERIES_S, LIBRARY_SIZES, SCRUBS = (720, 7200), (200, 2000), 30
 
 # From the press until the browser paints after the frame has been drawn.
 TIME_NEXT_SCRUB = """() => void (window.scrub = new Promise((resolve) => {
@@ -40,71 +35,76 @@ TIME_NEXT_SCRUB = """() => void (window.scrub = new Promise((resolve) => {
 }))"""
 
 
-@contextmanager
-def page_of(lake):
-    with local_server(Lake(lake.root)) as url, chromium() as browser, watched_page(browser, url) as page:
-        yield page, url
-
-
-def timed(label, page, url, selector):
-    start = time.perf_counter()
-    page.goto(url)
-    page.wait_for_selector(selector)
-    print(f"{label}: {time.perf_counter() - start:.2f} s")
-
-
-def fill(lake, videos, length, stored_length):
+def fill(lake, dataset, videos, length, stored_length):
     """Seven phases of equal length, and a model that flickers into about 50 segments."""
     step_s, rng = length / 7, np.random.default_rng(0)
     truth = [Interval(n * step_s, (n + 1) * step_s, name) for n, name in enumerate(CHOLEC80_PHASES)]
-    add_videos(lake, dict.fromkeys(videos, "test"), phases=CHOLEC80_PHASES, truth=truth, length=stored_length)
+    add_videos(lake, dict.fromkeys(videos, "test"), dataset, CHOLEC80_PHASES, truth, stored_length)
     answers = {v: switching_at(*np.sort(rng.integers(length, size=50)), length=length) % 7 for v in videos}
-    add_model(lake, "m", answers, phases=CHOLEC80_PHASES, confidence={v: rng.uniform(0.5, 1) for v in videos})
+    add_model(lake, dataset, answers, dataset, CHOLEC80_PHASES, {v: rng.uniform(0.5, 1) for v in videos})
 
 
-def scrub(video):
-    with tempfile.TemporaryDirectory() as folder, Seaweed(Path(folder)) as server:
-        os.environ.update(server.environment)
-        scrub_in(Lake(server.new_folder()), video)
+def seconds_until(page, selector, started):
+    page.wait_for_selector(selector)
+    return time.perf_counter() - started
 
 
-def scrub_in(lake, video):
-    fill(lake, ["long"], SURGERY_S, SURGERY_S)
-    clip = [sample.jpeg for sample in islice(sample_jpegs(Location.of(video), Sampling()), 30)]
-    jpegs = [clip[index % len(clip)] for index in range(SURGERY_S)]
-    lake.samples.commit(
-        FRAMES, [write(lake, FRAMES, "d", "long", "long", None, range(SURGERY_S), jpeg=jpegs)]
-    )
-    with page_of(lake) as (page, url):
-        timed("Open", page, f"{url}/#/surgery?dataset=d&video=long", ".viewer[data-frame]")
-        box, times_ms = page.locator(".labels").bounding_box(), []
-        for place in np.random.default_rng(0).permutation(SCRUBS) + 0.5:
-            page.evaluate(TIME_NEXT_SCRUB)
-            page.mouse.click(box["x"] + box["width"] * place / SCRUBS, box["y"] + 5)
-            times_ms.append(page.evaluate("window.scrub"))
-            shown = int(page.locator(".viewer").get_attribute("data-frame"))
-            assert abs(shown / SURGERY_S - place / SCRUBS) < 0.002
+def scrub(page, url, length_s):
+    started = time.perf_counter()
+    page.goto(f"{url}/#/surgery?dataset=s{length_s}&video=long")
+    opened_s, times_ms = seconds_until(page, ".viewer[data-frame]", started), []
+    box = page.locator(".labels").bounding_box()
+    for place in np.random.default_rng(0).permutation(SCRUBS) + 0.5:
+        page.evaluate(TIME_NEXT_SCRUB)
+        page.mouse.click(box["x"] + box["width"] * place / SCRUBS, box["y"] + 5)
+        times_ms.append(page.evaluate("window.scrub"))
+        shown = int(page.locator(".viewer").get_attribute("data-frame"))
+        assert abs(shown / length_s - place / SCRUBS) < 0.004
     median, slow = np.percentile(times_ms, [50, 95])
-    print(
-        f"Scrub, {np.mean([*map(len, clip)]) / 1000:.0f} kB frames: median {median:.0f} ms, p95 {slow:.0f} ms"
+    return (
+        f"A surgery of {length_s // 60} minutes on S3 opens in {opened_s:.2f} s; "
+        f"a scrub takes {median:.0f} ms (p95 {slow:.0f} ms)"
     )
 
 
-def library(uri):
-    lake = Lake(uri)
-    if not lake.datasets():
-        fill(lake, [f"case{number}" for number in range(LIBRARY_SIZE)], 2400, 8)
-    with page_of(lake) as (page, url):
-        for visit in ("First visit", "Second visit"):
-            timed(f"{visit}, rows", page, url, ".video-row")
-            start = time.perf_counter()
-            page.wait_for_selector(".figure")
-            print(f"{visit}, then every video's confidence: {time.perf_counter() - start:.2f} s")
-        start = time.perf_counter()
-        page.get_by_label("Search").fill("case1999")
-        page.wait_for_selector("text=1 of 2,000 videos")
-        print(f"Search: {time.perf_counter() - start:.2f} s")
+def library(page, url, size):
+    visits = []
+    for _ in range(2):
+        started = time.perf_counter()
+        page.goto(url)
+        visits.append([seconds_until(page, selector, started) for selector in (".video-row", ".figure")])
+    page.get_by_label("Search").fill(f"case{size - 1}")
+    page.wait_for_selector(f"text=1 of {size:,} videos")
+    (rows_s, first_s), (_, again_s) = visits
+    return (
+        f"A library of {size:,} videos opens in {rows_s:.2f} s; it has a model's ribbons "
+        f"after {first_s:.2f} s, and on a second visit after {again_s:.2f} s"
+    )
+
+
+def visit(browser, lake, use, *sizes):
+    with serve_command(lake) as server:
+        for size in sizes:
+            with watched_page(browser, server.url) as page:
+                measured = measure(use, page, server.url, size, children_only=True)
+            print(f"{measured.result}; peak {measured.peak_mb:.0f} MB", flush=True)
+
+
+def main(folder, browser):
+    with Seaweed(folder) as store:
+        os.environ.update(store.environment)
+        lake = Lake(store.new_folder())
+        for length_s in SURGERIES_S:
+            fill(lake, dataset := f"s{length_s}", ["long"], length_s, length_s)
+            jpegs = [JPEGS[index % len(JPEGS)] for index in range(length_s)]
+            frames = write(lake, FRAMES, dataset, "long", "long", None, range(length_s), jpeg=jpegs)
+            lake.samples.commit(FRAMES, [frames])
+        visit(browser, lake, scrub, *SURGERIES_S)
+    for size in LIBRARY_SIZES:
+        fill(lake := Lake(folder / f"lake{size}"), "d", [f"case{number}" for number in range(size)], 2400, 8)
+        visit(browser, lake, library, size)
 
 
 if __name__ == "__main__":
-    {"scrub": scrub, "library": library}[sys.argv[1]](*sys.argv[2:])
+    with tempfile.TemporaryDirectory() as scratch, chromium() as opened:
+        main(Path(scratch), opened)

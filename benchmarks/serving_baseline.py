@@ -18,7 +18,7 @@ def build():
     from surglake.models.pixels import decode
     from surglake.models.runtime import with_weights
 
-    bundle = Lake(sys.argv[1]).models.get("phases")
+    bundle = Lake(sys.argv[1]).models.get("tecno")
 
     @serve.deployment(num_replicas=2, ray_actor_options={"num_cpus": 0.5})
     class Backbone:

@@ -30,9 +30,6 @@ class Server:
                     found.append(process)
         return found
 
-    def memory_mb(self):
-        return sum(process.memory_info().rss for process in self.family()) / 1e6
-
 
 @contextmanager
 def server_process(*arguments):

@@ -140,9 +140,12 @@ class Client:
         try:
             return retrying(once)
         except httpx.TransportError as error:
-            raise SurglakeError(
-                f"Cannot reach {self._server} ({error}): is `surglake serve` running there?"
-            ) from error
+            advice = (
+                "if you trust its certificate, name that file in SSL_CERT_FILE"
+                if "CERTIFICATE_VERIFY_FAILED" in str(error)
+                else "is `surglake serve` running there?"
+            )
+            raise SurglakeError(f"Cannot reach {self._server} ({error}): {advice}") from error
 
 
 class RemoteStream:

@@ -46,18 +46,29 @@ class Replica:
         cores = int(ray.cluster_resources().get("CPU", 1)) // own.replicas
         self._workers = Workers(name, own.threads or max(1, min(cores, os.cpu_count() or 1, _MOST_THREADS)))
         self._stage = STAGES[name](Lake(lake))
+        # A full collection over torch's objects takes a quarter second: one now, and none later.
+        gc.disable()
         for model in models:
-            self._stage.prepare(model)
-        gc.freeze()  # A full collection over torch's objects would hold up every frame for a quarter second.
+            self._prepare(model)
+        gc.collect()
+        gc.freeze()
+        gc.enable()
 
     async def run(self, method: str, *arguments: Any) -> Any:
-        job = partial(getattr(self._stage, method), *arguments)
-        # A new version loads beside the workers, which go on answering the running streams.
-        return await (asyncio.to_thread(job) if method == "prepare" else self._workers.run(job))
+        if method == "prepare":
+            # A new version loads beside the workers, which go on answering the running streams.
+            return await asyncio.to_thread(self._prepare, *arguments)
+        return await self._workers.run(partial(getattr(self._stage, method), *arguments))
+
+    def _prepare(self, model: str) -> None:
+        try:
+            self._stage.prepare(model)
+        except Exception as error:
+            raise SurglakeError(f"{model} cannot be loaded: {error}") from error
 
 
 def _keep_to_loopback() -> None:
-    """Serve opens a port on every interface for each replica, even on a Ray that is private to this machine."""
+    """Serve gives each replica a port on every interface, even on a Ray that is private to this machine."""
     if is_loopback(address := ray.util.get_node_ip_address()):
         serve_replica.add_port_to_grpc_server = lambda server, _: add_port_to_grpc_server(
             server, build_address(address, 0)
@@ -96,7 +107,18 @@ def deploy_stages(settings: ServeSettings, models: Mapping[str, Manifest]) -> di
     try:
         return dict(zip(stages, serve.run_many(targets), strict=True))
     except RuntimeError as error:
-        raise SurglakeError(f"The models did not start: {error}") from error
+        raise SurglakeError(f"The models did not start: {_causes(targets) or error}") from error
+
+
+def _causes(targets: list[serve.RunTarget]) -> str:
+    """Serve's own error names only the deployment. The replica's is at the end of a traceback."""
+    applications = serve.status().applications
+    return "; ".join(
+        status.message.rpartition(f"{SurglakeError.__name__}: ")[2].strip()
+        for target in targets
+        for status in applications[target.name].deployments.values()
+        if status.status == "DEPLOY_FAILED"
+    )
 
 
 def reach(handles: Mapping[str, Any]) -> Deployments:

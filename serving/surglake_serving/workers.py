@@ -49,7 +49,6 @@ class Workers:
 
 
 def _use_threads(count: int) -> None:
-    import torch
+    from surglake.models.runtime import use_cores
 
-    torch.get_num_threads()  # A thread's first use of torch adopts the count that any thread set last.
-    torch.set_num_threads(count)
+    use_cores(count)

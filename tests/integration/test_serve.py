@@ -9,6 +9,7 @@ import httpx
 import psutil
 import pytest
 
+from surglake.bundle import WEIGHTS
 from surglake.reporting.timelines import timeline_json
 from surglake_serving.client import Client
 from surglake_serving.loopback import is_loopback
@@ -98,6 +99,15 @@ def test_overload_is_refused_cleanly_and_passes(server, video):
         answers = [a for some in pool.map(over_websocket, streams, [frames] * 24) for a in some]
     assert {answer.get("status", 200) for answer in answers} == {200, 429}
     assert all(over_http(stream, [(20, frames[0][1])])[0]["frame_index"] <= 20 for stream in streams)
+
+
+@pytest.mark.acceptance
+def test_a_model_that_cannot_be_loaded_is_named_with_the_cause(phantom_lake, tmp_path):
+    lake = copy_of(phantom_lake, tmp_path)
+    (lake.models.get("phases").folder / WEIGHTS).write_bytes(b"damaged")
+    done = surglake("serve", "--lake", lake.root, "--model", "phases", "--port", 0)
+    assert done.returncode == 1 and "phases@1 cannot be loaded" in done.stderr, done.stderr
+    assert "header" in done.stderr and "Traceback" not in done.stderr
 
 
 def test_misuse_is_refused_before_ray_starts(server, served_lake):
