@@ -39,10 +39,7 @@ def fold_accuracies(lake, recipe, held_out):
     def trained(kind, name, overrides, **parents):
         return train(lake, make_plan(lake, Request(kind, DATASET, name, preset, overrides, parents)))
 
-    # The default's backbone is frozen, so all folds share it.
-    backbone = trained(
-        "backbone", f"fold{held_out}" if backbone_settings else "chole-backbone", backbone_settings
-    )
+    backbone = trained("backbone", f"fold{held_out}", backbone_settings)
     extract_features(lake, DATASET, backbone)
     for seed in range(3):
         model = trained(

@@ -55,7 +55,7 @@ def is_external() -> bool:
 
 
 def is_at_hand() -> bool:
-    """Whether Ray is running for this process already, or was asked for: RAY_ADDRESS=local asks for our own."""
+    """Whether this process has a Ray already, or was told to use one: RAY_ADDRESS=local means our own."""
     return bool(os.environ.get("RAY_ADDRESS") or _start.cache_info().currsize)
 
 

@@ -133,7 +133,9 @@ def _why_stale(lake: Lake, bundle: Bundle, newest: dict[str, Bundle]) -> str | N
             return f"{parent.id} is stale"
     if not manifest.trained_on or not lake.videos(manifest.dataset, status=None):
         return None  # Pretrained, or imported without its data.
-    examples = training_fingerprints(lake, manifest.dataset, manifest.kind, manifest.inputs)
+    examples = training_fingerprints(
+        lake, manifest.dataset, manifest.kind, manifest.inputs, manifest.spots_tools
+    )
     then = dict(manifest.trained_on)
     changed = [v for v, made in examples.items() if then.pop(video_key(manifest.dataset, v), None) != made]
     if changed:

@@ -72,6 +72,11 @@ class Manifest(BaseModel):
     def id(self) -> str:
         return f"{self.name}@{self.version}"
 
+    @property
+    def spots_tools(self) -> bool:
+        """Whether this is a backbone that learnt tools alone, and whose features start with their logits."""
+        return bool(self.settings.get("spot_tools"))
+
     def summary(self) -> dict[str, Any]:
         """Without the lists of videos, which can be long."""
         return {"model": self.id, **self.model_dump(exclude={"trained_on", "held_out", "content_hashes"})}

@@ -1,5 +1,6 @@
 import itertools
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from surglake.inference.decoder import Prices, decode
 from surglake.inference.inputs import video_inputs
 from surglake.inference.recognizer import Recognizer, RecognizerState
 from surglake.models.committee import Committee
-from surglake.models.context import RunningCentre, SignalHistory
+from surglake.models.context import RunningCentre, SignalHistory, SpottedTools
 from surglake.models.tcn import Tcn
 from surglake.training.calibration import fit_prices, fit_temperature
 from surglake.training.plan import Request, make_plan
@@ -29,13 +30,13 @@ def prices(switches, toll=0.0):
     return Prices(switches[None], np.full((1, len(switches)), toll))
 
 
-@pytest.mark.parametrize("context", [SignalHistory, RunningCentre])
+@pytest.mark.parametrize("context", [SignalHistory, RunningCentre, partial(SpottedTools, tool_count=2)])
 @torch.no_grad()
 def test_a_committee_is_causal_and_steps_as_it_runs(context):
     torch.manual_seed(0)
     front = context(4, offline=False)
     committee = Committee(front, [Tcn(front.out_width, 3, 1, 4, 8) for _ in range(3)], 3).eval()
-    x = (torch.rand(2, 200, 4) < 0.1).float()
+    x = (torch.rand(2, 200, 4) < 0.1).float() - 0.5 * isinstance(front, SpottedTools)
     states = [committee.initial_state() for _ in x]
     stepped = torch.stack([committee.step(states, x[:, time]) for time in range(200)], dim=1)
     torch.testing.assert_close(stepped, torch.cat([committee(video) for video in x]), atol=1e-5, rtol=0)

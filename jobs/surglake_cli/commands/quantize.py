@@ -33,7 +33,7 @@ def quantize(
     emit(
         manifest.summary(),
         as_json,
-        f"{manifest.id} is ready: validation accuracy {outcome.accuracy_after:.1%} on {outcome.videos} videos, "
+        f"{manifest.id} is ready: accuracy {outcome.accuracy_after:.1%} on {outcome.videos} held-out videos, "
         f"where {outcome.source} has {outcome.accuracy_before:.1%}",
     )
     next_step(lake, "predict", "VIDEO", "--model", manifest.name)

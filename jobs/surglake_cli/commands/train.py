@@ -65,6 +65,8 @@ def train(
     if manifest.val_score is not None:
         measure = "mIoU" if kind == "segmenter" else "accuracy"
         outcome = f": validation {measure} {manifest.val_score:.1%} at epoch {manifest.best_epoch}"
+    elif manifest.spots_tools:
+        outcome = f": pretrained weights, unchanged, and a spotter for {len(manifest.tools)} tools"
     elif not manifest.trained_on:
         outcome = ": pretrained weights, unchanged. To fine-tune them, pass --set epochs=N or --preset tecno"
     emit(manifest.summary(), as_json, f"{manifest.id} is ready{outcome}")

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from surglake.bundle import Bundle
 from surglake.models.pixels import decode
+from surglake.models.replay import Replayed
 from surglake.models.runtime import PRECISION_NAMES, best_device, fast_dtype, fold_batch_norms, with_weights
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import INT8, Manifest
@@ -25,7 +26,26 @@ def build_backbone(manifest: Manifest, weights: str = "random") -> "Backbone":
 
     settings = BackboneSettings(**manifest.settings)
     tool_count = len(manifest.tools) if settings.tool_head else 0
-    return Backbone(settings.architecture, settings.size_px, len(manifest.phases), tool_count, weights)
+    return Backbone(
+        settings.architecture,
+        settings.size_px,
+        len(manifest.phases),
+        tool_count,
+        weights,
+        settings.spot_tools,
+    )
+
+
+def for_inference(network: "Backbone", size_px: int, device: torch.device) -> "Backbone":
+    """In the form that runs fastest on `device`. `network` itself may be changed."""
+    from surglake.models.packing import pack
+
+    example = 255 * torch.rand(1, 3, size_px, size_px, generator=torch.Generator().manual_seed(0))
+    network = fold_batch_norms(network.cpu(), example).to(device)
+    network.trunk.to(fast_dtype(device), memory_format=torch.channels_last)
+    if device.type == "cpu":
+        pack(network, example)
+    return network
 
 
 def int8_module() -> ModuleType:
@@ -56,14 +76,6 @@ class FeatureExtractor:
         return np.asarray(self._network(decode(jpegs, self._size, self._device)).float())
 
     def _in_torch(self, bundle: Bundle) -> Callable[[Tensor], Tensor]:
-        from surglake.models.packing import pack
-        from surglake.models.replay import Replayed
-
-        example = 255 * torch.rand(1, 3, *self._size, generator=torch.Generator().manual_seed(0))
         network = with_weights(build_backbone(bundle.manifest), bundle.read_weights())
-        network = fold_batch_norms(network, example).to(self._device)
-        network.trunk.to(fast_dtype(self._device), memory_format=torch.channels_last)  # type: ignore[call-overload]
-        if self._device.type == "cuda":
-            return Replayed(network)
-        pack(network, example)
-        return network
+        network = for_inference(network, self._size[0], self._device)
+        return Replayed(network) if self._device.type == "cuda" else network

@@ -3,7 +3,7 @@
 from typing import Any
 
 from surglake.models.committee import Committee
-from surglake.models.context import NoContext, RunningCentre, SignalHistory
+from surglake.models.context import NoContext, RunningCentre, SignalHistory, SpottedTools
 from surglake.models.lstm import Recurrent
 from surglake.models.tcn import Tcn
 from surglake_schemas.manifest import Manifest
@@ -18,8 +18,10 @@ def build_temporal(manifest: Manifest) -> Any:
         return build_graph_network(manifest)
     settings = TEMPORAL_SETTINGS[manifest.kind](**manifest.settings)
     width, phase_count = manifest.network["width"], len(manifest.phases)
-    context: NoContext | SignalHistory | RunningCentre = NoContext(width)
-    if settings.context:
+    context: NoContext | SignalHistory | RunningCentre | SpottedTools = NoContext(width)
+    if settings.context and (tool_count := manifest.network.get("spotted_tools")):
+        context = SpottedTools(width, tool_count, settings.offline)
+    elif settings.context:
         context = (SignalHistory if settings.input == "tools" else RunningCentre)(width, settings.offline)
     members = [_member(settings, context.out_width, phase_count) for _ in range(manifest.network["members"])]
     return Committee(context, members, phase_count)

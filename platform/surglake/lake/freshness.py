@@ -52,13 +52,15 @@ def input_fingerprints(lake: "Lake", dataset: str, inputs: Mapping[str, str]) ->
 
 
 def training_fingerprints(
-    lake: "Lake", dataset: str, kind: Kind, inputs: Mapping[str, str]
+    lake: "Lake", dataset: str, kind: Kind, inputs: Mapping[str, str], tools_only: bool = False
 ) -> dict[str, str]:
     """By id, for each training or validation video that such a model can learn from: its fingerprint."""
     labels = lake.labels.read(dataset)
     examples: Mapping[str, object]
     if kind == "segmenter":
         examples = expected_fingerprints(lake, MASKS, dataset, GROUND_TRUTH)
+    elif tools_only:
+        examples = {v: _tool_labels(found).fingerprint for v, found in labels.items() if found.tool_spans}
     elif kind == "backbone":
         examples = {v: found.fingerprint for v, found in labels.items() if found.phases or found.tool_spans}
     else:
@@ -73,8 +75,11 @@ def training_fingerprints(
 
 
 def _tool_fingerprint(video: Video, labels: Labels) -> str:
-    signals = Labels(tools=labels.tools, tool_spans=labels.tool_spans)
-    return fingerprint(video.fps, video.frame_count, signals.fingerprint)
+    return fingerprint(video.fps, video.frame_count, _tool_labels(labels).fingerprint)
+
+
+def _tool_labels(labels: Labels) -> Labels:
+    return Labels(tools=labels.tools, tool_spans=labels.tool_spans)
 
 
 def fresh(stored: Mapping[str, Stored], expected: Mapping[str, str]) -> dict[str, Stored]:

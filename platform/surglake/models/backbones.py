@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import timm
@@ -10,6 +11,7 @@ import torchvision
 from torch import Tensor, nn
 
 from surglake.models.pretrained import HUB, RANDOM, create_timm, pretrained_file
+from surglake.models.spotter import Spotter
 
 ALEXNET = "alexnet"
 _IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
@@ -25,11 +27,18 @@ def is_known(architecture: str) -> bool:
 class Backbone(nn.Module):
     """Takes (B, 3, size, size) pixels from 0 to 255. The normalisation is saved with the weights."""
 
+    trunk: Any
     mean: Tensor
     deviation: Tensor
 
     def __init__(
-        self, architecture: str, size_px: int, phase_count: int, tool_count: int, weights: str = RANDOM
+        self,
+        architecture: str,
+        size_px: int,
+        phase_count: int,
+        tool_count: int,
+        weights: str = RANDOM,
+        spot_tools: bool = False,
     ) -> None:
         super().__init__()
         statistics: Sequence[Sequence[float]] = _IMAGENET
@@ -39,18 +48,34 @@ class Backbone(nn.Module):
             config = timm.get_pretrained_cfg(architecture)
             sized = {"img_size": size_px} if config.fixed_input_size else {}
             self.trunk = create_timm(architecture, weights, num_classes=0, **sized)
-            self.width = int(self.trunk.head_hidden_size)  # type: ignore[arg-type]
+            self.width = int(self.trunk.head_hidden_size)
             statistics = config.mean, config.std
         for name, values in zip(("mean", "deviation"), statistics, strict=True):
             self.register_buffer(name, 255 * torch.tensor(values).view(1, 3, 1, 1))
         self.phase_head = nn.Linear(self.width, phase_count) if phase_count else None
-        self.tool_head = nn.Linear(self.width, tool_count) if tool_count else None
+        self.tool_head = nn.Linear(self.width, tool_count) if tool_count and not spot_tools else None
+        self.spotter = Spotter(self.trunk.num_features, tool_count) if spot_tools else None
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """(B, width) features."""
+        """(B, width) features. With a spotter, a logit for each tool comes before them."""
+        if self.spotter is None:
+            features: Tensor = self.trunk(self._normalised(pixels))
+            return features
+        features, patches = self.features_and_patches(pixels)
+        return torch.cat([self.spotter(patches.float()).mean(dim=0), features.float()], dim=1)
+
+    def features_and_patches(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        """The patches are (B, patches, channels)."""
+        last = self.trunk.forward_features(self._normalised(pixels))
+        features = self.trunk.forward_head(last, pre_logits=True)
+        if last.ndim == 3:
+            return features, last[:, getattr(self.trunk, "num_prefix_tokens", 0) :]
+        is_channels_last = getattr(self.trunk, "output_fmt", None) == "NHWC"
+        return features, (last if is_channels_last else last.permute(0, 2, 3, 1)).flatten(1, 2)
+
+    def _normalised(self, pixels: Tensor) -> Tensor:
         normalised = (pixels.float() - self.mean.float()) / self.deviation.float()
-        features: Tensor = self.trunk(normalised.to(next(self.trunk.parameters()).dtype))
-        return features
+        return normalised.to(next(self.trunk.parameters()).dtype)
 
 
 def _alexnet(weights: str) -> nn.Module:

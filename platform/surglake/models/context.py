@@ -104,13 +104,46 @@ class RunningCentre(nn.Module):
 
     def initial_state(self) -> State:
         return {
-            "totals": torch.zeros(self.out_width, dtype=torch.float64),
+            "sums": torch.zeros(self.out_width, dtype=torch.float64),
             "count": torch.zeros(1, dtype=torch.int64),
         }
 
     def step(self, states: Sequence[State], x: Tensor) -> Tensor:
         x = (x - self.mean) * self.scale
-        totals, counts = _stacked(states, "totals") + x, _stacked(states, "count") + 1
-        _advance(states, "totals", totals)
+        sums, counts = _stacked(states, "sums") + x, _stacked(states, "count") + 1
+        _advance(states, "sums", sums)
         _advance(states, "count", counts)
-        return x - totals.float() / (counts + self._PRIOR_SAMPLES)
+        return x - sums.float() / (counts + self._PRIOR_SAMPLES)
+
+
+class SpottedTools(nn.Module):
+    """For features that start with tool logits: the tools' history, then the other features, centred.
+
+    Tools mean the same in every patient, so the features are made fainter, and a network turns to them last.
+    """
+
+    _SHARPNESS = 4
+    """Soft probabilities would add up, over a long surgery, to a tool that was never there."""
+    _FEATURE_SCALE = 0.3
+
+    def __init__(self, width: int, tool_count: int, offline: bool) -> None:
+        super().__init__()
+        self.tools = SignalHistory(tool_count, offline)
+        self.features = RunningCentre(width - tool_count, offline)
+        self.out_width = self.tools.out_width + self.features.out_width
+
+    def forward(self, x: Tensor) -> Tensor:
+        tools, features = self._parts(x)
+        return torch.cat([self.tools(tools), self._FEATURE_SCALE * self.features(features)], dim=1)
+
+    def initial_state(self) -> State:
+        return self.tools.initial_state() | self.features.initial_state()
+
+    def step(self, states: Sequence[State], x: Tensor) -> Tensor:
+        tools, features = self._parts(x)
+        centred = self.features.step(states, features)
+        return torch.cat([self.tools.step(states, tools), self._FEATURE_SCALE * centred], dim=1)
+
+    def _parts(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        count = self.tools.width
+        return (self._SHARPNESS * x[:, :count]).sigmoid(), x[:, count:]

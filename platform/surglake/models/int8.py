@@ -1,4 +1,4 @@
-"""An image network in 8-bit integers: converted by NNCF from the torch module, and run by OpenVINO on the CPU."""
+"""An image network in 8-bit integers, converted by NNCF and run by OpenVINO on the CPU."""
 
 import logging
 import os
@@ -40,7 +40,7 @@ def _frames(pixels: Tensor) -> Sequence[Tensor]:
 
 
 def to_int8(network: nn.Module, pixels: Tensor) -> bytes:
-    """Calibrated on (B, 3, height, width) uint8 `pixels`. The result is OpenVINO's two files, as safetensors."""
+    """Calibrated on (B, 3, height, width) uint8 `pixels`. Returns OpenVINO's files as safetensors."""
     import nncf
 
     nncf.set_log_level(logging.ERROR)

@@ -1,7 +1,7 @@
 """Image networks rearranged for inference on a CPU.
 
-Torch converts each convolution's weights to oneDNN's layout on every call, which costs a lone ResNet50 frame a
-third of its time, and passes over the output again for each ReLU and sum, which costs a seventh.
+Torch converts each convolution's weights to oneDNN's layout on every call, which costs a lone ResNet50 frame
+a third of its time, and passes over the output again for each ReLU and sum, which costs a seventh.
 """
 
 from typing import Any

@@ -38,7 +38,7 @@ def thread_for_each_core(items: int) -> Iterator[ThreadPoolExecutor]:
     """Batches side by side, a core each, beat all cores on one batch, and keep them busy while decoding."""
     cores = torch.get_num_threads()
     threads = max(1, min(cores, items))
-    pool = ThreadPoolExecutor(threads, initializer=_use_cores, initargs=(cores // threads,))
+    pool = ThreadPoolExecutor(threads, initializer=use_cores, initargs=(cores // threads,))
     try:
         yield pool
     finally:
@@ -46,7 +46,7 @@ def thread_for_each_core(items: int) -> Iterator[ThreadPoolExecutor]:
         torch.set_num_threads(cores)
 
 
-def _use_cores(count: int) -> None:
+def use_cores(count: int) -> None:
     torch.get_num_threads()  # A thread's first call resets it to the process's number.
     torch.set_num_threads(count)
 

@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 from surglake.inference.features import build_backbone
 from surglake.lake import Lake
+from surglake.lake.freshness import training_fingerprints
 from surglake.lake.samples import Stored
 from surglake.models import backbones
 from surglake.models.pixels import decode
@@ -22,21 +23,23 @@ from surglake.timeline import UNLABELLED, phase_ids, tool_presence
 from surglake.training.augmentation import augment
 from surglake.training.losses import class_weights, mean_accuracy, phase_loss
 from surglake.training.plan import Plan, Request, draft_manifest
+from surglake.training.spotter import SpotterTask
 from surglake.training.streaming import Frame, in_batches, prefetched, stream_frames
 from surglake.training.team import Team
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.records import Labels
-from surglake_schemas.settings.backbone import BackboneSettings, backbone_presets
+from surglake_schemas.settings.backbone import BackboneSettings, Default, backbone_presets
 from surglake_schemas.settings.base import preset, resolve
 
 Example = tuple[str | None, Stored, Labels]
 """A video's split, frames and labels."""
+_VIDEOS_TO_FINE_TUNE = 20
 
 
-def choose_settings(request: Request) -> BackboneSettings:
-    wants_training = bool({"frozen", "epochs"} & request.overrides.keys())
-    values = preset(backbone_presets(request.has_gpu, wants_training), request.preset)
+def choose_settings(request: Request, videos_with_tools: int = 0) -> BackboneSettings:
+    default = _default_for(request, videos_with_tools)
+    values = preset(backbone_presets(default, request.has_gpu), request.preset)
     settings = resolve(BackboneSettings, values, request.overrides)
     if not backbones.is_known(settings.architecture):
         raise UsageError(f"{settings.architecture!r} is neither a timm model, such as resnet50, nor alexnet")
@@ -46,13 +49,33 @@ def choose_settings(request: Request) -> BackboneSettings:
     return settings
 
 
+def _default_for(request: Request, videos_with_tools: int) -> Default:
+    """Fine-tuning takes hours on a CPU, and learns a few surgeries by heart."""
+    asked = request.overrides
+    if str(asked.get("spot_tools")).lower() == "true":
+        return "spotting"
+    if {"frozen", "epochs"} & asked.keys():
+        return "fine-tuned"
+    may_spot = (
+        not {"spot_tools", "tool_head"} & asked.keys() and asked.get("architecture") != backbones.ALEXNET
+    )
+    if may_spot and 0 < videos_with_tools < (_VIDEOS_TO_FINE_TUNE if request.has_gpu else math.inf):
+        return "spotting"
+    return "fine-tuned" if request.has_gpu else "pretrained"
+
+
 def pretrained_repository(settings: BackboneSettings) -> tuple[str, list[str]]:
     return timm_repository(settings.architecture), [WEIGHTS_FILE]
 
 
 def plan(lake: Lake, request: Request) -> Plan:
-    settings = choose_settings(request)
     frames, labels = lake.frames(request.dataset), lake.labels.read(request.dataset)
+    with_tools = training_fingerprints(lake, request.dataset, "backbone", {}, tools_only=True)
+    settings = choose_settings(request, len(with_tools))
+    if settings.spot_tools and not with_tools:
+        raise UsageError(
+            f"spot_tools needs tool labels, and no training video of {request.dataset!r} has any"
+        )
     if not frames:
         raise SurglakeError(
             f"{request.dataset!r} has no frames. To learn from tool labels alone, pass --input tools"
@@ -60,6 +83,9 @@ def plan(lake: Lake, request: Request) -> Plan:
     if settings.weights != RANDOM and settings.architecture != backbones.ALEXNET:
         pretrained_file(timm_repository(settings.architecture), settings.weights)  # Fail before Ray starts.
     manifest, videos = draft_manifest(lake, request, settings, network={})
+    if settings.spot_tools:
+        labelled = [(frames[video.video_id], labels[video.video_id]) for video in videos]
+        return Plan(manifest, settings, partial(SpotterTask, manifest, labelled))
     examples = [(video.split, frames[video.video_id], labels[video.video_id]) for video in videos]
     return Plan(manifest, settings, partial(BackboneTask, manifest, examples))
 

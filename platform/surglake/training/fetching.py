@@ -1,6 +1,7 @@
 """Pretrained weights, fetched ahead of time for a machine with no network."""
 
 import shutil
+from itertools import product
 from pathlib import Path
 
 import timm
@@ -23,13 +24,12 @@ def preset_weights(preset: str) -> list[str]:
     if preset not in kinds:
         raise UsageError(f"There is no preset {preset!r} (presets: {', '.join(kinds)})")
     repositories = []
-    for kind in kinds[preset]:
-        settings = planner(kind).choose_settings(
-            Request(kind, "", "", preset, has_gpu=best_device().type == "cuda")
-        )
+    # With a GPU, a small dataset still gets the CPU's backbone.
+    for kind, has_gpu in product(kinds[preset], {False, best_device().type == "cuda"}):
+        settings = planner(kind).choose_settings(Request(kind, "", "", preset, has_gpu=has_gpu))
         if settings.weights != RANDOM:
             repositories.append(planner(kind).pretrained_repository(settings)[0])
-    return repositories
+    return list(dict.fromkeys(repositories))
 
 
 def fetch_weights(name: str, folder: Path | None) -> Path:

@@ -83,10 +83,15 @@ def draft_manifest(
     read = [tables.TABLES[name] for name in inputs] or [tables.FRAMES]
     truth = [tables.MASKS] if request.kind == "segmenter" else [tables.PHASE_LABELS, tables.TOOL_LABELS]
     versions = lake.table_versions(tables.VIDEOS, *read, *truth)
-    examples = training_fingerprints(lake, dataset.dataset, request.kind, inputs) if settings.epochs else {}
+    tools_only = getattr(settings, "spot_tools", False)
+    examples = (
+        training_fingerprints(lake, dataset.dataset, request.kind, inputs, tools_only)
+        if settings.epochs
+        else {}
+    )
     ready = lake.videos(dataset.dataset)
     videos = [video for video in ready if video.video_id in examples]
-    if settings.epochs and not any(video.split == "train" for video in videos):
+    if settings.epochs and not any(tools_only or video.split == "train" for video in videos):
         needs = " and ".join(table.name for table in (*read, truth[0]))
         raise SurglakeError(
             f"No video in the train split of {dataset.dataset!r} has both {needs}, which a {request.kind} "
@@ -98,7 +103,7 @@ def draft_manifest(
         "dataset": dataset.dataset,
         "settings": settings.model_dump(mode="json"),
         "sampling": _common_sampling(videos or ready, timed=bool(inputs)).model_dump(),
-        "phases": dataset.phases if examples else [],
+        "phases": dataset.phases if examples and not tools_only else [],
         "tools": dataset.tools if examples else [],
         **{
             name: getattr(classes.manifest if classes else dataset, name)

@@ -34,7 +34,7 @@ _CHECKED_VIDEOS = 24
 
 
 def check_quantizable(lake: Lake, model: Bundle, dataset: str, name: str) -> list[Video]:
-    """The labelled videos to check it on: those of a fold's test, or of the val split if it never saw them."""
+    """The labelled videos to check it on: those that a fold held out, or val videos that it never saw."""
     int8_module()
     manifest, labels = model.manifest, lake.labels.read(dataset)
     if "backbone" not in model.parents:
@@ -57,7 +57,7 @@ def check_quantizable(lake: Lake, model: Bundle, dataset: str, name: str) -> lis
     ]
     if not (videos and _training_videos(lake, dataset)):
         raise UsageError(
-            f"int8 is calibrated on training videos and checked on labelled validation videos, and {dataset!r} "
+            f"int8 is calibrated on training videos and checked on labelled val videos, and {dataset!r} "
             "lacks one of the two: mark some as train and val in splits.csv, and ingest again"
         )
     return videos[:: math.ceil(len(videos) / _CHECKED_VIDEOS)]

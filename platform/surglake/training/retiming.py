@@ -10,9 +10,12 @@ from surglake.timeline import UNLABELLED
 _BORROW_CHANCE = 0.5
 _CUT_CHANCE = 0.3
 """Of a late start, and again of a gap."""
+_LOG_PACES, _WIDE_LOG_PACES = (-0.6, 0.6), (-1.5, 1.0)
 
 
-def retimed(targets: Sequence[np.ndarray], random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def retimed(
+    targets: Sequence[np.ndarray], random: np.random.Generator, widely: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """A variation on the first of these videos: for each new sample, its video and its position there."""
     runs = [Runs.of(video) for video in targets]
     pace, donor = random.uniform(-0.15, 0.15), 0
@@ -25,7 +28,9 @@ def retimed(targets: Sequence[np.ndarray], random: np.random.Generator) -> tuple
             video, run = donor, random.choice(alike)
             start, end = runs[donor].starts[run], runs[donor].ends[run]
         positions.append(
-            np.arange(start, end - 1e-6, np.exp(pace + random.uniform(-0.6, 0.6))).astype(np.int64)
+            np.arange(
+                start, end - 1e-6, np.exp(pace + random.uniform(*(_WIDE_LOG_PACES if widely else _LOG_PACES)))
+            ).astype(np.int64)
         )
         videos.append(np.full(len(positions[-1]), video))
     kept = np.arange(sum(map(len, positions)))

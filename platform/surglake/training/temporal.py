@@ -45,8 +45,14 @@ def plan(lake: Lake, request: Request) -> Plan:
     sources = find_sources(lake, manifest, videos)
     held_out = assign_folds(videos, settings.folds, settings.seed)
     members = max(held_out.values(), default=0) + 1
+    spotter = parents["backbone"].manifest if "backbone" in parents else None
     found = {
-        "network": {"width": _input_width(manifest, sources), "embedding_width": 0, "members": members},
+        "network": {
+            "width": _input_width(manifest, sources),
+            "embedding_width": 0,
+            "members": members,
+            "spotted_tools": len(spotter.tools) if spotter and spotter.spots_tools else 0,
+        },
         "offline": settings.offline,
         "held_out": held_out,
         "feature_precisions": _feature_precisions(sources),

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from surglake.inference.inputs import VideoInputs
 from surglake.inference.networks import build_temporal
-from surglake.models.context import RunningCentre
+from surglake.models.context import RunningCentre, SignalHistory, SpottedTools
 from surglake.models.runtime import to_device
 from surglake.timeline import UNLABELLED
 from surglake.training.losses import class_weights, count_correct, mean_accuracy, phase_loss, smoothing_loss
@@ -24,6 +24,9 @@ from surglake_schemas.settings.temporal import TEMPORAL_SETTINGS
 
 _DONORS = 2
 """A video borrows phases from those just before it in the epoch, which are still in memory."""
+_TOOLS_ALONE_CHANCE = 0.5
+_FEW_VIDEOS = 8
+"""Tool histories tell the time, and a few surgeries do not show how long a phase can last."""
 
 
 class Batch(NamedTuple):
@@ -55,14 +58,16 @@ class TemporalTask:
         self.tests = [test for test in truths if (test[2] != UNLABELLED).any()]
 
         learnt = sorted({video for lesson in self.lessons for video in lesson})
-        if isinstance(self.model.context, RunningCentre):
-            inputs = (self.videos[video].inputs() for video in learnt)
+        for centre in (part for part in self.model.context.modules() if isinstance(part, RunningCentre)):
+            inputs = (self.videos[video].inputs()[:, -centre.out_width :] for video in learnt)
             moments = np.array(
                 [(x.mean(axis=0, dtype=np.float64), x.var(axis=0, dtype=np.float64)) for x in inputs]
             )
             means, variances = torch.from_numpy(moments).unbind(dim=1)
-            self.model.context.set_statistics(means.mean(0), variances.mean(0) + means.var(0, correction=0))
+            centre.set_statistics(means.mean(0), variances.mean(0) + means.var(0, correction=0))
         self.model.to(team.device)
+        has_clock = any(isinstance(part, SignalHistory) for part in self.model.context.modules())
+        self.retime_widely = has_clock and len(learnt) < _FEW_VIDEOS
         targets = [self.videos[video].targets for video in learnt]
         self.weights = class_weights(targets, len(manifest.phases), settings.balance).to(team.device)
         steps = sum(max(len(lesson), settings.min_steps) for lesson in self.lessons)
@@ -91,12 +96,7 @@ class TemporalTask:
 
     def loss(self, batch: Batch) -> tuple[Tensor, float]:
         settings, targets = self.settings, batch.targets
-        inputs = self.model.context(batch.inputs)
-        if settings.input_dropout and settings.input != "tools":
-            inputs = inputs * torch.rand_like(inputs).ge_(settings.input_dropout).div_(
-                1 - settings.input_dropout
-            )
-        logits = self.model.members[batch.member](inputs)
+        logits = self.model.members[batch.member](self._disturbed(batch.inputs))
         loss = phase_loss(logits.flatten(0, 1), targets.repeat(len(logits)), self.weights)
         loss = loss / (len(logits) * self.weights[targets[targets != UNLABELLED]].sum())
         if settings.smoothing:
@@ -120,6 +120,24 @@ class TemporalTask:
             truths = [truth for *_, truth in self.tests]
             calibrate(self.model, self.manifest, truths, lambda n: self._logits(*self.tests[n][:2]).numpy())
 
+    def _disturbed(self, x: Tensor) -> Tensor:
+        """The members' input, with the faults that an unseen surgery will bring."""
+        context, dropout = self.model.context, self.settings.input_dropout
+        if not dropout or self.settings.input == "tools":
+            x = context(x)
+            return x
+        first, scale = 0, 1 / (1 - dropout)
+        if isinstance(context, SpottedTools):
+            # The spotter has seen these videos. On others it is off by a nat for a frame, and for a patient.
+            count, first = context.tools.width, context.tools.out_width
+            errors = torch.randn(len(x) + 1, count, device=x.device)
+            x = torch.cat([x[:, :count] + errors[0] + errors[1:], x[:, count:]], dim=1)
+            scale *= torch.rand(()).item() >= _TOOLS_ALONE_CHANCE
+        x = context(x)
+        kept = torch.rand_like(x).ge_(dropout).mul_(scale)
+        kept[:, :first] = 1
+        return x * kept
+
     def _logits(self, video: int, member: int) -> Tensor:
         inputs = torch.from_numpy(self.videos[video].inputs()).to(self.team.device)
         logits: Tensor = self.model.members[member](self.model.context(inputs))[-1]
@@ -129,7 +147,9 @@ class TemporalTask:
         sequences = [self.videos[video] for video in videos]
         inputs, targets = sequences[0].inputs(), sequences[0].targets
         if self.settings.retime:
-            origins, positions = retimed([sequence.targets for sequence in sequences], random)
+            origins, positions = retimed(
+                [sequence.targets for sequence in sequences], random, self.retime_widely
+            )
             new_inputs = np.empty((len(origins), inputs.shape[1]), np.float32)
             new_targets = np.empty(len(origins), np.int64)
             for origin in np.unique(origins):

@@ -78,8 +78,10 @@ class Sweep:
         self._lake, self._space = lake, Space.of(space, request)
         request = replace(request, overrides={**self._space.fixed, **request.overrides})
         plan = make_plan(lake, request)
-        if not plan.settings.epochs:
-            raise UsageError("This preset trains nothing: pass --set epochs=N")
+        if not plan.settings.epochs or plan.manifest.spots_tools:
+            raise UsageError(
+                "This preset leaves the trunk as it is, so there is nothing to tune: pass --set epochs=N"
+            )
         held_out = {video_key(v.dataset, v.video_id) for v in lake.videos(request.dataset, "val")}
         is_cross_validated = plan.manifest.network.get("members", 1) > 1
         if not (is_cross_validated or held_out & plan.manifest.trained_on.keys()):

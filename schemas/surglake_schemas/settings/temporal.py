@@ -62,7 +62,7 @@ _CROSS_VALIDATED = {
     "retime": True,
     "folds": 5,
     "calibrate": True,
-    "min_steps": 6,
+    "min_steps": 15,
 }
 _TINY = {"dropout": 0.2, "epochs": 30, "schedule": "cosine", "calibrate": True}
 

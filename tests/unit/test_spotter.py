@@ -1,0 +1,109 @@
+import shutil
+from dataclasses import asdict, replace
+
+import numpy as np
+import pytest
+import torch
+from sklearn.metrics import roc_auc_score
+
+from surglake.extraction.features import extract_features
+from surglake.inference.phase_model import PhaseModel
+from surglake.lake import Lake
+from surglake.lake.samples import matrix
+from surglake.models.backbones import Backbone
+from surglake.status import lake_status
+from surglake.timeline import tool_presence
+from surglake.training.backbone import choose_settings
+from surglake.training.plan import Request, make_plan
+from surglake.training.runs import train
+from surglake.training.spotter import _sample
+from surglake_schemas.errors import UsageError
+from surglake_schemas.records import Interval
+from surglake_schemas.tables import DATASETS, FEATURES
+
+SMALL = {"architecture": "test_vit", "weights": "random", "size_px": 96}
+
+
+@pytest.mark.parametrize(
+    ("has_gpu", "videos_with_tools", "overrides", "spots", "is_frozen"),
+    [
+        (False, 0, {}, False, True),
+        (False, 500, {}, True, True),
+        (True, 5, {}, True, True),
+        (True, 500, {}, False, False),
+        (True, 500, {"spot_tools": "true"}, True, True),
+        (False, 5, {"spot_tools": "false"}, False, True),
+        (False, 5, {"epochs": 3}, False, False),
+        (False, 5, {"architecture": "alexnet"}, False, True),
+    ],
+)
+def test_the_default_follows_the_hardware_and_the_labels(
+    has_gpu, videos_with_tools, overrides, spots, is_frozen
+):
+    settings = choose_settings(
+        Request("backbone", "d", "n", overrides=overrides, has_gpu=has_gpu), videos_with_tools
+    )
+    assert (settings.spot_tools, settings.frozen) == (spots, is_frozen)
+
+
+def test_a_spotter_on_a_trunk_that_learns_is_refused():
+    with pytest.raises(UsageError, match="needs frozen"):
+        choose_settings(Request("backbone", "d", "n", "tecno", {"spot_tools": True}))
+
+
+@pytest.mark.parametrize(
+    "architecture", ["test_vit", "test_resnet", "mobilenetv3_small_050", "swin_tiny_patch4_window7_224"]
+)
+@torch.no_grad()
+def test_tool_logits_come_before_the_usual_features(architecture):
+    backbone, pixels = (
+        Backbone(architecture, 64, 0, 3, spot_tools=True).eval(),
+        255 * torch.rand(2, 3, 64, 64),
+    )
+    with_tools, backbone.spotter = backbone(pixels), None
+    torch.testing.assert_close(with_tools[:, 3:], backbone(pixels))
+
+
+def test_the_sample_keeps_a_rare_tool_and_its_weights_undo_that():
+    tools = np.zeros((100_000, 2), np.float32)
+    tools[:50_000, 0], tools[:100, 1], tools[-10_000:] = 1, 1, -1
+    chances, weights = _sample(tools, 2000)
+    assert chances.sum() == pytest.approx(2000) and chances[0] == 1 and not chances[-10_000:].any()
+    assert (chances * weights)[[0, 200, 60_000]] == pytest.approx(np.array([900, 1.8, 1]) ** 0.3, rel=1e-4)
+
+
+@pytest.fixture
+def lake(phantom_lake, tmp_path):
+    """The phantom with tool labels: each phase has a tool of its own, and is named after it."""
+    lake = Lake(shutil.copytree(phantom_lake.root.path, tmp_path / "lake"))
+    labels, dataset = lake.labels.read("phantom"), lake.dataset()
+    spans = [Interval(0, 60, "")]
+    lake.labels.ingest(
+        "phantom", {v: replace(x, tools=x.phases, tool_spans=spans) for v, x in labels.items()}
+    )
+    lake.rows.replace(DATASETS, [asdict(replace(dataset, tools=dataset.phases))])
+    return lake
+
+
+def test_spotted_tools_reach_a_stream_and_survive_a_phase_correction(lake):
+    backbone = train(lake, make_plan(lake, Request("backbone", "phantom", "spots", overrides=SMALL)))
+    extract_features(lake, "phantom", backbone)
+    video, tools = lake.videos("phantom", "train")[0].video_id, backbone.manifest.tools
+    rows, labels = (
+        lake.current(FEATURES, "phantom", backbone.id)[video].read(),
+        lake.labels.read("phantom")[video],
+    )
+    present = tool_presence(labels, rows["time_s"].to_numpy(), tools)
+    assert roc_auc_score(present.ravel(), matrix(rows["vector"])[:, : len(tools)].ravel()) > 0.9
+
+    request = Request(
+        "tcn", "phantom", "on-spots", overrides={"epochs": 2, "folds": 2}, parents={"backbone": "spots"}
+    )
+    model = PhaseModel(train(lake, make_plan(lake, request)))
+    jpegs, stream = lake.frames("phantom")[video].read(["jpeg"])["jpeg"].to_pylist(), model.stream()
+    live = [stream.push(jpeg, time_s).confidence for time_s, jpeg in enumerate(jpegs)]
+    np.testing.assert_allclose(live, model.recognizer.run([matrix(rows["vector"])]).confidence, atol=0.05)
+
+    lake.labels.correct("phantom", video, labels.phases[1:], "someone", 1)
+    assert {m.model for m in lake_status(lake).models if m.stale} >= {"on-spots@1"}
+    assert not next(m.stale for m in lake_status(lake).models if m.model == "spots@1")
