@@ -8,12 +8,14 @@ import pytest
 from surglake.lake import Lake
 
 FPS = 25
-# A child inherits its parent's `ru_maxrss`, so the peak comes from /proc. Such small frames need no Ray.
+INDEX_KB = 18 * 1024
+# A child inherits its parent's `ru_maxrss`, so the peak comes from /proc.
 SCRIPT = """
 import atexit, sys
 import surglake_jobs.mapping
 from surglake_cli.app import main
 surglake_jobs.mapping.THREADS = 2  # Each thread holds the file's index.
+surglake_jobs.mapping.SHORT_JOB_S = float("inf")
 peak = lambda: open("/proc/self/status").read().split("VmHWM:")[1].split()[0]
 atexit.register(lambda: print("ray" in sys.modules, peak()))
 main()
@@ -38,7 +40,7 @@ def write_long_video(path, seconds):
 
 @pytest.mark.acceptance
 @pytest.mark.skipif(sys.platform != "linux", reason="Reads the peak from /proc")
-def test_four_hours_take_the_memory_of_twenty_minutes(tmp_path):
+def test_a_longer_video_adds_only_its_index_to_memory(tmp_path):
     peaks_kb = []
     for seconds in (20 * 60, 4 * 3600):
         video, lake = tmp_path / f"{seconds}.mp4", tmp_path / f"lake{seconds}"
@@ -49,4 +51,5 @@ def test_four_hours_take_the_memory_of_twenty_minutes(tmp_path):
         peaks_kb.append(int(peak_kb))
         assert [len(frames) for frames in Lake(lake).frames("d").values()] == [seconds]
     print(f"Peak memory: {peaks_kb[0] / 1024:.0f} MB and {peaks_kb[1] / 1024:.0f} MB")
-    assert peaks_kb[1] < 1.25 * peaks_kb[0]
+    # One index for each thread, and one more while it is built. The JPEGs alone would take 280 MB.
+    assert peaks_kb[1] - peaks_kb[0] < 3 * INDEX_KB

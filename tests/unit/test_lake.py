@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 from surglake.lake import Lake
 from surglake.lake.labels import LabelConflict
 from surglake.lake.samples import matrix
+from surglake.status import lake_status
 from surglake_schemas.errors import UsageError
-from surglake_schemas.manifest import Manifest
+from surglake_schemas.manifest import Manifest, Quantized
 from surglake_schemas.records import Interval, Labels, Video
-from surglake_schemas.tables import FEATURES, FRAMES, LABEL_HISTORY, VIDEOS
+from surglake_schemas.tables import DATASETS, FEATURES, FRAMES, LABEL_HISTORY, VIDEOS
 
 ODD_NAMES = ["plain", "Zoë's case 1", 'a/b=c%20"d"', "=1+1", "007"]
 
@@ -201,3 +202,17 @@ def test_columns_of_one_name_both_survive_a_query(lake):
 def test_a_mistyped_table_gets_our_names_and_not_duckdbs(lake):
     with pytest.raises(UsageError, match=r"video does not exist!\s+Tables and views: datasets, videos"):
         lake.sql("FROM video")
+
+
+def test_an_int8_copy_is_stale_once_its_original_has_a_new_version(lake):
+    def register(name, fingerprint, **more):
+        manifest = Manifest(name=name, kind="tcn", dataset="d", settings={}, fingerprint=fingerprint, **more)
+        lake.models.register(manifest, b"")
+
+    lake.rows.replace(DATASETS, [{"dataset": "d"}])
+    register("fast", "1", quantized=Quantized(source="m@1", videos=1, accuracy_before=1, accuracy_after=1))
+    assert lake_status(lake).next == ["serve"]
+    register("m", "2", inputs={"tool_labels": ""})
+    assert lake_status(lake).next == ["serve"]
+    register("m", "3", inputs={"tool_labels": ""})
+    assert lake_status(lake).next == ["quantize", "m", "--name", "fast"]
