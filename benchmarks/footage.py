@@ -17,17 +17,6 @@ def write_footage(path: Path, resolution: str, duration_s: int) -> Path:
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     reading = ["-f", "concat", "-safe", "0", "-protocol_whitelist", "file,pipe,fd", "-i", "-"]
-    command = [
-        "ffmpeg",
-        "-v",
-        "error",
-        *reading,
-        "-an",
-        "-c",
-        "copy",
-        "-metadata",
-        f"title={path.name}",
-        path,
-    ]
-    subprocess.run(command, input=playlist.encode(), check=True)
+    writing = ["-an", "-c", "copy", "-metadata", f"title={path.name}", path]
+    subprocess.run(["ffmpeg", "-v", "error", *reading, *writing], input=playlist.encode(), check=True)
     return path

@@ -1,6 +1,7 @@
 """Small videos in which every frame shows its own number, as a row of black and white bars."""
 
 import io
+import struct
 from fractions import Fraction
 
 import av
@@ -46,6 +47,18 @@ def write_video(
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return path
+
+
+def write_cases(folder, count, duration_s, fps):
+    """Labelled videos `v0`, `v1`, ..., which differ only in a last, empty box, and so are quick to write."""
+    content = write_video(folder / "v0.mp4", duration_s * fps, fps).read_bytes()
+    labels = ["video,start,end,phase"]
+    for number in range(count):
+        (folder / f"v{number}.mp4").write_bytes(content + struct.pack(">I4sI", 12, b"free", number))
+        change_s = duration_s * 2 // 5 + number % (duration_s // 2)
+        labels += [f"v{number},0,{change_s},Open", f"v{number},{change_s},{duration_s},Close"]
+    (folder / "labels.csv").write_text("\n".join(labels))
+    return folder
 
 
 def decode_all(path):

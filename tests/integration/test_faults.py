@@ -2,7 +2,6 @@
 
 import json
 import random
-import struct
 import subprocess
 import sys
 import time
@@ -25,7 +24,7 @@ from surglake.training.runs import Run, train
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.settings.ingest import IngestSettings
 from surglake_schemas.tables import FEATURES, FRAMES, TABLES
-from tests.numbered_videos import write_video
+from tests.numbered_videos import write_cases
 from tests.ray_nodes import RayNodes
 from tests.seaweed import BUCKET, upload
 
@@ -41,14 +40,7 @@ _TIMES = {"ingested_at", "labelled_at", "created_at", "folder", "manifest", "tab
 
 @pytest.fixture(scope="module")
 def source_folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("source")
-    content = write_video(tmp_path_factory.mktemp("video") / "a.mp4", SAMPLES, fps=1).read_bytes()
-    labels = ["video,start,end,phase"]
-    for number in range(VIDEOS):
-        (folder / f"v{number}.mp4").write_bytes(content + struct.pack(">I4sI", 12, b"free", number))
-        labels += [f"v{number},0,{400 + number},Open", f"v{number},{400 + number},{SAMPLES},Close"]
-    (folder / "labels.csv").write_text("\n".join(labels))
-    return folder
+    return write_cases(tmp_path_factory.mktemp("source"), VIDEOS, SAMPLES, fps=1)
 
 
 @pytest.fixture(scope="module")
