@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS ?= ingest models graphs evaluation serving sweep scale review
+BENCHMARKS ?= inference training ingest decoding graphs gcn sweep serving evaluation scale review
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 .PHONY: install demo lint test acceptance bench
@@ -30,5 +30,6 @@ acceptance: install
 	$(BIN)/pytest -q -m acceptance
 
 bench: install
+	$(BIN)/pip install --quiet --constraint infra/constraints.txt --editable '.[bench]'
 	$(BIN)/surglake models fetch --preset tecno
 	set -e; for topic in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$topic; done

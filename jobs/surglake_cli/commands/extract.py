@@ -5,6 +5,7 @@ import typer
 
 from surglake_cli.options import DEFAULT_LAKE, AsJson, DatasetName, LakeUri, Verbose
 from surglake_cli.output import emit, exit_if_failed, next_step
+from surglake_cli.startup import start_quickly
 
 
 def register(app: typer.Typer) -> None:
@@ -23,6 +24,7 @@ def extract(
     verbose: Verbose = False,
 ) -> None:
     """Compute the features, masks or scene graphs that are missing or stale."""
+    start_quickly()
     from surglake.lake import Lake
     from surglake_jobs.extract import extract as run
     from surglake_schemas.tables import GROUND_TRUTH

@@ -7,6 +7,7 @@ from surglake_cli import options
 from surglake_cli.commands.evaluate import score_text
 from surglake_cli.commands.ingest import log_problems, summary
 from surglake_cli.output import Rows, emit, exit_if_failed, next_step
+from surglake_cli.startup import start_quickly
 from surglake_schemas.errors import SurglakeError, UsageError
 
 if TYPE_CHECKING:
@@ -50,6 +51,7 @@ def fit(
 
     Each setting starts with its step, as in `--set tcn.epochs=10` or `--set ingest.split=40/40`.
     """
+    start_quickly()
     from surglake.lake import Lake
     from surglake.storage import Location
     from surglake_jobs import fit as job

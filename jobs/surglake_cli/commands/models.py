@@ -5,6 +5,7 @@ import typer
 
 from surglake_cli.options import DEFAULT_LAKE, AsJson, LakeUri, Preset, Verbose
 from surglake_cli.output import emit, next_step
+from surglake_cli.startup import start_quickly
 
 models = typer.Typer()
 
@@ -22,6 +23,7 @@ def list_models(
         # Options given before the subcommand count for it too.
         context.default_map = {context.invoked_subcommand: {"lake": lake, "as_json": as_json}}
         return
+    start_quickly()
     from surglake.lake import Lake
 
     manifests = [bundle.manifest for bundle in Lake(lake).models.all()]

@@ -5,6 +5,7 @@ import typer
 
 from surglake_cli.options import DEFAULT_LAKE, AsJson, LakeUri, Verbose
 from surglake_cli.output import emit, exit_if_failed, next_step
+from surglake_cli.startup import start_quickly
 from surglake_schemas.errors import UsageError
 
 
@@ -24,6 +25,7 @@ def predict(
     verbose: Verbose = False,
 ) -> None:
     """The phases of one video, with no cluster; or of a whole dataset, on Ray."""
+    start_quickly()
     from surglake.lake import Lake
     from surglake_schemas.manifest import PHASE_KINDS
 

@@ -4,6 +4,7 @@ import typer
 
 from surglake_cli.options import DEFAULT_LAKE, AsJson, DatasetName, LakeUri, Verbose
 from surglake_cli.output import emit, next_step
+from surglake_cli.startup import start_quickly
 
 
 def register(app: typer.Typer) -> None:
@@ -19,6 +20,7 @@ def quantize(
     verbose: Verbose = False,
 ) -> None:
     """Make an int8 copy, about twice as fast on a CPU, if validation accuracy drops by under 0.5 point."""
+    start_quickly()
     from surglake_cli.lakes import existing_lake
     from surglake_jobs.quantize import quantize as run
     from surglake_schemas.manifest import PHASE_KINDS

@@ -4,6 +4,7 @@ import typer
 
 from surglake_cli import options
 from surglake_cli.output import emit, next_step
+from surglake_cli.startup import start_quickly
 
 
 def register(app: typer.Typer) -> None:
@@ -42,6 +43,7 @@ def train(
     verbose: options.Verbose = False,
 ) -> None:
     """Train one model. Nothing is done if it is up to date; a broken run continues."""
+    start_quickly()
     from surglake.lake import Lake
     from surglake.training.plan import Request
     from surglake_jobs.train import train as run

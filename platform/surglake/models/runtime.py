@@ -23,7 +23,9 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     """Half precision only where the hardware computes it: emulated, it is slower than fp32."""
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    # oneDNN can be told to keep to older instructions, and then has no bf16 whatever the CPU has.
+    has_bf16 = torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return torch.bfloat16 if has_bf16 else torch.float32
 
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:

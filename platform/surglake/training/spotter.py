@@ -1,4 +1,4 @@
-"""Training a frozen backbone's tool spotter. The trunk sees a sample of frames once, however many there are."""
+"""Training a frozen backbone's tool spotter. The trunk sees only a sample of the frames, once."""
 
 import copy
 from collections.abc import Iterator, Sequence

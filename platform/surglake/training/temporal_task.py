@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -124,8 +124,7 @@ class TemporalTask:
         """The members' input, with the faults that an unseen surgery will bring."""
         context, dropout = self.model.context, self.settings.input_dropout
         if not dropout or self.settings.input == "tools":
-            x = context(x)
-            return x
+            return cast(Tensor, context(x))
         first, scale = 0, 1 / (1 - dropout)
         if isinstance(context, SpottedTools):
             # The spotter has seen these videos. On others it is off by a nat for a frame, and for a patient.

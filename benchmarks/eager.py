@@ -1,0 +1,71 @@
+"""The usual way to ResNet50 features, as a program of its own: ffmpeg to image files, then eager fp32 torch.
+
+python -m benchmarks.eager WEIGHTS SOURCE OUT.npy BATCH_SIZE [jpg|png]
+
+SOURCE is a folder of JPEGs, or a video. `png` is TeCNO's way, which writes every frame. It prints the seconds
+that it worked for, which leave out its start.
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+import torchvision
+from PIL import Image
+from torchvision.transforms import v2
+
+NATIVE_FPS = 25
+NORMALISE = [
+    v2.ToImage(),
+    v2.ToDtype(torch.float32, scale=True),
+    v2.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+]
+PREPARE = v2.Compose([v2.Resize((224, 224)), *NORMALISE])
+
+
+def resnet50(weights, head):
+    network = torchvision.models.resnet50()
+    network.load_state_dict(safetensors.torch.load_file(weights))
+    network.fc = head
+    return network
+
+
+@torch.inference_mode()
+def features(network, files, batch_size):
+    batches = (files[start : start + batch_size] for start in range(0, len(files), batch_size))
+    return torch.cat(
+        [network(torch.stack([PREPARE(Image.open(f)) for f in batch])) for batch in batches]
+    ).numpy()
+
+
+def frame_files(video, folder, kind):
+    sampling = ["-vf", "fps=1:round=up,scale=-2:'min(540,ih)':out_color_matrix=bt601", "-q:v", "2"]
+    command = [
+        "ffmpeg",
+        "-nostdin",
+        "-v",
+        "error",
+        "-i",
+        video,
+        *sampling * (kind == "jpg"),
+        folder / f"%07d.{kind}",
+    ]
+    subprocess.run(command, check=True)
+    return sorted(folder.iterdir())[:: 1 if kind == "jpg" else NATIVE_FPS]
+
+
+def main(weights, source, out, batch_size, kind=None):
+    network, started = resnet50(weights, torch.nn.Identity()).eval(), time.perf_counter()
+    with tempfile.TemporaryDirectory() as folder:
+        files = frame_files(source, Path(folder), kind) if kind else sorted(Path(source).iterdir())
+        np.save(out, features(network, files, int(batch_size)))
+        print(time.perf_counter() - started)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
