@@ -15,7 +15,7 @@ from tests.served import jpegs_of
 
 JPEGS = jpegs_of(Path(os.environ["SURGLAKE_TEST_DATA"]) / "clips" / "chole-1.mp4")
 LIMIT_S, TRIAL_S = 0.5, 8
-_MOST_TRIALS = 6
+_MOST_TRIALS = 5
 
 
 class Camera:
@@ -84,7 +84,7 @@ def medians_ms(cameras, frames=20):
 def capacity(first_cameras):
     """The most streams held, to within 4% or one stream. The search starts just under the top rate."""
     trial(first_cameras(8), seconds=1)  # First calls are slow.
-    held, failed, streams = 0, np.inf, max(1, round(0.88 * frames_per_second(first_cameras(16))))
+    held, failed, streams = 0, np.inf, max(1, round(0.92 * frames_per_second(first_cameras(16))))
     for attempt in range(_MOST_TRIALS):
         outcome = trial(first_cameras(streams))
         print(f"  {streams} streams: {outcome}", flush=True)

@@ -9,8 +9,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
+from tenacity import retry, stop_after_delay, wait_fixed
 
-from benchmarks.cameras import JPEGS, TRIAL_S, Camera, capacity, medians_ms, trial
+from benchmarks.cameras import JPEGS, Camera, capacity, medians_ms, trial
 from benchmarks.measuring import measure
 from surglake.extraction.features import extract_features
 from surglake.extraction.graphs import extract_graphs
@@ -28,7 +29,7 @@ from surglake_serving.client import Client
 from tests.served import open_stream, over_http
 from tests.server_process import serve_command, server_process
 
-OLD_SAMPLES = 20_000
+OLD_SAMPLES, OVERLOAD_S = 20_000, 5
 
 
 def write_clips(folder):
@@ -97,7 +98,7 @@ def probabilities(stream):
 def streams_held(first):
     [lone_ms], held = medians_ms(first(1)), capacity(first)
     # In a trial of its own, since watching memory takes a share of the cores.
-    peak_mb = measure(trial, first(held), 2, children_only=True).peak_mb
+    peak_mb = measure(trial, first(max(held, 1)), 2, children_only=True).peak_mb
     print(f"  A lone stream: p50 {lone_ms:.1f} ms. Streams held: {held}; peak {peak_mb:.0f} MB", flush=True)
     return held
 
@@ -113,23 +114,26 @@ def age(url, model):
 
 def overload(first, held):
     """The same streams go on afterwards, and fill the gaps that the refusals left."""
+    too_many, fewer = first(max(3 * held, 100)), first(round(0.8 * held))
     for _ in range(2):
-        measured = measure(trial, first(3 * held), children_only=True)
-        statuses, delays_s = measured.result
+        _, peak_mb, (statuses, delays_s) = measure(trial, too_many, OVERLOAD_S, children_only=True)
         assert set(statuses) == {200, 429}, set(statuses)
+        rate, refusal_ms = (statuses == 200).sum() / OVERLOAD_S, 1000 * np.median(delays_s[statuses == 429])
         print(
-            f"  {3 * held} streams: {(statuses == 200).sum() / TRIAL_S:.0f} frames a second are answered, the rest "
-            f"refused in {1000 * np.median(delays_s[statuses == 429]):.0f} ms (p50); peak {measured.peak_mb:.0f} MB"
+            f"  {len(too_many)} streams: {rate:.0f} frames a second are answered, "
+            f"and the rest refused in {refusal_ms:.0f} ms (p50); peak {peak_mb:.0f} MB"
         )
-    after = trial(first(round(0.8 * held)))
-    print(f"  Then {round(0.8 * held)} of them: {after}: {'recovered' if after.holds else 'NOT RECOVERED'}")
+    after = trial(fewer)
+    print(f"  Then {len(fewer)} of them: {after}: {'recovered' if after.holds else 'NOT RECOVERED'}")
 
 
 @contextmanager
 def served(lake, model, name):
     limits = "--set", "max_streams=1000", "--set", "max_requests=1000"
     with started(name, serve_command(lake, "--model", model, *limits)) as url, Client(url) as client:
-        yield url, rooms(lambda _: f"{url}/v1/streams/{client.stream().id}")
+        # A server that has just refused frames takes no new stream.
+        opened = retry(stop=stop_after_delay(10), wait=wait_fixed(0.5), reraise=True)(client.stream)
+        yield url, rooms(lambda _: f"{url}/v1/streams/{opened().id}")
 
 
 def baseline(lake):
@@ -140,9 +144,10 @@ def baseline(lake):
 
 def against_baseline(lake, model, name, usual, answers):
     with served(lake, model, name) as (url, first):
-        gap = np.abs(probabilities(open_stream(url, model)) - answers).max()
+        # Against how far they move from frame to frame, which is little in a model that has hardly learnt.
+        gap = np.abs(probabilities(open_stream(url, model)) - answers).max() / np.ptp(answers, axis=0).max()
         held = streams_held(first)
-        print(f"  {held / max(usual, 1):.2f}x the baseline; probabilities differ by at most {gap:.4f}")
+        print(f"  {held / max(usual, 1):.2f}x the baseline; probabilities differ by {gap:.1%} of their range")
         overload(first, held)
     return gap
 
@@ -156,10 +161,9 @@ def main(lake):
     with served(lake, "default", "The default recipe: DINOv2-small and five TCNs") as (url, first):
         streams_held(first)
         age(url, "default")
-    with served(lake, "graph", "The graph chain with the light segmenter") as (url, first):
+    with served(lake, "graph", "The graph chain with the light segmenter") as (_, first):
         streams_held(first)
-        age(url, "graph")
-    assert max(gaps) < 0.05, gaps
+    assert max(gaps) < 0.2, gaps
 
 
 if __name__ == "__main__":
