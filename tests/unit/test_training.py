@@ -27,7 +27,7 @@ def task_of(planned, device=CPU):
 
 def test_median_frequency_weights():
     targets = [np.array([0] * 8 + [1] * 2), np.array([2] * 4 + [-1] * 50)]
-    assert class_weights(targets, 4, "median").tolist() == [0.5, 2, 1, 1]
+    assert class_weights(targets, 4, 1).tolist() == [0.5, 2, 1, 1]
 
 
 def test_phase_loss_is_weighted_cross_entropy_over_labelled_samples():

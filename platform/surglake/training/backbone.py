@@ -129,7 +129,7 @@ class BackboneTask:
         tools = manifest.tools if settings.tool_head else []
         self.train = _Split.of(examples, "train", manifest.phases, tools)
         self.val = _Split.of(examples, "val", manifest.phases, [])
-        self.weights = class_weights(self.train.phases, len(manifest.phases), "median").to(team.device)
+        self.weights = class_weights(self.train.phases, len(manifest.phases), 1).to(team.device)
         self.steps_per_epoch = math.ceil(
             sum(mask.sum() for mask in self.train.labelled) / settings.batch_size
         )

@@ -19,8 +19,8 @@ from surglake_schemas.manifest import Manifest
 _BASE_COSTS = (0, 1, 4)
 _COSTS_PER_NAT = (0, 0.5, 2, 5, 12)
 _TOLLS = (0, 8, 24, 64)
-_WORTH = {"accuracy": 2, "jaccard": 1, "edit": 0.4}
-"""A point of accuracy buys five of edit score."""
+_WORTH = {"accuracy": 2, "jaccard": 1, "edit": 1 / 3}
+"""A point of accuracy buys six of edit score."""
 _MOST_VIDEOS = 100
 _VIDEOS_TO_SEARCH = 8
 """On fewer videos the search fits their noise, and can cost ten points. A mild, fixed decoder does not."""
@@ -71,7 +71,7 @@ def fit_prices(
 
     def merit(n: int) -> float:
         summary = score(named, {str(video): path[n] for video, path in enumerate(paths)}, phases).summary
-        return sum(worth * summary[name] for name, worth in _WORTH.items())
+        return sum(worth * (summary[name] or 0) for name, worth in _WORTH.items())
 
     best = [max(range(len(grid)), key=merit)]
     return Prices(candidates.switches[best], candidates.tolls[best])

@@ -1,7 +1,6 @@
 """Losses and counts over phase labels. Unlabelled samples count for nothing."""
 
 from collections.abc import Iterable
-from typing import Literal
 
 import numpy as np
 import torch
@@ -10,16 +9,14 @@ from torch.nn import functional as F
 
 from surglake.timeline import UNLABELLED
 
-Balance = Literal["median", "sqrt", "none"]
 
-
-def class_weights(targets: Iterable[np.ndarray], count: int, balance: Balance) -> Tensor:
-    """Median-frequency weights, their square root, or ones."""
+def class_weights(targets: Iterable[np.ndarray], count: int, power: float) -> Tensor:
+    """Median-frequency weights, raised to `power`."""
     counts = sum((np.bincount(ids[ids != UNLABELLED], minlength=count) for ids in targets), np.zeros(count))
     weights = np.ones(count)
     if counts.any():
         weights[counts > 0] = np.median(counts[counts > 0]) / counts[counts > 0]
-    return torch.tensor(weights ** {"median": 1, "sqrt": 0.5, "none": 0}[balance], dtype=torch.float32)
+    return torch.tensor(weights**power, dtype=torch.float32)
 
 
 def phase_loss(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:

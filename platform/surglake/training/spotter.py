@@ -48,7 +48,8 @@ class SpotterTask:
         firsts = np.cumsum([0, *map(len, by_video)])
         frames = stream_frames([frames for frames, _ in videos], np.split(sampled, firsts[1:-1]), team, None)
 
-        rows, self.patches = [], []
+        rows = []
+        self.patches: list[Tensor] = []
         network = for_inference(copy.deepcopy(self.model), settings.size_px, team.device)
         with torch.no_grad():
             for batch in prefetched(in_batches(frames, 128 if team.device.type == "cuda" else 8)):

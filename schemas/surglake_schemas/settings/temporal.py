@@ -11,7 +11,7 @@ class TemporalSettings(TrainingSettings):
     input: Literal["features", "tools", "fused"] = "features"
     offline: bool = Field(False, description="Look at later frames too; such a model cannot stream")
     dropout: float = Field(0.5, ge=0, lt=1)
-    balance: Literal["median", "sqrt", "none"] = Field("median", description="Class weights")
+    balance: float = Field(1, ge=0, le=1, description="The power of the median-frequency class weights")
     smoothing: float = Field(0, ge=0, description="Weight of MS-TCN's smoothing loss")
     input_dropout: float = Field(0, ge=0, lt=1, description="On features; tool signals are never dropped")
     context: bool = Field(
@@ -55,7 +55,7 @@ _CROSS_VALIDATED = {
     "weight_decay": 0.01,
     "max_gradient_norm": 1,
     "dropout": 0.3,
-    "balance": "sqrt",
+    "balance": 0.25,
     "smoothing": 0.15,
     "input_dropout": 0.5,
     "context": True,
