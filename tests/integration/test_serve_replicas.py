@@ -46,7 +46,8 @@ def test_twenty_streams_never_mix_and_outlive_every_kind_of_replica(server, phan
     jpegs, names = jpegs_of(video), ["phases", "graph"] * 10
     # Each stream sees its own shuffle of the frames, so that another's history or frame would show.
     orders = [np.random.default_rng(seed).permutation(len(jpegs))[:16] for seed in range(20)]
-    victims = {4: (STAGES, 1), 8: (["Owner"], 1), 12: (["gateway"], 2)}
+    # Stages last: their twins answer at once, and their replacements, which load torch, would slow the rest.
+    victims = {4: (["Owner"], 1), 8: (["gateway"], 2), 12: (STAGES, 1)}
     answers = [[] for _ in names]
     with Client(server.url) as client, ThreadPoolExecutor(20) as pool:
         streams = [client.stream(name) for name in names]
