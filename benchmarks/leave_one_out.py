@@ -23,6 +23,7 @@ from surglake.training.runs import train
 from surglake_schemas.settings.ingest import IngestSettings
 
 DATASET = "cholec80-mini"
+SHOWN = ("accuracy", "jaccard", "edit", "ece")
 RECIPES = {
     "default": ("default", {}, {}),
     "offline": ("default", {}, {"offline": True}),
@@ -30,7 +31,7 @@ RECIPES = {
 }
 
 
-def fold_accuracies(lake, recipe, held_out):
+def fold_scores(lake, recipe, held_out):
     preset, backbone_settings, tcn_settings = RECIPES[recipe]
     videos = lake.videos(DATASET)
     splits = {held_out: "test", (held_out - 1) % len(videos): "val"}
@@ -46,7 +47,7 @@ def fold_accuracies(lake, recipe, held_out):
             "tcn", f"{recipe}-{held_out}-{seed}", {**tcn_settings, "seed": seed}, backbone=backbone.id
         )
         extract_predictions(lake, DATASET, model, [videos[held_out].video_id])
-        yield score_model(lake, model.id, DATASET).summary["accuracy"]
+        yield score_model(lake, model.id, DATASET).summary
 
 
 def main(folder, *recipes):
@@ -54,12 +55,15 @@ def main(folder, *recipes):
         lake = Lake(Path(folder) / RECIPES[recipe][0])
         if not lake.datasets():
             ingest(lake, Location.of(os.environ["SURGLAKE_TEST_DATA"]) / DATASET, DATASET, IngestSettings())
-        means = []
+        scores = []
         for held_out in range(5):
-            accuracies = list(fold_accuracies(lake, recipe, held_out))
-            means.append(mean(accuracies))
-            print(f"{recipe} video0{held_out + 1}:", *(f"{value:.1%}" for value in accuracies), flush=True)
-        print(f"{recipe}: accuracy {mean(means):.1%}, errors {1 - mean(means):.1%}", flush=True)
+            scores += (seeds := list(fold_scores(lake, recipe, held_out)))
+            print(
+                f"{recipe} video0{held_out + 1}:", *(f"{seed['accuracy']:.1%}" for seed in seeds), flush=True
+            )
+        print(
+            f"{recipe}:", *(f"{name} {mean(seed[name] for seed in scores):.4f}" for name in SHOWN), flush=True
+        )
 
 
 if __name__ == "__main__":

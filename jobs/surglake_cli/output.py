@@ -30,7 +30,12 @@ def next_step(lake: str, *words: str) -> None:
     """Name the command to run next, ready to paste."""
     implied = os.environ.get("SURGLAKE_LAKE", DEFAULT_LAKE)
     command = ["surglake", *words, *([] if lake == implied else ["--lake", lake])]
-    print(f"Next: {_printable(shlex.join(command))}", file=sys.stderr)
+    print(f"Next: {_printable(' '.join(map(_quoted, command)))}", file=sys.stderr)
+
+
+def _quoted(word: str) -> str:
+    """SQL is full of single quotes, and reads better in double ones where the shell leaves it alone."""
+    return f'"{word}"' if "'" in word and not re.search(r'["$`\\!]', word) else shlex.quote(word)
 
 
 def _from_numpy(value: Any) -> Any:

@@ -9,6 +9,7 @@ import pytest
 import safetensors.torch
 import timm
 
+from surglake_cli.output import next_step
 from tests.served import copy_of
 from tests.tracing import outside_attempts, traced
 
@@ -90,3 +91,19 @@ def test_workers_find_weights_by_a_relative_path(surglake, phantom_lake, tmp_pat
         ]
         == 1
     )
+
+
+@pytest.mark.parametrize("word", ["a = 'b'", "it's $HOME", "'`id`'", "'\\", "'\"", "a b;c"])
+def test_the_next_command_reaches_a_shell_as_it_was_meant(word, capsys):
+    next_step("lake", word)
+    typed = capsys.readouterr().err.removeprefix("Next: surglake ")
+    assert subprocess.check_output(["sh", "-c", f"printf %s {typed}"], text=True) == word
+
+
+def test_int8_calls_nobody(phantom_lake, tmp_path):
+    """Whether this small model passes the check does not matter here: both libraries have run by then."""
+    copy_of(phantom_lake, tmp_path)
+    command, options = traced(["surglake", "quantize", "phases", "--json"], tmp_path)
+    done = subprocess.run(command, **options, capture_output=True)
+    assert json.loads(done.stdout)["quantized"] if done.returncode == 0 else "is refused" in str(done.stderr)
+    assert "AF_INET" not in (tmp_path / "trace").read_text() and not list(tmp_path.glob("**/intel"))

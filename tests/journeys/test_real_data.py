@@ -36,13 +36,15 @@ def signals_lake(tmp_path_factory, test_data):
         ("tecno", "accuracy", 0.78),
         ("default", "accuracy", 0.92),
         ("default", "jaccard", 0.75),
-        pytest.param(
-            "default", "edit", 0.75, marks=pytest.mark.xfail(reason="Not reached: see docs/results.md")
-        ),
+        ("default", "edit", 0.75),
     ],
 )
 def test_recipes_on_tool_signals(signals_lake, recipe, name, target):
     assert mean(seed[name] for seed in signals.seed_scores(signals_lake, recipe)["whole"]) >= target
+
+
+def test_confidence_on_tool_signals_is_calibrated(signals_lake):
+    assert mean(seed["ece"] for seed in signals.seed_scores(signals_lake, "default")["whole"]) < 0.05
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])

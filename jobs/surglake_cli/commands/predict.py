@@ -24,7 +24,7 @@ def predict(
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
-    """The phases of one video, with no cluster; or of a whole dataset, on Ray."""
+    """The phases of one video, with no cluster; or of a whole dataset, into the lake."""
     start_quickly()
     from surglake.lake import Lake
     from surglake_schemas.manifest import PHASE_KINDS
