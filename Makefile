@@ -29,7 +29,11 @@ acceptance: install
 	$(BIN)/surglake models fetch --preset tecno
 	$(BIN)/pytest -q -m acceptance
 
-bench: install
+.venv/installed-bench: .venv/installed
 	$(BIN)/pip install --quiet --constraint infra/constraints.txt --editable '.[bench]'
+	touch $@
+
+bench: .venv/installed-bench
+	$(BIN)/surglake models fetch
 	$(BIN)/surglake models fetch --preset tecno
 	set -e; for topic in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$topic; done

@@ -141,9 +141,8 @@ def features(lake, folder, batch_size, scale):
         on_ray = compare_features(
             ", on Ray Data, baseline scaled", lake, "many", "clips", lengthened(baseline, scale)
         )
-    print(
-        f"Ray, start-up and tables add {on_ray.seconds / (scale * bare_loop_s(lake, 'few')) - 1:.0%} to the bare loop"
-    )
+    bare_s = scale * bare_loop_s(lake, "few")
+    print(f"Ray, start-up and tables add {on_ray.seconds / bare_s - 1:.0%} to the bare loop's {bare_s:.0f} s")
 
     load_frames(lake, folder, "older-cpu", 128, fps=2)
     with patch.dict(os.environ, WITHOUT_BF16):
@@ -170,7 +169,8 @@ def predict(lake, folder, batch_size, scale):
                     [row["phase"] == phase for row, phase in zip(rows, expected, strict=True)]
                 )
                 assert agreement > 0.97, agreement
-                note = f"same phase {agreement:.1%}; by PNG {tecno_s:.1f} s{' (scaled)' * (factor > 1)}: {tecno_s / ours.seconds:.2f}x"
+                by_png = f"{tecno_s:.1f} s{' (scaled)' * (factor > 1)}: {tecno_s / ours.seconds:.2f}x"
+                note = f"same phase {agreement:.1%}; by PNG {by_png}"
                 report(f"predict {resolution}, {factor * short_s} s{suffix}", baseline, ours, note)
 
 
