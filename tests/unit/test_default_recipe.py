@@ -136,3 +136,8 @@ def test_no_fold_learns_from_a_patient_it_is_tested_on(phantom_lake):
     assert sorted(video for video, *_ in task.tests) == list(range(len(sources)))
     for video, member, _ in task.tests:
         assert patients[video] not in {patients[other] for other in task.lessons[member]}
+
+
+def test_a_few_easy_videos_do_not_raise_confidence():
+    truth = np.repeat(range(3), 20)
+    assert fit_temperature([np.eye(3)[truth]] * 4, [truth] * 4) == pytest.approx(1, abs=0.02)

@@ -69,7 +69,7 @@ def test_the_sample_keeps_a_rare_tool_and_its_weights_undo_that():
     tools[:50_000, 0], tools[:100, 1], tools[-10_000:] = 1, 1, -1
     chances, weights = _sample(tools, 2000)
     assert chances.sum() == pytest.approx(2000) and chances[0] == 1 and not chances[-10_000:].any()
-    assert (chances * weights)[[0, 200, 60_000]] == pytest.approx(np.array([900, 1.8, 1]) ** 0.3, rel=1e-4)
+    assert (chances * weights)[[0, 200, 60_000]] == pytest.approx(np.array([900, 1.8, 1]) ** 0.5, rel=1e-4)
 
 
 @pytest.fixture

@@ -62,7 +62,8 @@ class Backbone(nn.Module):
             features: Tensor = self.trunk(self._normalised(pixels))
             return features
         features, patches = self.features_and_patches(pixels)
-        return torch.cat([self.spotter(patches.float()).mean(dim=0), features.float()], dim=1)
+        # For a rare tool, some members learn its surroundings instead, and stay silent on a new patient.
+        return torch.cat([self.spotter(patches.float()).amax(dim=0), features.float()], dim=1)
 
     def features_and_patches(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """The patches are (B, patches, channels)."""

@@ -54,8 +54,10 @@ def fit_temperature(logits: Sequence[np.ndarray], truths: Sequence[np.ndarray]) 
             total -= log_softmax(video / np.exp(log_temperature), axis=1)[known, truth[known]].mean()
         return total
 
-    # Data that is never got wrong would drive it to zero, and every confidence to one.
-    return float(np.exp(minimize_scalar(surprise, bounds=(-0.5, 2.5), options={"xatol": 0.01}).x))
+    # Data that is never got wrong would drive it to zero, and every confidence to one. A few videos, which a
+    # backbone may have learnt from, are no reason to be surer at all.
+    lowest = -0.5 if len(truths) >= _VIDEOS_TO_SEARCH else 0
+    return float(np.exp(minimize_scalar(surprise, bounds=(lowest, 2.5), options={"xatol": 0.01}).x))
 
 
 def fit_prices(

@@ -23,7 +23,7 @@ from surglake_schemas.settings.backbone import BackboneSettings
 
 _PIXELS = {"cpu": 2048 * 224**2, "cuda": 16384 * 224**2}
 """Of all the sampled frames together. DINOv2-small's patches then take 0.4 and 3.2 GB."""
-_RARITY_IN_SAMPLE, _RARITY_IN_BATCH = 0.7, 0.3
+_RARITY_IN_SAMPLE, _RARITY_IN_BATCH = 0.7, 0.5
 """Powers of the rarity of a frame's rarest tool. More in a batch, and those frames are learnt by heart."""
 
 

@@ -44,10 +44,10 @@ def backbone_presets(default: Default, has_gpu: bool) -> dict[str, dict[str, Any
     spotting = {
         **pretrained,
         "spot_tools": True,
-        "epochs": 4,
+        "epochs": 8,
         "batch_size": 32,
-        "learning_rate": 3e-3,
-        "weight_decay": 0.1,
+        "learning_rate": 1.5e-2,
+        "weight_decay": 2,
         "schedule": "cosine",
     }
     fine_tuned = {
