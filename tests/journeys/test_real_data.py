@@ -47,6 +47,14 @@ def test_confidence_on_tool_signals_is_calibrated(signals_lake):
     assert mean(seed["ece"] for seed in signals.seed_scores(signals_lake, "default")["whole"]) < 0.05
 
 
+def test_looking_ahead_beats_online_on_tool_signals(signals_lake):
+    online, offline = (
+        signals.seed_scores(signals_lake, recipe)["whole"] for recipe in ("default", "offline")
+    )
+    for name in ("accuracy", "jaccard", "edit"):
+        assert mean(seed[name] for seed in offline) > mean(seed[name] for seed in online)
+
+
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_the_main_job_runs_from_an_installed_copy(tmp_path, phantom_folder, origin):
     """The new environment borrows this one's dependencies, but not its link to the checkout."""
