@@ -36,4 +36,4 @@ acceptance: install
 bench: .venv/installed-bench
 	$(BIN)/surglake models fetch
 	$(BIN)/surglake models fetch --preset tecno
-	set -e; for topic in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$topic; done
+	code=0; for topic in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$topic || code=1; done; exit $$code

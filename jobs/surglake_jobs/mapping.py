@@ -16,7 +16,7 @@ from surglake_jobs.progress import progress_bar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-SHORT_JOB_S = 90.0
+SHORT_JOB_S = 120.0
 """Starting a Ray of our own would add more than 15% to a job shorter than this."""
 THREADS = min(8, os.cpu_count() or 1)
 
