@@ -36,7 +36,8 @@ def test_a_websocket_works_through_the_proxy_and_cannot_flood_it(server, phantom
     with pytest.raises(ConnectionClosed, match="1013"), websocket(stream, compression=None) as socket:
         for number in range(1, 200):
             socket.send(FRAME_HEADER.pack(500 * number) + jpegs[0] + bytes(1 << 20))
-        socket.recv(30)
+        while True:  # Answers to the first frames may come before the close.
+            socket.recv(30)
     refused = httpx.post(f"{server.url}/v1/streams", json={"model": "other"})
     assert refused.status_code == 404 and refused.json()["detail"].startswith("No model 'other'")
 

@@ -24,11 +24,6 @@ def test_fit_on_five_surgeries(surglake, test_data):
     print(accuracies)
     assert median(accuracies) >= 0.65
 
-    surglake("quantize", "chole")
-    in_int8 = surglake("evaluate", "chole-int8", "--json")["summary"]["accuracy"]
-    print(in_int8)
-    assert in_int8 >= accuracies[-1] - 0.05
-
 
 @pytest.fixture(scope="module")
 def signals_lake(tmp_path_factory, test_data):

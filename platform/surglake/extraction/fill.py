@@ -87,7 +87,9 @@ def fill(
             {**step, "video_id": v, "error": report.failed[v]} for v in finished if v in report.failed
         ]
         if failures or len(lake.rows.read(FAILURES, **step)):  # type: ignore[arg-type]
-            lake.rows.replace(FAILURES, failures, clear=[(dataset, v, table.name, maker) for v in whole])
+            # An earlier run may have ended between a video's commit and the clearing of its failure.
+            mended = [(dataset, v, table.name, maker) for v in (*whole, *report.unchanged)]
+            lake.rows.replace(FAILURES, failures, clear=mended)
         finished.clear()
 
     try:
