@@ -2,18 +2,24 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 
 from surglake.bundle import Bundle
 from surglake.extraction.features import extract_features
 from surglake.inference.features import FeatureExtractor
 from surglake.inference.phase_model import PhaseModel
 from surglake.lake import Lake
+from surglake.models.backbones import Backbone
+from surglake.models.int8 import Int8Network, to_int8
+from surglake.models.pixels import decode
 from surglake.status import lake_status
 from surglake.storage import Location
 from surglake.training import quantizing
 from surglake.training.plan import Request, make_plan
+from surglake.video import sample_jpegs
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.manifest import PHASE_KINDS
+from surglake_schemas.settings.base import Sampling
 
 
 @pytest.fixture(scope="module")
@@ -84,3 +90,12 @@ def test_a_model_records_the_precision_of_its_features(lake):
     plan = make_plan(lake, Request("tcn", "phantom", "next", "tiny", parents={"backbone": "fast-backbone"}))
     assert plan.manifest.feature_precisions == ["int8"]
     assert lake.models.get("phases").manifest.feature_precisions in (["bf16"], ["fp32"], ["fp16"])
+
+
+@pytest.mark.acceptance
+def test_the_default_backbone_keeps_its_features_in_int8(test_data):
+    samples = sample_jpegs(Location.of(test_data / "cholec80-mini/videos/video01.mp4"), Sampling())
+    pixels = decode([sample.jpeg for sample in samples][::9], (224, 224))
+    network = Backbone("vit_small_patch14_dinov2.lvd142m", 224, 0, 0, "hub").eval().requires_grad_(False)
+    converted, unseen = Int8Network(to_int8(network, pixels[::2])), pixels[1::2]
+    assert torch.cosine_similarity(converted(unseen), network(unseen)).min() > 0.98

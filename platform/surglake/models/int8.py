@@ -21,6 +21,9 @@ import openvino
 
 _PARTS = ("xml", "bin")
 _MOST_STREAMS = 16
+_OUTLIERS_MOVED = 0.6
+"""SmoothQuant's share, from activations to weights. NNCF's own 0.95 triples DINOv2's error."""
+_SENSITIVE_LAYERS = ["Convolution", "GroupConvolution", "ScaledDotProductAttention"]
 
 
 class _FromRows(nn.Module):
@@ -41,6 +44,8 @@ def _frames(pixels: Tensor) -> Sequence[Tensor]:
 
 def to_int8(network: nn.Module, pixels: Tensor) -> bytes:
     """Calibrated on (B, 3, height, width) uint8 `pixels`. Returns OpenVINO's files as safetensors."""
+    # NNCF imports this module, which warns on a machine that has no CUDA.
+    logging.getLogger("torch.utils.cpp_extension").addFilter(lambda _: False)
     import nncf
 
     nncf.set_log_level(logging.ERROR)
@@ -48,16 +53,24 @@ def to_int8(network: nn.Module, pixels: Tensor) -> bytes:
     model = openvino.convert_model(
         torch.export.export(_FromRows(network), (frames[0],)), input=[(frames[0].shape, openvino.Type.u8)]
     )
-    # Their activations have outliers, which NNCF must first move into the weights.
+    advanced = nncf.AdvancedQuantizationParameters(
+        # Without VNNI, a CPU saturates on full 8-bit weights, and a bundle must run right on any.
+        overflow_fix=nncf.OverflowFix.ENABLE,
+        smooth_quant_alphas=nncf.AdvancedSmoothQuantParameters(matmul=_OUTLIERS_MOVED),
+    )
+    # Such networks have outliers to move. Their linear layers take most of the time, so the rest stays exact.
+    for_layer_norms = {
+        "model_type": nncf.ModelType.TRANSFORMER,
+        "ignored_scope": nncf.IgnoredScope(types=_SENSITIVE_LAYERS, validate=False),
+    }
     has_layer_norms = any(isinstance(module, nn.LayerNorm) for module in network.modules())
     with redirect_stdout(sys.stderr):
         model = nncf.quantize(
             model,
             nncf.Dataset(frames, Tensor.numpy),
             subset_size=len(frames),
-            model_type=nncf.ModelType.TRANSFORMER if has_layer_norms else None,
-            # Without VNNI, a CPU saturates on full 8-bit weights, and a bundle must run right on any.
-            advanced_parameters=nncf.AdvancedQuantizationParameters(overflow_fix=nncf.OverflowFix.ENABLE),
+            advanced_parameters=advanced,
+            **(for_layer_norms if has_layer_norms else {}),
         )
     with tempfile.TemporaryDirectory() as folder:
         openvino.save_model(model, Path(folder, "model.xml"), compress_to_fp16=False)
