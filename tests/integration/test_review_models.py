@@ -85,11 +85,15 @@ def test_a_live_stream_is_followed_until_it_stalls_and_ends(page, served, video)
     expect(page.get_by_text("No stream is running")).to_be_visible()
     stream, frames = open_stream(served[1], "graph"), list(enumerate(jpegs_of(video)))
     expect(page.get_by_text("Waiting for the first frame")).to_be_visible()
-    for first, stop in ((0, 4), (4, 21)):
+    page.route("**/frame", lambda route: route.fulfill(status=404))
+    over_http(stream, frames[:1])
+    expect(page.get_by_text("That did not work")).to_be_visible()
+    page.unroute("**/frame")
+    expect(page.locator(".frame")).to_have_attribute("width", "256")  # The lost picture is asked for again.
+    for first, stop in ((1, 4), (4, 21)):
         answer = over_http(stream, frames[first:stop])[-1]
         expect(page.locator(".reading")).to_contain_text(f"at 0:{stop - 1:02}")
         expect(page.locator(".reading .phase")).to_have_text(answer["phase"])
-    expect(page.locator(".frame")).to_have_attribute("width", "256")
     page.clock.fast_forward(10_000)
     expect(page.get_by_role("alert")).to_contain_text("No new frame")
     httpx.delete(stream)

@@ -44,8 +44,8 @@ export async function liveView(parameters, signal) {
     const path = `v1/streams/${encodeURIComponent(id)}`;
     const stream = await getJson(path, {}, promptly());
     if (stream.time_s !== seen.time_s || id !== seen.id) {
-      seen = { id, time_s: stream.time_s, at_ms: performance.now() };
       viewer.draw(stream.phase && (await getImage(`${path}/frame`, {}, promptly())));
+      seen = { id, time_s: stream.time_s, at_ms: performance.now() };
     }
     const phases = coloured(stream.phases);
     const quiet_ms = performance.now() - seen.at_ms;
