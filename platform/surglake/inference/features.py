@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from surglake.bundle import Bundle
+from surglake.heap import keep_freed_memory
 from surglake.models.pixels import decode
 from surglake.models.replay import Replayed
 from surglake.models.runtime import PRECISION_NAMES, best_device, fast_dtype, fold_batch_norms, with_weights
@@ -69,6 +70,7 @@ class FeatureExtractor:
         self._network = (
             int8_module().Int8Network(bundle.read_weights()) if is_int8 else self._in_torch(bundle)
         )
+        keep_freed_memory()
 
     @torch.inference_mode()
     def features(self, jpegs: Sequence[bytes]) -> np.ndarray:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from surglake.bundle import Bundle
 from surglake.graphs.static import SceneGraph, graph_from_mask
+from surglake.heap import keep_freed_memory
 from surglake.models.pixels import decode
 from surglake.models.pretrained import RANDOM, create_timm, pretrained_file
 from surglake.models.runtime import autocast, best_device, fast_dtype, fold_batch_norms, with_weights
@@ -92,6 +93,7 @@ class Segmenter:
         for module in self._network.modules():
             if isinstance(module, nn.Conv2d):  # Autocast would convert their weights on every call.
                 module.to(self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        keep_freed_memory()
 
     @torch.inference_mode()
     def masks(self, jpegs: Sequence[bytes]) -> tuple[list[np.ndarray], np.ndarray | None]:

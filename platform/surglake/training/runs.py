@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from surglake.bundle import MANIFEST, Bundle, write_bundle
+from surglake.heap import keep_freed_memory
 from surglake.lake import Lake
 from surglake.storage import Location
 from surglake.training.curves import split_and_metric, write_curves
@@ -63,6 +64,7 @@ class Run:
         from surglake.training.loop import fit
         from surglake.training.team import Team
 
+        keep_freed_memory()
         team = Team(torch.device(device) if device else best_device(), rank, size)
         settings, reported_at, drawn = self.plan.settings, time.monotonic(), len(self.progress()[1])
         if rank == 0:

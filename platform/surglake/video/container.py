@@ -1,8 +1,6 @@
 """An open video file: its packets, on a clock that starts at the first shown frame and never jumps."""
 
-import ctypes
 import os
-import platform
 import statistics
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
@@ -13,6 +11,7 @@ import av
 from av.container import InputContainer
 from av.stream import Discard, Disposition
 
+from surglake.heap import release_freed_memory
 from surglake.storage import Location
 from surglake.video.pictures import MAX_PIXELS, Display
 from surglake_schemas.errors import SurglakeError
@@ -96,8 +95,8 @@ class VideoFile:
         if not videos:
             raise VideoError(f"{self.source.name} has no video stream")
         self.stream = videos[0]
-        if self.stream.frames > _LARGE_INDEX_FRAMES and platform.libc_ver()[0] == "glibc":
-            ctypes.CDLL(None).malloc_trim(0)  # Each thread's heap would keep what building the index took.
+        if self.stream.frames > _LARGE_INDEX_FRAMES:
+            release_freed_memory()  # Each thread's heap would keep what building the index took.
         if self.stream.codec_context is None:
             raise VideoError(f"{self.source.name} uses a video codec that FFmpeg cannot decode")
         for other in self._container.streams:

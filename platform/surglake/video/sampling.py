@@ -6,8 +6,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import av
-import numpy as np
 
+from surglake.heap import keep_freed_memory
 from surglake.storage import Location
 from surglake.video.container import VideoFile, open_video
 from surglake.video.dense import decode_densely
@@ -17,7 +17,6 @@ from surglake.video.sparse import IrregularStream, decode_sparsely
 from surglake_schemas.settings.base import Sampling
 
 EVERY_SAMPLE = range(sys.maxsize)
-_KEPT_BYTES = 30 << 20
 
 
 class Sample(NamedTuple):
@@ -34,8 +33,7 @@ class JpegSample(NamedTuple):
 
 def sample_frames(source: Location, fps: float, samples: range = EVERY_SAMPLE) -> Iterator[Sample]:
     """Upright frames at full size, in order, with the pixels of a full decode."""
-    # Once glibc has freed a block this large, it stops returning each frame's memory to the system.
-    np.empty(_KEPT_BYTES, np.uint8)
+    keep_freed_memory()
     with open_video(source) as video:
         for covered, frame in _decode(video, fps, samples, 0.0, lambda _: None):
             rgb = video.display.rgb(frame)
