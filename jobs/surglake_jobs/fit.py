@@ -97,7 +97,7 @@ def fit(lake: Lake, dataset: str, recipe: Recipe) -> Fitted:
         elif role == "segmenter" and not has_frames:
             part = None
         else:
-            part = train(lake, recipe.request(role, dataset, {}), recipe.workers)
+            part = train(lake, recipe.request(role, dataset, {}), recipe.workers, any_name=True)
         extract(lake, _PRODUCTS[role], dataset, part)
         parents[role] = part.id if part else GROUND_TRUTH
 

@@ -140,7 +140,7 @@ def _why_stale(lake: Lake, bundle: Bundle, newest: dict[str, Bundle]) -> str | N
     changed = [v for v, made in examples.items() if then.pop(video_key(manifest.dataset, v), None) != made]
     if changed:
         return f"new or changed: {', '.join(changed[:3])}{', ...' * (len(changed) > 3)}"
-    return f"{len(then)} of its videos are gone" if then else None
+    return f"it learnt from videos that are gone: {len(then)}" if then else None
 
 
 def _table_status(lake: Lake, table: SampleTable, models: list[Bundle]) -> list[TableStatus]:

@@ -1,14 +1,18 @@
+import shutil
+
 import numpy as np
 import pytest
 import torch
 from sklearn.metrics import log_loss
 
+from surglake.lake import Lake
 from surglake.storage import Location
 from surglake.training.loop import fit
 from surglake.training.losses import class_weights, phase_loss
 from surglake.training.plan import Request, make_plan
 from surglake.training.streaming import in_batches, stream_frames
 from surglake.training.team import Team
+from surglake_jobs.train import train
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.settings.base import TrainingSettings, read_overrides, resolve
 from surglake_schemas.settings.temporal import TcnSettings
@@ -156,3 +160,14 @@ def test_settings_are_layered_whatever_the_encoding(tmp_path, encoding):
 def test_a_bad_setting_is_named(pair, message):
     with pytest.raises(UsageError, match=message):
         resolve(TcnSettings, read_overrides(None, [pair]))
+
+
+def test_a_part_is_shared_only_under_a_new_name_with_the_same_settings(phantom_lake, tmp_path):
+    lake = Lake(shutil.copytree(phantom_lake.root.path, tmp_path / "lake"))
+
+    def backbone(name, size_px, any_name=True):
+        request = Request("backbone", "phantom", name, "tiny", {"epochs": 0, "size_px": size_px})
+        return train(lake, request, any_name=any_name).id
+
+    assert [backbone("a", 32), backbone("b", 32), backbone("c", 64)] == ["a@1", "a@1", "c@1"]
+    assert [backbone("c", 32), backbone("d", 32, any_name=False)] == ["c@2", "d@1"]

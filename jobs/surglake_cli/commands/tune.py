@@ -124,7 +124,7 @@ def _show_sweep(tuned: "Tuned", as_json: bool) -> None:
         "Trial 0000 is the preset, unchanged",
         "It is offline: it looks at later frames" * tuned.model.manifest.offline,
     )
-    print(f"Curves: tensorboard --logdir {tuned.sweep.curves}", file=sys.stderr)
+    print(f"Curves for TensorBoard: {tuned.sweep.curves}", file=sys.stderr)
 
 
 def _show_table(job: "Ablation", outcomes: list["Outcome"], as_json: bool) -> None:
