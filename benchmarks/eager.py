@@ -1,9 +1,9 @@
-"""The usual way to ResNet50 features, as a program of its own: ffmpeg to image files, then eager fp32 torch.
+"""The usual way to features, as a program of its own: ffmpeg to image files, then eager fp32 torch.
 
 python -m benchmarks.eager WEIGHTS SOURCE OUT.npy BATCH_SIZE [jpg|png]
 
-SOURCE is a folder of JPEGs, or a video. `png` is TeCNO's way, which writes every frame. It prints the seconds
-that it worked for, which leave out its start.
+WEIGHTS are ResNet50's or DINOv2's. SOURCE is a folder of JPEGs, or a video. `png` is TeCNO's way, which writes
+every frame. It prints the seconds that it worked for, which leave out its start.
 """
 
 import subprocess
@@ -20,6 +20,7 @@ from PIL import Image
 from torchvision.transforms import v2
 
 NATIVE_FPS = 25
+DINOV2 = "vit_small_patch14_dinov2.lvd142m"
 NORMALISE = [
     v2.ToImage(),
     v2.ToDtype(torch.float32, scale=True),
@@ -33,6 +34,16 @@ def resnet50(weights, head):
     network.load_state_dict(safetensors.torch.load_file(weights))
     network.fc = head
     return network
+
+
+def trunk(weights):
+    if DINOV2 not in str(weights):
+        return resnet50(weights, torch.nn.Identity()).eval()
+    import timm
+
+    return timm.create_model(
+        DINOV2, pretrained=True, pretrained_cfg_overlay={"file": weights}, img_size=224
+    ).eval()
 
 
 @torch.inference_mode()
@@ -60,7 +71,7 @@ def frame_files(video, folder, kind):
 
 
 def main(weights, source, out, batch_size, kind=None):
-    network, started = resnet50(weights, torch.nn.Identity()).eval(), time.perf_counter()
+    network, started = trunk(weights), time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
         files = frame_files(source, Path(folder), kind) if kind else sorted(Path(source).iterdir())
         np.save(out, features(network, files, int(batch_size)))

@@ -35,6 +35,7 @@ from surglake_schemas.settings.ingest import IngestSettings
 from surglake_schemas.tables import FEATURES
 
 WEIGHTS = pretrained_file("timm/resnet50.tv_in1k", "hub")
+DEFAULT_WEIGHTS = pretrained_file(f"timm/{eager.DINOV2}", "hub")
 SHORT_VIDEO_S = {"480p": 192, "1080p": 180}
 MODELS = {"": "clips", ", int8": "clips-int8"}
 WITHOUT_BF16 = {
@@ -70,18 +71,18 @@ def stored_jpegs(lake, dataset):
     return next(iter(lake.frames(dataset).values())).read(["jpeg"])["jpeg"].to_pylist()
 
 
-def best_batch_size(lake):
-    network = eager.resnet50(WEIGHTS, torch.nn.Identity()).eval()
+def best_batch_size(lake, weights=WEIGHTS):
+    network = eager.trunk(weights)
     files = [io.BytesIO(jpeg) for jpeg in stored_jpegs(lake, "videos")[:32]]
     # The first run only warms up.
     seconds = {size: measure(eager.features, network, files, size).seconds for size in (2, 1, 2, 4, 8, 16)}
     return min(seconds, key=seconds.get)
 
 
-def usual_way(source, batch_size, *kind):
+def usual_way(source, batch_size, *kind, weights=WEIGHTS):
     """Its result is the features, and the seconds that it worked for."""
     out = source.with_suffix(".npy")
-    command = sys.executable, "-m", "benchmarks.eager", WEIGHTS, source, out, batch_size, *kind
+    command = sys.executable, "-m", "benchmarks.eager", weights, source, out, batch_size, *kind
     measured = measure(run, *command, children_only=True)
     return measured._replace(result=(np.load(out), float(measured.result)))
 
@@ -134,7 +135,12 @@ def bare_loop_s(lake, dataset):
 def features(lake, folder, batch_size, scale):
     load_frames(lake, folder, "few", 128, fps=scale)
     load_frames(lake, folder, "many", 128 * scale, fps=scale)
-    baseline = usual_way(as_files(lake, "few", folder / "few-jpegs"), batch_size)
+    files = as_files(lake, "few", folder / "few-jpegs")
+    train(lake, make_plan(lake, Request("backbone", "videos", "default-backbone")))
+    baseline = usual_way(files, best_batch_size(lake, DEFAULT_WEIGHTS), weights=DEFAULT_WEIGHTS)
+    compare_features(", DINOv2-small", lake, "few", "default", baseline)
+
+    baseline = usual_way(files, batch_size)
     for suffix, model in MODELS.items():
         compare_features(suffix, lake, "few", model, baseline)
     compare_features(", int8, baseline scaled", lake, "many", "clips-int8", lengthened(baseline, scale))

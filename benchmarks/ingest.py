@@ -19,7 +19,8 @@ from surglake_schemas.settings.ingest import IngestSettings
 
 SHORT_S = {"480p": 128, "1080p": 30}
 SCALE = 10
-RAY_JOB_S = 5400
+RAY_JOB_S = 12_000
+"""Over two minutes of work, as a job must be before it is sent to a Ray of its own."""
 
 
 def ffmpeg(videos, out):
