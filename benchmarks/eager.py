@@ -2,8 +2,8 @@
 
 python -m benchmarks.eager WEIGHTS SOURCE OUT.npy BATCH_SIZE [jpg|png]
 
-WEIGHTS are ResNet50's or DINOv2's. SOURCE is a folder of JPEGs, or a video. `png` is TeCNO's way, which writes
-every frame. It prints the seconds that it worked for, which leave out its start.
+WEIGHTS are ResNet50's or DINOv2's. SOURCE is a folder of JPEGs, or a video. `png` is TeCNO's way, which
+writes every frame. It prints the seconds that it worked for, which leave out its start.
 """
 
 import subprocess
