@@ -43,7 +43,7 @@ def for_inference(network: "Backbone", size_px: int, device: torch.device) -> "B
 
     example = 255 * torch.rand(1, 3, size_px, size_px, generator=torch.Generator().manual_seed(0))
     network = fold_batch_norms(network.cpu(), example).to(device)
-    network.trunk.to(fast_dtype(device), memory_format=torch.channels_last)
+    network.set_precision(fast_dtype(device))
     if device.type == "cpu":
         pack(network, example)
     return network

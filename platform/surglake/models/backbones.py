@@ -30,6 +30,7 @@ class Backbone(nn.Module):
     trunk: Any
     mean: Tensor
     deviation: Tensor
+    _input_dtype = torch.float32
 
     def __init__(
         self,
@@ -74,9 +75,21 @@ class Backbone(nn.Module):
         is_channels_last = getattr(self.trunk, "output_fmt", None) == "NHWC"
         return features, (last if is_channels_last else last.permute(0, 2, 3, 1)).flatten(1, 2)
 
+    def set_precision(self, dtype: torch.dtype) -> None:
+        """For inference. A patch embedding stays in fp32: in bf16 it makes most of DINOv2's error."""
+        stems = [m for m in self.trunk.modules() if isinstance(m, nn.Conv2d) and m.in_channels == 3]
+        exact = stems if all(stem.stride == stem.kernel_size for stem in stems) else []
+        weights = [(parameter, parameter.data) for stem in exact for parameter in stem.parameters()]
+        self.trunk.to(dtype, memory_format=torch.channels_last)
+        for parameter, data in weights:
+            parameter.data = data
+        for stem in exact:
+            stem.register_forward_hook(lambda _, __, patches: patches.to(dtype))
+        self._input_dtype = torch.float32 if exact else dtype
+
     def _normalised(self, pixels: Tensor) -> Tensor:
         normalised = (pixels.float() - self.mean.float()) / self.deviation.float()
-        return normalised.to(next(self.trunk.parameters()).dtype)
+        return normalised.to(self._input_dtype)
 
 
 def _alexnet(weights: str) -> nn.Module:

@@ -7,6 +7,7 @@ a third of its time, and passes over the output again for each ReLU and sum, whi
 from typing import Any
 
 import torch
+from timm.layers import Attention
 from timm.models.resnet import BasicBlock, Bottleneck
 from torch import Tensor, nn
 
@@ -43,16 +44,25 @@ class _FusedResidualBlock(nn.Module):
         return y
 
 
+class _CentredKeys(nn.Module):
+    """Softmax ignores what all keys share, and without it the logits are small enough for bf16."""
+
+    def forward(self, keys: Tensor) -> Tensor:
+        return keys - keys.mean(dim=-2, keepdim=True)
+
+
 @torch.no_grad()
 def pack(network: nn.Module, example: Tensor) -> None:
     """In place, once batch norms are folded and the weights have their final type. `example` is one frame."""
     if not torch.backends.mkldnn.is_available():
         return
     module: Any
-    for module in network.modules():
+    for module in list(network.modules()):
         # Torch's fused attention takes twice as long as two plain products.
         if getattr(module, "fused_attn", False):
             module.fused_attn = False
+        if type(module) is Attention and type(module.k_norm) is nn.Identity:
+            module.k_norm = _CentredKeys()
     _pack_convolutions(network, example)
     for name, module in list(network.named_modules()):
         if type(module) in (BasicBlock, Bottleneck):
@@ -63,11 +73,12 @@ def pack(network: nn.Module, example: Tensor) -> None:
 
 
 def _pack_convolutions(network: nn.Module, example: Tensor) -> None:
-    # Subclasses have a forward of their own.
+    # Subclasses have a forward of their own, and hooks would be lost.
     names = {
         module: name
         for name, module in network.named_modules()
         if type(module) is nn.Conv2d
+        and not module._forward_hooks
         and module.bias is not None
         and module.padding_mode == "zeros"
         and not isinstance(module.padding, str)
