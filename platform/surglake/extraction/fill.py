@@ -60,10 +60,9 @@ def fill(
     for video_id, (source, count) in sources.items():
         if video_id not in current:
             slot = lake.samples.slot(table, dataset, video_id, expected[video_id], maker)
-            # Equal pieces end together, so that no core waits for the last.
-            step = (
-                math.ceil(count / math.ceil(count / rows_per_task)) if divisible and count else max(count, 1)
-            )
+            # An even number of equal pieces, so that no core waits for the last.
+            parts = 2 * math.ceil(count / rows_per_task / 2) if divisible and count > rows_per_task else 1
+            step = max(math.ceil(count / parts), 1)
             pieces += [
                 _Piece(slot, source, range(count)[first : first + step]) for first in range(0, count, step)
             ]
