@@ -25,9 +25,10 @@ def test_packed_convolutions_give_the_same_features(architecture, dtype):
         norm.weight.fill_(1)  # At zero, a block's last one would hide its whole branch.
     network = fold_batch_norms(network, pixels[:1])
     network.set_precision(dtype)
-    expected, before = network(pixels).float(), len(list(network.parameters()))
+    expected, before = network(pixels).float(), repr(network)
     pack(network, pixels[:1])
-    assert len(list(network.parameters())) < before or architecture == "test_vit"
+    fast_part = "_CentredKeys" if architecture == "test_vit" else "_PackedConvolution"
+    assert fast_part in repr(network) and fast_part not in before
     assert (network(pixels).float() - expected).norm() <= (
         1e-4 if dtype == torch.float32 else 0.02
     ) * expected.norm()
