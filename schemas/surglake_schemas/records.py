@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import re
+import unicodedata
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple
@@ -21,6 +23,12 @@ def fingerprint(*inputs: object) -> str:
 def video_key(dataset: str, video_id: str) -> str:
     """Stands for a video in folder names and bundles, where its id could be unsafe or name a patient."""
     return fingerprint(dataset, video_id)
+
+
+def patient_key(patient: str) -> str:
+    """Equal for one patient's spellings: case, separators and leading zeros do not count, as in P-01, p1."""
+    parts = re.findall(r"\d+|[^\W\d_]+", unicodedata.normalize("NFKC", patient).casefold())
+    return " ".join(part.lstrip("0") or "0" for part in parts) or patient
 
 
 class Interval(NamedTuple):

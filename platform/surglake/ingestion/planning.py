@@ -8,9 +8,9 @@ from functools import cached_property
 from surglake.ingestion.bundles import Mapper, map_in_bundles
 from surglake.ingestion.examination import MAKERS, Examination, Plan, examine
 from surglake.ingestion.hashing import size_prefix
+from surglake.ingestion.plausibility import check_together
 from surglake.ingestion.report import IngestReport
 from surglake.ingestion.splits import Member, assign_splits
-from surglake.ingestion.tasks import FeatureTask
 from surglake.lake import Lake
 from surglake.readers.collection import Collection
 from surglake.readers.records import Recording
@@ -50,7 +50,7 @@ class Planning:
             else:
                 plan.video = self._described(plan.video, self.collection.recordings[video_id])
         self._catch_copies()
-        self._catch_odd_features()
+        check_together(self.lake, self.report.dataset, self.plans)
         self._split()
 
     @cached_property
@@ -182,27 +182,6 @@ class Planning:
     def _is_corrected(self, video: Video) -> bool:
         labels = self.lake.labels.read(video.dataset, video.video_id).get(video.video_id)
         return labels is not None and any(interval.origin != "file" for interval in labels.phases)
-
-    def _catch_odd_features(self) -> None:
-        tasks = {
-            v: task for v, plan in self.plans.items() for task in plan.tasks if isinstance(task, FeatureTask)
-        }
-        widths = Counter(task.shape[1] for task in tasks.values())
-        others = [
-            s
-            for v, s in self.lake.samples.index(FEATURES, self.report.dataset, MAKERS[FEATURES.name]).items()
-            if v not in tasks
-        ]
-        if tasks and others:
-            widths = Counter([len(next(others[0].batches(["vector"], 1))["vector"][0])])
-        for video_id, task in tasks.items():
-            width, count = widths.most_common(1)[0]
-            # Arrays saved as (width, time) agree in their first axis only.
-            if task.shape[1] != width or (count == 1 and len(widths) > 1):
-                self.plans[video_id].fail(
-                    f"{task.source.name} has the shape {task.shape}, unlike the others: "
-                    "every array must be (time, width), with one width"
-                )
 
     def _split(self) -> None:
         members = []
