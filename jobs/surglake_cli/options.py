@@ -6,11 +6,24 @@ from typing import Annotated, Any
 
 import typer
 
+from surglake.devices import AUTO, DEVICE_VARIABLE, ask_for_device, usable_gpus
+
 
 def _set_verbose(verbose: bool) -> bool:
     if verbose:
         logging.getLogger("surglake").setLevel(logging.DEBUG)
     return verbose
+
+
+def _set_device(name: str) -> str:
+    """A GPU that does not work is refused before any work. A cluster's are tried on connecting to it."""
+    ask_for_device(name)
+    if name != AUTO:
+        from surglake_jobs.cluster import is_external
+
+        if not is_external():
+            usable_gpus()
+    return name
 
 
 DEFAULT_LAKE = "lake"
@@ -29,6 +42,15 @@ Preset = Annotated[str, typer.Option("--preset", help="default, tiny, or a paper
 Seed = Annotated[int | None, typer.Option("--seed", help="Seeds weights, order and augmentation.")]
 Workers = Annotated[
     int, typer.Option("--workers", min=1, help="Data-parallel workers, one GPU each if there are any.")
+]
+Device = Annotated[
+    str,
+    typer.Option(
+        "--device",
+        envvar=DEVICE_VARIABLE,
+        callback=_set_device,
+        help="cpu, cuda or cuda:N. auto takes a GPU if one works, and else the CPU.",
+    ),
 ]
 ModelName = Annotated[str, typer.Option("--name", help="The model's name. Training again adds a version.")]
 Offline = Annotated[

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from surglake.devices import usable_gpus
 from surglake.lake import Lake
 from surglake_schemas.errors import UsageError
 
@@ -92,9 +93,7 @@ def has_gpu() -> bool:
     """Without starting an embedded Ray, which a run with nothing to do never needs."""
     if is_external():
         return connect().gpus > 0
-    import torch
-
-    return torch.cuda.device_count() > 0
+    return bool(usable_gpus())
 
 
 @cache

@@ -4,7 +4,7 @@ from tempfile import TemporaryDirectory
 import typer
 
 from surglake_cli.commands.fit import fitted_json
-from surglake_cli.options import DEFAULT_LAKE, AsJson, LakeUri, Verbose
+from surglake_cli.options import DEFAULT_LAKE, AsJson, Device, LakeUri, Verbose
 from surglake_cli.output import emit, exit_if_failed, next_step
 
 
@@ -12,7 +12,9 @@ def register(app: typer.Typer) -> None:
     app.command(rich_help_panel="Start here")(demo)
 
 
-def demo(lake: LakeUri = DEFAULT_LAKE, as_json: AsJson = False, verbose: Verbose = False) -> None:
+def demo(
+    device: Device = "auto", lake: LakeUri = DEFAULT_LAKE, as_json: AsJson = False, verbose: Verbose = False
+) -> None:
     """Train and score both kinds of model on synthetic surgeries. It downloads nothing."""
     from surglake.lake import Lake
     from surglake.phantom import write_phantom

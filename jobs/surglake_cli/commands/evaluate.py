@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from surglake_cli.options import DEFAULT_LAKE, AsJson, ConfigFile, LakeUri, SetPairs, Verbose
+from surglake_cli.options import DEFAULT_LAKE, AsJson, ConfigFile, Device, LakeUri, SetPairs, Verbose
 from surglake_cli.output import Rows, emit, next_step
 from surglake_schemas.errors import UsageError
 
@@ -54,6 +54,7 @@ def evaluate(
     ] = False,
     config: ConfigFile = None,
     pairs: SetPairs = None,
+    device: Device = "auto",
     lake: LakeUri = DEFAULT_LAKE,
     as_json: AsJson = False,
     verbose: Verbose = False,

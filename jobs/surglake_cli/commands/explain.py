@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from surglake_cli.options import DEFAULT_LAKE, AsJson, LakeUri, Verbose
+from surglake_cli.options import DEFAULT_LAKE, AsJson, Device, LakeUri, Verbose
 from surglake_cli.output import emit, next_step
 from surglake_schemas.errors import UsageError
 
@@ -22,6 +22,7 @@ def explain(
     out: Annotated[Path | None, typer.Option(help="Write a picture (.png, .svg, .pdf) or .json.")] = None,
     phase: Annotated[str | None, typer.Option(help="Explain this phase, not the one reported.")] = None,
     dataset: Annotated[str | None, typer.Option(help="Use this dataset's stored graphs.")] = None,
+    device: Device = "auto",
     lake: LakeUri = DEFAULT_LAKE,
     as_json: AsJson = False,
     verbose: Verbose = False,

@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from surglake_cli.options import DEFAULT_LAKE, AsJson, DatasetName, LakeUri, Verbose
+from surglake_cli.options import DEFAULT_LAKE, AsJson, DatasetName, Device, LakeUri, Verbose
 from surglake_cli.output import emit, exit_if_failed, next_step
 from surglake_cli.startup import start_quickly
 
@@ -19,6 +19,7 @@ def extract(
         str | None,
         typer.Option(help="A backbone or segmenter. For graphs, `ground_truth` uses the labelled masks."),
     ] = None,
+    device: Device = "auto",
     lake: LakeUri = DEFAULT_LAKE,
     as_json: AsJson = False,
     verbose: Verbose = False,

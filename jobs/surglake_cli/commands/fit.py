@@ -41,6 +41,7 @@ def fit(
     offline: options.Offline = False,
     seed: options.Seed = None,
     workers: options.Workers = 1,
+    device: options.Device = "auto",
     config: options.ConfigFile = None,
     pairs: options.SetPairs = None,
     lake: options.LakeUri = options.DEFAULT_LAKE,

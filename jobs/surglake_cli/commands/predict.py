@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from surglake_cli.options import DEFAULT_LAKE, AsJson, LakeUri, Verbose
+from surglake_cli.options import DEFAULT_LAKE, AsJson, Device, LakeUri, Verbose
 from surglake_cli.output import emit, exit_if_failed, next_step
 from surglake_cli.startup import start_quickly
 from surglake_schemas.errors import UsageError
@@ -20,6 +20,7 @@ def predict(
     dataset: Annotated[
         str | None, typer.Option(help="Predict this dataset, into `predictions`, instead.")
     ] = None,
+    device: Device = "auto",
     lake: LakeUri = DEFAULT_LAKE,
     as_json: AsJson = False,
     verbose: Verbose = False,

@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from surglake_cli.options import DEFAULT_LAKE, AsJson, DatasetName, LakeUri, Verbose
+from surglake_cli.options import DEFAULT_LAKE, AsJson, DatasetName, Device, LakeUri, Verbose
 from surglake_cli.output import emit, next_step
 from surglake_cli.startup import start_quickly
 
@@ -15,6 +15,7 @@ def quantize(
     model: Annotated[str, typer.Argument(help="A phase model that has a backbone.")],
     name: Annotated[str | None, typer.Option(help="The copy's name; by default MODEL-int8.")] = None,
     dataset: DatasetName = None,
+    device: Device = "auto",
     lake: LakeUri = DEFAULT_LAKE,
     as_json: AsJson = False,
     verbose: Verbose = False,

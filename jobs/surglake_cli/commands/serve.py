@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from surglake_cli.options import DEFAULT_LAKE, AsJson, ConfigFile, LakeUri, SetPairs, Verbose, given
+from surglake_cli.options import DEFAULT_LAKE, AsJson, ConfigFile, Device, LakeUri, SetPairs, Verbose, given
 from surglake_cli.output import emit, next_step
 
 
@@ -26,6 +26,7 @@ def serve(
     ] = None,
     config: ConfigFile = None,
     pairs: SetPairs = None,
+    device: Device = "auto",
     lake: LakeUri = DEFAULT_LAKE,
     as_json: AsJson = False,
     verbose: Verbose = False,

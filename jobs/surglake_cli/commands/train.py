@@ -36,6 +36,7 @@ def train(
     offline: options.Offline = False,
     seed: options.Seed = None,
     workers: options.Workers = 1,
+    device: options.Device = "auto",
     config: options.ConfigFile = None,
     pairs: options.SetPairs = None,
     lake: options.LakeUri = options.DEFAULT_LAKE,

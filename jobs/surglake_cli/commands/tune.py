@@ -49,6 +49,7 @@ def tune(
     ] = None,
     seed: options.Seed = None,
     workers: options.Workers = 1,
+    device: options.Device = "auto",
     config: options.ConfigFile = None,
     pairs: options.SetPairs = None,
     lake: options.LakeUri = options.DEFAULT_LAKE,

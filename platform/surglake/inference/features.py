@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 
 from surglake.bundle import Bundle
+from surglake.devices import CPU, choose_device
 from surglake.heap import keep_freed_memory
 from surglake.models.pixels import decode
 from surglake.models.replay import Replayed
-from surglake.models.runtime import PRECISION_NAMES, best_device, fast_dtype, fold_batch_norms, with_weights
+from surglake.models.runtime import PRECISION_NAMES, fast_dtype, fold_batch_norms, with_weights
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import INT8, Manifest
 from surglake_schemas.settings.backbone import BackboneSettings
@@ -60,10 +61,10 @@ def int8_module() -> ModuleType:
 class FeatureExtractor:
     """Threads can share one."""
 
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, device: str | None = None) -> None:
         is_int8 = bundle.manifest.precision == INT8
         self._size = (bundle.manifest.settings["size_px"],) * 2
-        self._device = torch.device("cpu") if is_int8 else best_device()
+        self._device = torch.device(CPU if is_int8 else choose_device(device))
         self.precision = INT8 if is_int8 else PRECISION_NAMES[fast_dtype(self._device)]
         self.batch_size = 128 if self._device.type == "cuda" else 8
         """On a CPU, small batches are fastest: their activations stay in cache."""

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from surglake.bundle import Bundle
+from surglake.devices import choose_device
 from surglake.graphs.descriptor import describe
 from surglake.graphs.static import SceneGraph
 from surglake.inference.recognizer import Recognizer
@@ -30,11 +31,17 @@ _SAMPLES_PER_STRETCH = 128
 
 
 def load_model(
-    model: str | os.PathLike[str], lake: Lake | str | os.PathLike[str] | None = None
+    model: str | os.PathLike[str],
+    lake: Lake | str | os.PathLike[str] | None = None,
+    *,
+    device: str | None = None,
 ) -> "PhaseModel":
-    """`model` is a name, `name@version` or an exported folder. `lake` defaults as on the command line."""
+    """`model` is a name, `name@version` or an exported folder.
+
+    `device` is auto, cpu, cuda or cuda:N. It and `lake` default as on the command line.
+    """
     opened = lake if isinstance(lake, Lake) else Lake(lake)
-    return PhaseModel(opened.models.get(os.fspath(model), PHASE_KINDS))
+    return PhaseModel(opened.models.get(os.fspath(model), PHASE_KINDS), device)
 
 
 def check_reads_video(manifest: Manifest) -> None:
@@ -50,7 +57,9 @@ def check_reads_video(manifest: Manifest) -> None:
 
 
 class PhaseModel:
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, device: str | None = None) -> None:
+        self.device = choose_device(device)
+        """Of the image networks. The recognizer is small, and runs on the CPU."""
         self.bundle, self.manifest = bundle, bundle.manifest
         self.recognizer = Recognizer(bundle)
         self.backbone: FeatureExtractor | None = None
@@ -58,11 +67,11 @@ class PhaseModel:
         if "backbone" in bundle.parents:
             from surglake.inference import features
 
-            self.backbone = features.FeatureExtractor(bundle.parents["backbone"])
+            self.backbone = features.FeatureExtractor(bundle.parents["backbone"], device)
         if "segmenter" in bundle.parents:
             from surglake.inference import segmenter
 
-            self.segmenter = segmenter.Segmenter(bundle.parents["segmenter"])
+            self.segmenter = segmenter.Segmenter(bundle.parents["segmenter"], device)
 
     @property
     def phases(self) -> list[str]:

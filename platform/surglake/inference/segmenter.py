@@ -11,11 +11,12 @@ from PIL import Image
 from torch import Tensor, nn
 
 from surglake.bundle import Bundle
+from surglake.devices import choose_device
 from surglake.graphs.static import SceneGraph, graph_from_mask
 from surglake.heap import keep_freed_memory
 from surglake.models.pixels import decode
 from surglake.models.pretrained import RANDOM, create_timm, pretrained_file
-from surglake.models.runtime import autocast, best_device, fast_dtype, fold_batch_norms, with_weights
+from surglake.models.runtime import autocast, fast_dtype, fold_batch_norms, with_weights
 from surglake.models.segmenters.light import LightSegmenter
 from surglake.models.segmenters.ocrnet import OcrNet
 from surglake.models.segmenters.output import normalise, to_mask
@@ -77,12 +78,12 @@ class _Scores(nn.Module):
 class Segmenter:
     """It holds no state, so one serves any number of streams."""
 
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, device: str | None = None) -> None:
         manifest = bundle.manifest
         settings = SegmenterSettings(**manifest.settings)
         self._min_area = settings.min_area
         self._size = manifest.network["height_px"], manifest.network["width_px"]
-        self._device = best_device()
+        self._device = torch.device(choose_device(device))
         self._dtype = fast_dtype(self._device)
         self.batch_size = min(
             32, max(1, _PIXELS_PER_BATCH[self._device.type] // (self._size[0] * self._size[1]))

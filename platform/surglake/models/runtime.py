@@ -1,4 +1,4 @@
-"""The device and arithmetic that suit this machine, and weights to and from bytes."""
+"""The arithmetic that suits a device, and weights to and from bytes."""
 
 import copy
 from collections.abc import Iterator
@@ -15,14 +15,10 @@ Network = TypeVar("Network", bound=nn.Module)
 PRECISION_NAMES = {torch.float32: "fp32", torch.bfloat16: "bf16", torch.float16: "fp16"}
 
 
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
 def fast_dtype(device: torch.device) -> torch.dtype:
     """Half precision only where the hardware computes it: emulated, it is slower than fp32."""
     if device.type == "cuda":
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+        return torch.bfloat16 if torch.cuda.get_device_capability(device) >= (8, 0) else torch.float16
     # oneDNN can be told to keep to older instructions, and then has no bf16 whatever the CPU has.
     has_bf16 = torch.cpu._is_avx512_bf16_supported() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     return torch.bfloat16 if has_bf16 else torch.float32

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import timm
 
+from surglake.devices import usable_gpus
 from surglake.models.pretrained import HUB, RANDOM, WEIGHTS_FILE, pretrained_file, timm_repository
-from surglake.models.runtime import best_device
 from surglake.training.plan import Request, planner
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import Kind
@@ -25,7 +25,7 @@ def preset_weights(preset: str) -> list[str]:
         raise UsageError(f"There is no preset {preset!r} (presets: {', '.join(kinds)})")
     repositories = []
     # With a GPU, a small dataset still gets the CPU's backbone.
-    for kind, has_gpu in product(kinds[preset], {False, best_device().type == "cuda"}):
+    for kind, has_gpu in product(kinds[preset], {False, bool(usable_gpus())}):
         settings = planner(kind).choose_settings(Request(kind, "", "", preset, has_gpu=has_gpu))
         if settings.weights != RANDOM:
             repositories.append(planner(kind).pretrained_repository(settings)[0])

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from surglake.bundle import MANIFEST, Bundle, write_bundle
+from surglake.devices import CPU, choose_device
 from surglake.heap import keep_freed_memory
 from surglake.lake import Lake
 from surglake.storage import Location
@@ -60,12 +61,12 @@ class Run:
         """One worker's part. The first leaves the trained model in the folder, unless it is paused."""
         import torch
 
-        from surglake.models.runtime import PRECISION_NAMES, best_device, dump_tensors
+        from surglake.models.runtime import PRECISION_NAMES, dump_tensors
         from surglake.training.loop import fit
         from surglake.training.team import Team
 
         keep_freed_memory()
-        team = Team(torch.device(device) if device else best_device(), rank, size)
+        team = Team(torch.device(device or choose_device()), rank, size)
         settings, reported_at, drawn = self.plan.settings, time.monotonic(), len(self.progress()[1])
         if rank == 0:
             (self.folder / _PLAN).write_bytes(self.plan.manifest.model_dump_json().encode())
@@ -113,8 +114,10 @@ class Run:
         """Do what is left of training, registering and clearing up."""
         bundle = lake.models.newest().get(self.plan.manifest.name)
         if bundle is None or bundle.manifest.fingerprint != self.plan.manifest.fingerprint:
-            if not self.is_trained:
-                (execute if self.plan.settings.epochs else Run.work)(self)
+            if not self.plan.settings.epochs:
+                self.work(device=CPU)  # It only copies weights, which is worth no worker and no GPU.
+            elif not self.is_trained:
+                execute(self)
             trained = Bundle.open_part(self.folder)
             bundle = lake.models.register(trained.manifest, trained.read_weights())
         about = {"dataset": bundle.manifest.dataset, "model": bundle.id, "protocol": TRAINING}
