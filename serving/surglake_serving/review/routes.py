@@ -15,6 +15,7 @@ from surglake_schemas.errors import SurglakeError
 from surglake_schemas.http import Refusal
 from surglake_serving.refusals import as_refusal, refuse
 from surglake_serving.review import corrections
+from surglake_serving.review.label_routes import add_label_routes
 from surglake_serving.review.library import Library
 from surglake_serving.review.lookups import LookUp, Question
 from surglake_serving.review.surgery import Surgeries
@@ -127,9 +128,5 @@ def router(lake: Lake, look_up: LookUp) -> APIRouter:
     async def why(dataset: str, video: str, model: str, time_s: corrections.Seconds) -> Response:
         return await looked_up("why", dataset, video, model, time_s)
 
-    @routes.put("/review/api/labels")
-    def labels(dataset: str, video: str, correction: corrections.Correction) -> Response:
-        corrections.save(lake, surgeries.video(dataset, video), correction)
-        return JSONResponse(corrections.current_labels(lake, surgeries.video(dataset, video)))
-
+    add_label_routes(routes, lake, surgeries.video)
     return routes

@@ -34,6 +34,7 @@ export function createEditor(view, signal, onChange) {
     button("Discard", discard),
   );
   const bar = h("div", { class: "editor toolbar", hidden: true }, tools, saving);
+  const openers = h("div", { class: "toolbar push" }, button("Correct", start, { class: "primary" }));
   let [past, future, drawnFor] = [[], [], null];
 
   const current = () => segmentAt(view.draft, playhead.time_s) ?? view.draft.at(-1);
@@ -44,6 +45,7 @@ export function createEditor(view, signal, onChange) {
   function set(draft) {
     view.draft = draft;
     bar.hidden = !draft;
+    openers.hidden = !bar.hidden;
     if (draft) drawTools();
     onChange();
   }
@@ -168,5 +170,5 @@ export function createEditor(view, signal, onChange) {
 
   guard(signal, unsaved);
   playhead.addEventListener("move", () => view.draft && current() !== drawnFor && drawTools());
-  return { element: [bar, message], start, drag, actions, redraw: () => view.draft && drawTools() };
+  return { element: [bar, message], openers, drag, actions, redraw: () => view.draft && drawTools() };
 }

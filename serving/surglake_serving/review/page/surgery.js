@@ -142,7 +142,6 @@ export async function surgeryView(parameters, signal) {
   const why = createWhy(view, viewer, signal, redrawPicture);
   const editor = createEditor(view, signal, () => (tracks.drawLabels(), drawLabelFacts(), drawNow()));
   const tracks = createTracks(view, { onDrag: editor.drag, onFocus: focus });
-  const correct = button("Correct", editor.start, { class: "primary" });
 
   let noting;
   function drawNow() {
@@ -159,7 +158,6 @@ export async function surgeryView(parameters, signal) {
   function drawLabelFacts() {
     show(labelFacts, surgery.labels.split && badge(surgery.labels.split), provenance(surgery.labels));
     show(phaseKey, legend(surgery.phases));
-    correct.hidden = view.draft !== null;
   }
   function focus(model) {
     view.model = model;
@@ -224,7 +222,7 @@ export async function surgeryView(parameters, signal) {
           h("span", {}, "zoom"),
           button("+", () => tracks.zoomBy(2), { "aria-label": "Zoom in" }),
         ),
-        h("div", { class: "push" }, correct),
+        editor.openers,
       ),
       editor.element,
       tracks.element,
