@@ -7,3 +7,7 @@ class SurglakeError(Exception):
 
 class UsageError(SurglakeError):
     """The request itself is wrong (exit code 2)."""
+
+
+class DamagedModel(SurglakeError):
+    """A model's files are missing, cut short or altered. Trying again does not help."""

@@ -49,6 +49,14 @@ class Manifest(BaseModel):
     """What the data or the pretrained weights decided: input widths, pixel normalisation."""
     offline: bool = False
     """True if an output may depend on later frames."""
+    weights_sha256: str = ""
+    """Empty in the manifests of the first release."""
+    parent_sha256: dict[Role, str] = {}
+    """In an exported folder: the same for each parent."""
+    imported_as: str | None = None
+    """For a model from another lake: its `name@version` there."""
+    guest: bool = False
+    """It came in only to be run from a folder. It is never live or a default unless it is promoted."""
 
     dataset: str
     trained_on: dict[str, str] = {}

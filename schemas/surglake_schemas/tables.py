@@ -132,6 +132,22 @@ MODELS = Table(
     ("model",),
 )
 
+MODEL_EVENTS = Table(
+    "model_events",
+    pa.schema(
+        {
+            "event": TEXT,
+            "position": INT,
+            "name": TEXT,
+            "model": TEXT,
+            "action": TEXT,
+            "forced": pa.bool_(),
+            "happened_at": TIME,
+        }
+    ),
+    ("event",),
+)
+
 METRICS = Table(
     "metrics",
     pa.schema(
@@ -183,6 +199,6 @@ TABLES: dict[str, Table] = {
     for table in (
         *(DATASETS, VIDEOS, PHASE_LABELS, TOOL_LABELS, TOOL_SPANS, LABEL_HISTORY),
         *(FRAMES, FEATURES, MASKS, SCENE_GRAPHS, PREDICTIONS),
-        *(MODELS, METRICS, FAILURES, TRIALS, ERASURES),
+        *(MODELS, MODEL_EVENTS, METRICS, FAILURES, TRIALS, ERASURES),
     )
 }

@@ -3,39 +3,66 @@
 import json
 import re
 import uuid
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import pyarrow as pa
 
-from surglake.bundle import MANIFEST, WEIGHTS, Bundle
+from surglake.bundle import BUNDLES, MANIFEST, WEIGHTS, Bundle, digest_of
 from surglake.lake.rows import Key, Row, Rows
+from surglake.lake.service import History, Service
 from surglake.storage import Location
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import NAME_PATTERN, Kind, Manifest
-from surglake_schemas.tables import MODELS
+from surglake_schemas.tables import MODEL_EVENTS, MODELS
 
 
 class Registry:
     def __init__(self, root: Location, rows: Rows) -> None:
         self._root, self._rows = root, rows
+        self._service = Service(rows, self.all)
 
-    def all(self) -> list[Bundle]:
+    def all(self, table_version: int | None = None) -> list[Bundle]:
         """Every version, oldest first."""
+        return self._bundles(self._rows.read(MODELS, table_version))
+
+    def _bundles(self, models: pa.Table) -> list[Bundle]:
         bundles: dict[str, Bundle] = {}
-        for row in self._rows.read(MODELS).sort_by("created_at").select(["folder", "manifest"]).to_pylist():
+        for row in models.sort_by("created_at").select(["folder", "manifest"]).to_pylist():
             manifest = Manifest.model_validate_json(row["manifest"])
-            bundles[manifest.id] = Bundle(manifest, self._root / row["folder"])
+            bundles[manifest.id] = Bundle(manifest, self._root / row["folder"], is_registered=True)
         for bundle in bundles.values():
             bundle.parents.update({role: bundles[parent] for role, parent in bundle.manifest.parents.items()})
         return list(bundles.values())
 
     def newest(self) -> dict[str, Bundle]:
         """The newest version of each name."""
-        return {b.manifest.name: b for b in sorted(self.all(), key=lambda bundle: bundle.manifest.version)}
+        return _newest(self.all())
+
+    def live(self, table_versions: Mapping[str, int] | None = None) -> dict[str, Bundle]:
+        """The version of each name that is in service."""
+        versions = table_versions or {}
+        bundles = self.all(versions.get(MODELS.name))
+        return History(bundles, self._rows.read(MODEL_EVENTS, versions.get(MODEL_EVENTS.name))).live()
+
+    def names(self) -> dict[str, Bundle]:
+        """By everything that names a version: `name` (its newest), `name@version` and `name@live`."""
+        bundles = self.all()
+        live = History(bundles, self._rows.read(MODEL_EVENTS)).live()
+        return {
+            **_newest(bundles),
+            **{bundle.id: bundle for bundle in bundles},
+            **{f"{name}@live": bundle for name, bundle in live.items()},
+        }
+
+    def promote(self, model: str, *, forced: bool = False, over: str | None = None) -> Bundle:
+        """Put a version into service, with no comparison. It fails if `over` is no longer the live one."""
+        bundle = self.get(model)
+        self._service.promote(bundle, forced, over)
+        return bundle
 
     def get(self, model: str, kinds: Collection[Kind] | None = None) -> Bundle:
-        """`model` is a name (its newest version), `name@version`, or an exported folder."""
-        known = {**self.newest(), **{bundle.id: bundle for bundle in self.all()}}
+        """`model` is a name (its newest version), `name@version`, `name@live` or an exported folder."""
+        known = self.names()
         if model in known:
             bundle = known[model]
         elif (Location.of(model) / MANIFEST).exists():
@@ -54,7 +81,7 @@ class Registry:
     def registered(self, model: str, kinds: Collection[Kind] | None = None) -> Bundle:
         """As `get`, but an exported folder is imported first: rows must name a model of this lake."""
         bundle = self.get(model, kinds)
-        return bundle if bundle.folder.parent == self._root / "bundles" else self.add(bundle)
+        return bundle if bundle.is_registered else self.add(bundle)
 
     def choose(self, kind: Kind, dataset: str, model: str | None = None) -> Bundle | None:
         """`model` if given; else the only `kind` trained on `dataset`, or the only one at all."""
@@ -93,9 +120,9 @@ class Registry:
     def register(self, manifest: Manifest, weights: bytes) -> Bundle:
         """Store the next version of `manifest.name`, unless its newest has the same fingerprint."""
         self.check_name(manifest.name, manifest.kind)
-        folder = f"bundles/{uuid.uuid4().hex}"
+        folder = f"{BUNDLES}/{uuid.uuid4().hex}"
         (self._root / folder / WEIGHTS).write_bytes(weights)
-        final = manifest
+        final = manifest = manifest.model_copy(update={"weights_sha256": digest_of(weights)})
 
         def decide(models: pa.Table) -> tuple[list[Row], list[Key]]:
             nonlocal final
@@ -108,6 +135,8 @@ class Registry:
             final = manifest.model_copy(update={"version": version if repeated else version + 1})
             if repeated:
                 return [], []
+            if version:
+                self._service.hold(manifest.name)
             (self._root / folder / MANIFEST).write_bytes(final.model_dump_json(indent=2).encode())
             return [_row(final, folder)], []
 
@@ -130,6 +159,10 @@ class Registry:
             },
         }
         return self.register(bundle.manifest.model_copy(update=update), bundle.read_weights())
+
+
+def _newest(bundles: list[Bundle]) -> dict[str, Bundle]:
+    return {b.manifest.name: b for b in sorted(bundles, key=lambda bundle: bundle.manifest.version)}
 
 
 def _row(manifest: Manifest, folder: str) -> Row:

@@ -13,10 +13,13 @@ import pyarrow.dataset as ds
 
 from surglake.lake.views import VIEWS
 from surglake_schemas.errors import SurglakeError, UsageError
-from surglake_schemas.tables import TABLES, Table
+from surglake_schemas.tables import TABLES, TEXT, Table
 
 if TYPE_CHECKING:
     from surglake.lake import Lake
+
+_LIVE_MODELS = "live_models"
+_NAMES = (*TABLES, _LIVE_MODELS, *VIEWS)
 
 
 def run_query(lake: "Lake", query: str, parameters: Sequence[Any], versions: Mapping[str, int]) -> pa.Table:
@@ -32,11 +35,13 @@ def run_query(lake: "Lake", query: str, parameters: Sequence[Any], versions: Map
         def attach(text: str) -> None:
             words = set(re.findall(r"\w+", text.lower()))
             listing = bool(words & {"tables", "information_schema"})
-            for name in (*TABLES, *VIEWS):
+            for name in _NAMES:
                 if (name in words or listing) and name not in attached:
                     attached.add(name)
                     if name in TABLES:
                         connection.register(name, _scan(lake, TABLES[name], versions.get(name)))
+                    elif name == _LIVE_MODELS:
+                        connection.register(name, _live_models(lake, versions))
                     else:
                         attach(VIEWS[name])
                         connection.execute(f"CREATE VIEW {name} AS {VIEWS[name]}")
@@ -48,11 +53,16 @@ def run_query(lake: "Lake", query: str, parameters: Sequence[Any], versions: Map
         except duckdb.CatalogException as error:
             # DuckDB suggests among the few tables that are attached, so mostly its own.
             cause = re.sub(r"(Table with name .*)\nDid you mean.*", r"\1", str(error))
-            raise UsageError(f"{cause}\nTables and views: {', '.join((*TABLES, *VIEWS))}") from None
+            raise UsageError(f"{cause}\nTables and views: {', '.join(_NAMES)}") from None
         except (duckdb.ProgrammingError, duckdb.DataError) as error:
             raise UsageError(str(error)) from None
         except duckdb.Error as error:
             raise SurglakeError(str(error)) from None
+
+
+def _live_models(lake: "Lake", versions: Mapping[str, int]) -> pa.Table:
+    rows = [{"name": name, "model": bundle.id} for name, bundle in sorted(lake.models.live(versions).items())]
+    return pa.Table.from_pylist(rows, pa.schema({"name": TEXT, "model": TEXT}))
 
 
 def _with_distinct_names(rows: pa.Table) -> pa.Table:
