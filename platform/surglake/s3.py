@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 import pyarrow as pa
 from pyarrow import fs
 
-from surglake_schemas.errors import SurglakeError, UsageError
+from surglake_schemas.errors import StorageError, SurglakeError, UsageError
 
 _AWS_DOMAINS = (".amazonaws.com", ".amazonaws.com.cn", ".api.aws")
 _CONNECT_TIMEOUT_S = 5
@@ -186,11 +186,11 @@ class Bucket:
         except exceptions.SSLError as error:
             raise SurglakeError(f"{error}\nName a private authority's certificate in AWS_CA_BUNDLE") from None
         except (exceptions.ConnectionError, exceptions.HTTPClientError):
-            raise SurglakeError(
+            raise StorageError(
                 f"{self._endpoint} does not answer: check that the store is up, and AWS_ENDPOINT_URL"
             ) from None
         except exceptions.ClientError as error:
-            raise SurglakeError(f"{self._endpoint} refused a request for s3://{self.name}: {error}") from None
+            raise StorageError(f"{self._endpoint} refused a request for s3://{self.name}: {error}") from None
         except exceptions.ConfigParseError as error:
             raise UsageError(str(error)) from None
         except (exceptions.BotoCoreError, ValueError) as error:

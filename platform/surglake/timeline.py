@@ -55,6 +55,8 @@ class Timeline:
     """(T,) the decided phase. A decoder that holds a phase steady may differ from the most probable one."""
     offline: bool = False
     """True if the model looked at later frames."""
+    warnings: tuple[str, ...] = ()
+    """About the video, such as that it was cut off."""
 
     def __len__(self) -> int:
         return len(self.times_s)

@@ -5,6 +5,10 @@ class SurglakeError(Exception):
     """The job cannot be done with this data or this lake (exit code 1)."""
 
 
+class StorageError(SurglakeError):
+    """The disk or store does not answer, or refuses. The same request may work later."""
+
+
 class UsageError(SurglakeError):
     """The request itself is wrong (exit code 2)."""
 

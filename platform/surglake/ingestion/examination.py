@@ -178,11 +178,7 @@ class _Planner:
                     self._slot(FRAMES), file.location, info, offset_s, self.settings.sampling, samples
                 )
                 self.plan.tasks.append(task)
-            if info.stated_duration_s - info.duration_s > self.settings.label_tolerance_s:
-                lengths = (
-                    f"{info.duration_s:.1f} s of the {info.stated_duration_s:.1f} s that its header states"
-                )
-                self.warnings.append(f"{file.location.name} holds only {lengths}: it may have been cut off")
+            self.warnings += info.warnings(file.location.name, self.settings.label_tolerance_s)
             offset_s += info.duration_s
 
     def _stills(self, clock: FrameClock) -> list[Still]:

@@ -16,7 +16,7 @@ from deltalake.transaction import AddAction, RemoveAction
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_random_exponential
 
 from surglake.storage import Location
-from surglake_schemas.errors import SurglakeError, UsageError
+from surglake_schemas.errors import StorageError, SurglakeError, UsageError
 from surglake_schemas.tables import FORMAT_VERSION, SampleTable, Table
 
 _FORMAT_KEY = "surglake.formatVersion"
@@ -135,7 +135,7 @@ class Log:
                 self._delta = None
                 # delta-rs draws its chain of causes in colour, over many lines.
                 causes = re.sub(r"\s*\x1b\[\d+m↳\x1b\[0m", ":", str(error)).strip()
-                raise SurglakeError(f"Cannot use the table {self.location}: {causes}") from error
+                raise StorageError(f"Cannot use the table {self.location}: {causes}") from error
 
     def _options(self) -> dict[str, str] | None:
         return None if self.location.is_local else self.location.bucket.delta_options()

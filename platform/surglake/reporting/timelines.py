@@ -36,6 +36,7 @@ def timeline_json(timeline: Timeline) -> dict[str, object]:
         "offline": timeline.offline,
         "fps": timeline.fps,
         "phases": timeline.phases,
+        "warnings": list(timeline.warnings),
         "segments": [{"start_s": s.start_s, "end_s": s.end_s, "phase": s.name} for s in timeline.segments()],
         "samples": _samples(timeline),
     }

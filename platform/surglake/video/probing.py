@@ -22,6 +22,13 @@ class VideoInfo:
     stated_duration_s: float
     """What the header claims, or 0. It is longer than `duration_s` in a file that was cut off."""
 
+    def warnings(self, name: str, tolerance_s: float = 2.0) -> list[str]:
+        """What anyone who gets a result for this file must be told."""
+        if self.stated_duration_s - self.duration_s <= tolerance_s:
+            return []
+        lengths = f"{self.duration_s:.1f} s of the {self.stated_duration_s:.1f} s that its header states"
+        return [f"{name} holds only {lengths}: it may have been cut off"]
+
 
 def probe(source: Location) -> VideoInfo:
     """Reads the head and tail of an MP4, MOV, MKV or WebM file, and all packets of any other."""

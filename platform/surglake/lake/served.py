@@ -1,0 +1,58 @@
+"""What a server keeps in the lake outside the tables: uploads, and the state of running recordings."""
+
+import fcntl
+import time
+from collections import defaultdict
+from contextlib import suppress
+
+from surglake.storage import File, Location
+from surglake_schemas.http import LIVE_DATASET
+from surglake_schemas.records import video_key
+
+ANALYSES, RECORDINGS = "analyses", "recordings"
+UPLOAD_VIDEO, UPLOAD_NOTE = "video", "analysis.json"
+RECORDING_NOTE = "recording.json"
+_S3_UPLOAD_S = 3600
+"""Longer than a server takes to copy an upload to S3 and inspect it."""
+
+
+def recording_folder(root: Location, video_id: str) -> Location:
+    """Where the running recording of that name is saved. It is gone once the recording has ended."""
+    return root / RECORDINGS / video_key(LIVE_DATASET, video_id)
+
+
+def delete_recording(folder: Location) -> None:
+    """The note goes first: a server that misses it stops recording, and deletes what it wrote meanwhile."""
+    (folder / RECORDING_NOTE).delete()
+    folder.delete_folder()
+
+
+def uploads(root: Location) -> dict[str, dict[str, File]]:
+    """Each upload's files, by its id and their names."""
+    found: dict[str, dict[str, File]] = defaultdict(dict)
+    for file in (root / ANALYSES).walk():
+        found[file.location.parent.name][file.location.name] = file
+    return found
+
+
+def delete_broken_uploads(root: Location) -> None:
+    """Those whose server died before it had the whole video. No content hash will ever find them."""
+    for upload_id, files in uploads(root).items():
+        folder = root / ANALYSES / upload_id
+        is_unfinished = UPLOAD_NOTE not in files and not any(map(_is_arriving, files.values()))
+        if is_unfinished and not (folder / UPLOAD_NOTE).exists():
+            folder.delete_folder()
+    if not root.is_local:
+        root.bucket.abort_uploads((root / ANALYSES).prefix, _S3_UPLOAD_S)
+
+
+def _is_arriving(file: File) -> bool:
+    """On a disk, the server that receives an upload holds a lock on it, which ends with that server."""
+    if not file.location.is_local:
+        return time.time_ns() - file.mtime_ns < _S3_UPLOAD_S * 1e9
+    try:
+        with suppress(FileNotFoundError), open(file.location.path, "rb") as opened:
+            fcntl.flock(opened, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    return False
