@@ -142,7 +142,7 @@ def test_any_run_of_edits_matches_the_same_edits_on_an_array(page):
 
 def test_the_library_sorts_and_filters_and_compare_marks_a_surgery(page):
     names = page.locator(".video-row h3")
-    expect(page.locator(".figure b")).to_have_text(["60%", "83%", "90%", "100%"])
+    expect(page.locator(".figure b")).to_have_text(["60%", "83.3%", "90%", "100.0%"])
     expect(names).to_have_text([HOSTILE, "calm"])
     page.get_by_label("Search").fill("CALM")
     expect(names).to_have_text(["calm"])

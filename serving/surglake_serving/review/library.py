@@ -1,41 +1,28 @@
 """What the Library and Compare views read: whole datasets at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
-from surglake.bundle import Bundle
 from surglake.evaluation import PROTOCOLS
 from surglake.lake import Lake
 from surglake.lake.samples import Stored
 from surglake.reporting.palette import legend
 from surglake.scoring import score_models
-from surglake.scoring.answers import READERS, Answers
+from surglake.scoring.answers import READERS
 from surglake.scoring.coverage import NothingToScore
-from surglake_schemas.http import Refusal
-from surglake_schemas.manifest import PHASE_KINDS
+from surglake.scoring.models import match_phases, true_phases
+from surglake.scoring.names import match_names
+from surglake_schemas.errors import UsageError
 from surglake_schemas.records import Labels
 from surglake_schemas.tables import PREDICTIONS
-
-Json = dict[str, Any]
-
-
-def newest_first(lake: Lake, model_ids: set[str | None]) -> list[Bundle]:
-    return [bundle for bundle in reversed(lake.models.all()) if bundle.id in model_ids]
-
-
-def phase_model(lake: Lake, model_id: str) -> Bundle:
-    """Unlike the command line, a request cannot name a folder on the server."""
-    for bundle in newest_first(lake, {model_id}):
-        if bundle.manifest.kind in PHASE_KINDS:
-            return bundle
-    raise Refusal(404, f"There is no phase model {model_id!r}")
+from surglake_serving.review.agreement import Agreement
+from surglake_serving.review.models import Json, answers_in, model_list, newest_first, phase_model
 
 
 class Library:
     def __init__(self, lake: Lake) -> None:
         self._lake = lake
-        self._overviews: dict[tuple[str, str], dict[str, Json]] = {}
+        self._overviews: dict[tuple[str, str], dict[Hashable, Json]] = {}
 
     def datasets(self) -> list[Json]:
         """Each with the models that have predicted any of it."""
@@ -45,12 +32,10 @@ class Library:
                 "name": dataset.dataset,
                 "phases": legend(dataset.phases),
                 "protocols": [name for name, protocol in PROTOCOLS.items() if protocol.fits(dataset.phases)],
-                "models": [
-                    {"name": bundle.id, "offline": bundle.manifest.offline}
-                    for bundle in newest_first(
-                        self._lake, {s.maker for s in slots if s.dataset == dataset.dataset}
-                    )
-                ],
+                "models": model_list(
+                    self._lake,
+                    newest_first(self._lake, {s.maker for s in slots if s.dataset == dataset.dataset}),
+                ),
             }
             for dataset in self._lake.datasets()
         ]
@@ -72,26 +57,40 @@ class Library:
             for video in self._lake.videos(dataset, status=None)
         ]
 
-    def overview(self, dataset: str, model: str) -> list[Json]:
-        """A model's segments and mean confidence in each video. Only files that are new are read."""
-        bundle = phase_model(self._lake, model)
-        known = self._overviews.get((dataset, bundle.id), {})
+    def overview(self, dataset: str, model: str) -> Json:
+        """A model's segments, mean confidence and accuracy in each video. Only what has changed is read."""
+        bundle, phases = phase_model(self._lake, model), self._lake.dataset(dataset).phases
+        names = match_names(bundle.manifest.phases, phases)
+        truths, unscorable = {}, None
+        try:
+            truths = true_phases(self._lake, dataset, "all")
+            match_phases(self._lake, [bundle], dataset, truths)
+        except NothingToScore:
+            pass
+        except UsageError as error:
+            truths, unscorable = {}, str(error)
+        known, spelling = self._overviews.get((dataset, bundle.id), {}), tuple(names.values())
 
-        def summarise(stored: Stored) -> tuple[str, Json]:
-            if (path := stored.files[0].path) in known:
-                return path, known[path]
-            said = Answers.read(stored, bundle.manifest.sampling.fps)
-            confidence = None if said.confidence is None else float(said.confidence.mean())
-            return path, {
+        def summarise(stored: Stored) -> tuple[Hashable, Json]:
+            truth = truths.get(stored.slot.video_id, ())
+            if (made_from := (stored.files[0].path, spelling, truth)) in known:
+                return made_from, known[made_from]
+            said = answers_in(stored, bundle, names)
+            return made_from, {
                 "video": stored.slot.video_id,
                 "segments": said.segments(),
-                "confidence": confidence,
+                "confidence": None if said.confidence is None else float(said.confidence.mean()),
+                "agreement": Agreement(said, truth).accuracy(),
             }
 
         with ThreadPoolExecutor(READERS) as pool:
             found = dict(pool.map(summarise, self._lake.current(PREDICTIONS, dataset, bundle.id).values()))
         self._overviews[dataset, bundle.id] = found
-        return list(found.values())
+        return {
+            "phases": legend(dict.fromkeys([*phases, *spelling])),
+            "unscorable": unscorable,
+            "videos": list(found.values()),
+        }
 
     def compare(self, dataset: str, models: Sequence[str], split: str, protocol: str) -> Json | None:
         """Scored now, so that corrections count at once. None if the split has no labels."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Body, Query, Request, Response
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.routing import APIRoute
 
@@ -13,6 +13,7 @@ from surglake.reporting.palette import COLOURS
 from surglake.reporting.report import ASSETS
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.http import Refusal
+from surglake_schemas.records import Interval
 from surglake_serving.refusals import as_refusal, refuse
 from surglake_serving.review import corrections
 from surglake_serving.review.label_routes import add_label_routes
@@ -107,6 +108,16 @@ def router(lake: Lake, look_up: LookUp) -> APIRouter:
     @routes.get("/review/api/surgery")
     def surgery(dataset: str, video: str) -> Response:
         return JSONResponse(surgeries.describe(surgeries.video(dataset, video)))
+
+    @routes.post("/review/api/disagreements")
+    def disagreements(
+        dataset: str,
+        video: str,
+        model: str,
+        labels: Annotated[list[Interval], Body()],
+        other: str | None = None,
+    ) -> Response:
+        return JSONResponse(surgeries.disagreements(dataset, video, model, labels, other))
 
     @routes.get("/review/api/thumbnail")
     def thumbnail(dataset: str, video: str) -> Response:

@@ -1,5 +1,6 @@
 """What the Surgery view reads: one video's timelines, and its frames, masks and graphs one by one."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from typing import Any
@@ -8,12 +9,13 @@ import numpy as np
 
 from surglake.bundle import Bundle
 from surglake.lake import Lake
+from surglake.lake.samples import Stored
 from surglake.reporting.palette import COLOURS, legend
 from surglake.reporting.stills import anchors, coloured_mask, small_jpeg
 from surglake.scoring.answers import READERS, Answers
 from surglake.scoring.names import match_names
 from surglake_schemas.http import Refusal
-from surglake_schemas.records import Video
+from surglake_schemas.records import Interval, Video
 from surglake_schemas.tables import (
     FRAMES,
     GROUND_TRUTH,
@@ -23,8 +25,9 @@ from surglake_schemas.tables import (
     VIDEOS,
     SampleTable,
 )
+from surglake_serving.review.agreement import Agreement
 from surglake_serving.review.corrections import current_labels
-from surglake_serving.review.library import Json, newest_first, phase_model
+from surglake_serving.review.models import Json, answers_in, model_list, newest_first, phase_model
 from surglake_serving.review.samples import SampleReader, grid
 
 
@@ -46,7 +49,12 @@ class Surgeries:
         dataset = self._lake.dataset(video.dataset)
         bundles = newest_first(self._lake, self._makers(PREDICTIONS, video))
         with ThreadPoolExecutor(READERS) as pool:
-            models = [m for m in pool.map(lambda b: self._prediction(video, b, dataset.phases), bundles) if m]
+            timelines = pool.map(lambda bundle: self._timeline(video, bundle), bundles)
+            models = [
+                about | timeline
+                for about, timeline in zip(model_list(self._lake, bundles), timelines, strict=True)
+                if timeline
+            ]
         masks, graphs = self._makers(MASKS, video), self._makers(SCENE_GRAPHS, video)
         sources = [bundle.id for bundle in newest_first(self._lake, masks | graphs)]
         sources += [GROUND_TRUTH] * (GROUND_TRUTH in masks | graphs)
@@ -79,6 +87,17 @@ class Surgeries:
             ],
         }
 
+    def disagreements(
+        self, dataset: str, video_id: str, model: str, labels: Sequence[Interval], other: str | None
+    ) -> Json:
+        """Where `model` differs from `labels`, which may be a draft, or without any truth from `other`."""
+        said = self._answers(dataset, video_id, phase_model(self._lake, model))
+        agreement = Agreement(said, labels)
+        if agreement.has_truth or other is None:
+            return {"other": None, "stretches": agreement.disagreements()}
+        theirs = self._answers(dataset, video_id, phase_model(self._lake, other)).segments()
+        return {"other": other, "stretches": Agreement(said, [Interval(*s) for s in theirs]).disagreements()}
+
     def frame(self, dataset: str, video_id: str, frame_index: int) -> bytes | None:
         row = self._samples.row(FRAMES, dataset, video_id, None, frame_index, ["jpeg"])
         return row["jpeg"] if row else None
@@ -97,7 +116,7 @@ class Surgeries:
 
     def graph(self, dataset: str, video_id: str, source: str, frame_index: int) -> Json | None:
         """Classes are given by id: the page has their names and colours."""
-        columns = ["class_ids", "xs", "ys", "edges_a", "edges_b"]
+        columns = ["width", "height", "class_ids", "xs", "ys", "edges_a", "edges_b"]
         graph = self._samples.row(SCENE_GRAPHS, dataset, video_id, source, frame_index, columns)
         if graph is None:
             return None
@@ -109,13 +128,12 @@ class Surgeries:
     def why(self, dataset: str, video_id: str, model: str, time_s: float) -> Json:
         """Every phase's probability at this moment and, from a graph model, the nodes and edges behind it."""
         video, bundle = self.video(dataset, video_id), phase_model(self._lake, model)
-        stored = self._samples.stored(PREDICTIONS, video.dataset, video.video_id, bundle.id)
-        if stored is None:
-            raise Refusal(404, f"{bundle.id} has no current predictions for {video.video_id}")
-        rows = stored.read(["frame_index", "time_s", "phase", "probabilities"])
+        rows = self._predictions(dataset, video_id, bundle).read(
+            ["frame_index", "time_s", "phase", "probabilities"]
+        )
         position = max(0, int(np.searchsorted(rows["time_s"].to_numpy(), time_s + 1e-6)) - 1)
         [row] = rows.slice(position, 1).to_pylist()
-        names = match_names(bundle.manifest.phases, self._lake.dataset(video.dataset).phases)
+        names = self._names(dataset, bundle)
         answer: dict[str, Any] = {
             "time_s": row["time_s"],
             "phase": names[row["phase"]],
@@ -147,17 +165,25 @@ class Surgeries:
             return self._lake.dataset(dataset).classes
         return self._lake.models.get(source).manifest.classes
 
-    def _prediction(self, video: Video, bundle: Bundle, phases: list[str]) -> Json | None:
-        stored = self._samples.stored(PREDICTIONS, video.dataset, video.video_id, bundle.id)
+    def _names(self, dataset: str, bundle: Bundle) -> dict[str, str]:
+        return match_names(bundle.manifest.phases, self._lake.dataset(dataset).phases)
+
+    def _predictions(self, dataset: str, video_id: str, bundle: Bundle) -> Stored:
+        stored = self._samples.stored(PREDICTIONS, dataset, video_id, bundle.id)
         if stored is None:
+            raise Refusal(404, f"{bundle.id} has no current predictions for {video_id}")
+        return stored
+
+    def _answers(self, dataset: str, video_id: str, bundle: Bundle) -> Answers:
+        return answers_in(self._predictions(dataset, video_id, bundle), bundle, self._names(dataset, bundle))
+
+    def _timeline(self, video: Video, bundle: Bundle) -> Json | None:
+        if self._samples.stored(PREDICTIONS, video.dataset, video.video_id, bundle.id) is None:
             return None
-        said = Answers.read(stored, bundle.manifest.sampling.fps)
-        names = match_names(bundle.manifest.phases, phases)
+        said = self._answers(video.dataset, video.video_id, bundle)
         return {
-            "name": bundle.id,
-            "offline": bundle.manifest.offline,
-            "phases": list(names.values()),
-            "segments": [(start_s, end_s, names[phase]) for start_s, end_s, phase in said.segments()],
+            "phases": said.phases,
+            "segments": said.segments(),
             "times_s": said.times_s.round(6).tolist(),
             "confidences": [] if said.confidence is None else said.confidence.astype(float).round(3).tolist(),
         }

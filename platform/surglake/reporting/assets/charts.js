@@ -1,5 +1,5 @@
 // Charts of scores and durations. Colour means phase, so models are told apart by name and line style.
-import { clock, count, h, percent, svg, table } from "./dom.js";
+import { count, duration, h, percent, svg, table } from "./dom.js";
 import { along, colouring, lane, phaseChip, timeAxis } from "./ribbons.js";
 
 /** A dot at `value` with its interval, on a scale from `low` to `high`. */
@@ -118,12 +118,12 @@ function spread(rows, longest_s, colour, marked) {
     drawn.map(({ video, seconds }) =>
       h("b", {
         class: video === marked && "marked",
-        title: `${video}: ${clock(seconds)}`,
+        title: `${video}: ${duration(seconds)}`,
         style: { left: at(seconds) },
       }),
     ),
   );
-  return [track, `median ${clock(median)}, n = ${rows.length}`];
+  return [track, `median ${duration(median)}, n = ${rows.length}`];
 }
 
 /** The seconds that each of the {video, segments} timelines spends in each of its phases. */
@@ -149,7 +149,10 @@ export function durationChart(rows, phases, marked) {
       const chip = phaseChip(name, () => colour);
       const lanes = groups.map(([group, members]) => {
         const [track, caption] = spread(members, longest_s, colour, marked);
-        return lane([group ? h("span", { class: "group" }, group) : chip, h("small", {}, caption)], track);
+        return lane(
+          [group ? h("span", { class: "group", title: group }, group) : chip, h("small", {}, caption)],
+          track,
+        );
       });
       return h("div", { class: "duration-block" }, groups[0][0] && chip, lanes);
     });

@@ -74,6 +74,7 @@ export const table = (header, rows, kind = "") =>
     ),
   );
 
+/** A moment, as a player shows it: the second that it falls in. */
 export function clock(seconds) {
   const whole = Math.floor(seconds + 1e-6);
   const two = (value) => String(value).padStart(2, "0");
@@ -82,6 +83,9 @@ export function clock(seconds) {
     ? `${minutes}:${two(whole % 60)}`
     : `${Math.floor(minutes / 60)}:${two(minutes % 60)}:${two(whole % 60)}`;
 }
+
+/** A length of time, to the nearest second. */
+export const duration = (seconds) => clock(seconds + 0.5);
 
 export const percent = (fraction, digits = 0) =>
   fraction === null || fraction === undefined ? "–" : `${(100 * fraction).toFixed(digits)}%`;

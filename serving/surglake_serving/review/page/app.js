@@ -2,7 +2,7 @@ import { h, show } from "../charts/dom.js";
 import { compareView } from "./compare.js";
 import { libraryView } from "./library.js";
 import { liveView } from "./live.js";
-import { address, link } from "./navigation.js";
+import { address, arrive, link, stay } from "./navigation.js";
 import { empty, load } from "./states.js";
 import { surgeryView } from "./surgery.js";
 import { uploadView } from "./upload.js";
@@ -14,28 +14,49 @@ const VIEWS = new Map([
   ["upload", uploadView],
   ["live", liveView],
 ]);
-const TABS = { library: "Library", compare: "Compare", upload: "Upload", live: "Live" };
+const TABS = Object.entries({ library: "Library", compare: "Compare", upload: "Upload", live: "Live" }).map(
+  ([name, text]) => [name, h("a", {}, text)],
+);
+
+/** The last address of each view that shows a dataset. */
+const visited = new Map();
+
+/** A tab leads back to where its view was left, in the dataset and with the model last looked at. */
+function drawTabs() {
+  const { view, parameters } = address();
+  const dataset = parameters.get("dataset");
+  if (dataset) {
+    for (const name of ["library", "compare"])
+      if (visited.get(name)?.get("dataset") !== dataset) visited.set(name, new URLSearchParams({ dataset }));
+    if (visited.has(view)) visited.set(view, new URLSearchParams(parameters));
+    if (view === "surgery" && parameters.has("model"))
+      visited.get("library").set("model", parameters.get("model"));
+  }
+  for (const [name, tab] of TABS) {
+    tab.href = link(name, visited.get(name));
+    tab.setAttribute("aria-current", name === view ? "page" : "false");
+  }
+}
 
 let visit = new AbortController();
 
 function route() {
   visit.abort();
   const { signal } = (visit = new AbortController());
-  const { view, parameters } = address();
-  const dataset = parameters.get("dataset");
-  show(
-    document.querySelector("nav"),
-    Object.entries(TABS).map(([name, text]) =>
-      h("a", { href: link(name, { dataset }), "aria-current": name === view && "page" }, text),
-    ),
-  );
+  const { view, parameters } = arrive();
+  drawTabs();
   const draw = VIEWS.get(view) ?? (async () => empty("There is no such page"));
   load(document.querySelector("main"), () => draw(parameters, signal));
 }
 
-addEventListener("hashchange", ({ oldURL }) => {
+addEventListener("hashchange", () => {
   const saved = dispatchEvent(new Event("leaveview", { cancelable: true }));
   if (saved || confirm("Leave, and lose what is not saved yet?")) route();
-  else history.pushState(null, "", oldURL);
+  else stay();
 });
+addEventListener("noted", drawTabs);
+show(
+  document.querySelector("nav"),
+  TABS.map(([, tab]) => tab),
+);
 route();

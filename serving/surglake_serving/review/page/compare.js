@@ -1,16 +1,22 @@
 // Models side by side, and phase durations across the cohort.
 import { durationChart, durationRows } from "../charts/charts.js";
-import { card, choice, h, offlineBadge, show } from "../charts/dom.js";
+import { card, choice, h, show } from "../charts/dom.js";
 import { resultCards } from "../charts/results.js";
 import { getJson } from "./api.js";
-import { chooseDataset, emptyLake, modelOption } from "./datasets.js";
-import { truthOf } from "./edits.js";
-import { link, note } from "./navigation.js";
+import { chooseDataset, defaultModel, emptyLake, modelBadges, modelOption } from "./datasets.js";
+import { allChosen, chosen, link, note } from "./navigation.js";
 import { empty, load, shellWord } from "./states.js";
 
 const SPLITS = ["test", "val", "train", "all"];
 
-function modelsSection(dataset, state, signal) {
+/** The default model and the newest other one. The older is the baseline. */
+function defaultPair(models) {
+  const first = defaultModel(models);
+  const second = models.find((model) => model !== first);
+  return models.filter((model) => [first, second].includes(model)).reverse();
+}
+
+function modelsSection(dataset, parameters, signal) {
   if (!dataset.models.length)
     return empty(
       "No model has predicted this dataset yet",
@@ -18,11 +24,16 @@ function modelsSection(dataset, state, signal) {
       `surglake predict --dataset ${shellWord(dataset.name)} --model MODEL`,
     );
   const results = h("div", { class: "stack" });
+  const ticked = () =>
+    (parameters.has("model") ? allChosen("model", dataset.models) : defaultPair(dataset.models)).map(
+      ({ name }) => name,
+    );
+  const scoring = () => ({ split: chosen("split", SPLITS), protocol: chosen("protocol", dataset.protocols) });
   const videoLink = (video) =>
-    h("a", { href: link("surgery", { dataset: dataset.name, video, model: state.model[0] }) }, video);
+    h("a", { href: link("surgery", { dataset: dataset.name, video, model: ticked()[0] }) }, video);
   function update(changes) {
-    note(Object.assign(state, changes));
-    const { model, split, protocol } = state;
+    note(changes);
+    const [model, { split, protocol }] = [ticked(), scoring()];
     load(results, async () => {
       if (!model.length) return empty("Choose a model or several");
       const result = await getJson(
@@ -35,97 +46,91 @@ function modelsSection(dataset, state, signal) {
         : empty("No labelled video in this split", "Choose another split, or label a video.");
     });
   }
-  const tick = ({ name, offline }) => {
-    const onchange = ({ target }) =>
-      update({
-        model: target.checked ? [...state.model, name] : state.model.filter((other) => other !== name),
-      });
-    const box = h("input", { type: "checkbox", checked: state.model.includes(name), onchange });
-    return h("label", { class: "field chip" }, box, name, offlineBadge(offline));
+  const tick = (model) => {
+    const onchange = ({ target }) => {
+      const names = target.checked
+        ? [...ticked(), model.name]
+        : ticked().filter((name) => name !== model.name);
+      // An address with no `model` at all means the default pair.
+      update({ model: names.length ? names : "" });
+    };
+    const box = h("input", { type: "checkbox", checked: ticked().includes(model.name), onchange });
+    return h("label", { class: "field chip" }, box, model.name, modelBadges(model));
   };
-  update({});
+  update({ model: ticked().length ? ticked() : "" });
   return [
     h(
       "div",
       { class: "toolbar" },
-      choice("Split", SPLITS, state.split, (split) => update({ split })),
-      choice("Protocol", dataset.protocols, state.protocol, (protocol) => update({ protocol })),
+      choice("Split", SPLITS, scoring().split, (split) => update({ split })),
+      choice("Protocol", dataset.protocols, scoring().protocol, (protocol) => update({ protocol })),
       dataset.models.map(tick),
     ),
     results,
   ];
 }
 
-async function cohortSection(dataset, state, signal) {
-  const [videos, predictions] = await Promise.all([
+async function cohortSection(dataset, model, signal) {
+  const [videos, overview] = await Promise.all([
     getJson("review/api/videos", { dataset: dataset.name }, { signal }),
-    state.source &&
-      getJson("review/api/overview", { dataset: dataset.name, model: state.source }, { signal }),
+    model && getJson("review/api/overview", { dataset: dataset.name, model }, { signal }),
   ]);
-  const predicted = new Map((predictions || []).map(({ video, segments }) => [video, segments]));
+  const predicted = new Map(overview?.videos.map(({ video, segments }) => [video, segments]));
   const facts = (entry) => new Map([["split", entry.split], ...Object.entries(entry.metadata)]);
   const keys = [...new Set(videos.flatMap((entry) => [...facts(entry).keys()]))];
+  const names = videos.map(({ video }) => video);
   const timelines = videos.map((entry) => ({
     video: entry.video,
     facts: facts(entry),
-    segments: state.source ? (predicted.get(entry.video) ?? []) : truthOf(entry.segments),
+    segments: model ? (predicted.get(entry.video) ?? []) : entry.segments.filter((s) => s[3] !== "model"),
   }));
+  const [group, marked] = [() => chosen("group", keys, null), () => chosen("video", names, null)];
   const chart = h("div");
-  function update(changes) {
-    note(Object.assign(state, changes));
-    const grouped = ({ facts }) => (state.group ? facts.get(state.group) || "(none)" : "");
-    const rows = durationRows(timelines, grouped);
-    show(
-      chart,
-      rows.length ? durationChart(rows, dataset.phases, state.video) : empty("No video has phases yet"),
-    );
+  function draw() {
+    const key = group();
+    const rows = durationRows(timelines, ({ facts }) => (key ? facts.get(key) || "(none)" : ""));
+    const { phases } = overview ?? dataset;
+    show(chart, rows.length ? durationChart(rows, phases, marked()) : empty("No video has phases yet"));
   }
-  update({});
+  const set = (key) => (value) => {
+    note({ [key]: value });
+    draw();
+  };
+  draw();
   return [
     h(
       "div",
       { class: "toolbar" },
-      choice("Group by", [[null, "(nothing)"], ...keys], state.group, (group) => update({ group })),
-      choice("Mark ◇", [[null, "(no surgery)"], ...videos.map(({ video }) => video)], state.video, (video) =>
-        update({ video }),
-      ),
+      choice("Group by", [[null, "(nothing)"], ...keys], group(), set("group")),
+      choice("Mark ◇", [[null, "(no surgery)"], ...names], marked(), set("video")),
     ),
     chart,
   ];
 }
 
 export async function compareView(parameters, signal) {
-  const [dataset, datasetChoice] = await chooseDataset("compare", parameters, signal);
+  const [dataset, datasetChoice] = await chooseDataset("compare", signal);
   if (!dataset) return emptyLake();
-  const names = dataset.models.map(({ name }) => name);
-  const asked = parameters.getAll("model").filter((name) => names.includes(name));
-  const state = {
-    dataset: dataset.name,
-    model: asked.length ? asked : names.slice(0, 2).reverse(),
-    split: parameters.get("split") ?? "test",
-    protocol: parameters.get("protocol") ?? "strict",
-    source: names.find((name) => name === parameters.get("source")) ?? null,
-    group: parameters.get("group"),
-    video: parameters.get("video"),
-  };
+  allChosen("model", dataset.models);
+  const source = chosen("source", dataset.models, null)?.name ?? null;
   const cohort = h("div", { class: "stack" });
-  const drawCohort = (source) => {
-    state.source = source;
-    load(cohort, () => cohortSection(dataset, state, signal));
+  const drawCohort = (model) => {
+    note({ source: model });
+    load(cohort, () => cohortSection(dataset, model, signal));
   };
-  drawCohort(state.source);
   const sections = [
-    modelsSection(dataset, state, signal),
+    modelsSection(dataset, parameters, signal),
     card(
       "Phase durations across the cohort",
       "Boxes hold the middle half of the surgeries in which the phase occurs.",
-      names.length > 0 &&
-        choice("From", [[null, "Labels"], ...dataset.models.map(modelOption)], state.source, drawCohort),
+      dataset.models.length > 0 &&
+        choice("From", [[null, "Labels"], ...dataset.models.map(modelOption)], source, drawCohort),
       cohort,
     ),
   ];
+  drawCohort(source);
   return [
     h("div", { class: "toolbar" }, h("h1", {}, "Compare"), datasetChoice),
-    state.video ? sections.reverse() : sections,
+    parameters.has("video") ? sections.reverse() : sections,
   ];
 }

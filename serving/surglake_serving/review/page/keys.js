@@ -53,7 +53,8 @@ function actionFor({ key, shiftKey, ctrlKey, metaKey, altKey }, view, actions) {
 
 export function listenToKeys(view, actions, signal) {
   const onKey = (event) => {
-    const typing = event.target.matches("select, input:not([type=checkbox])");
+    // A drop-down keeps only the up and down arrows, which are no shortcuts.
+    const typing = event.target.matches("textarea, input:not([type=checkbox], [type=radio])");
     const pressing = [" ", "Enter"].includes(event.key) && event.target.matches("button, a, summary, input");
     const action = !typing && !pressing && actionFor(event, view, actions);
     if (!action) return;

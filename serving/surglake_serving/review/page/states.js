@@ -1,6 +1,7 @@
 // What every view shows while it waits, has nothing, or fails.
 import { h, show } from "../charts/dom.js";
 import { rememberToken, token } from "./api.js";
+import { NotThere } from "./navigation.js";
 
 export const loading = (text = "Loading…") =>
   h("div", { class: "state", role: "status" }, h("div", { class: "spinner" }), text);
@@ -34,6 +35,17 @@ function tokenForm(retry) {
 }
 
 export function failure(error, retry) {
+  if (error instanceof NotThere)
+    return h(
+      "div",
+      { class: "state", role: "alert" },
+      h("h2", {}, error.message),
+      h(
+        "div",
+        { class: "toolbar" },
+        error.choices.map(([text, href]) => h("a", { href }, text)),
+      ),
+    );
   if (error.status === 401) return tokenForm(retry);
   if (error.status === undefined) console.error(error);
   return h(

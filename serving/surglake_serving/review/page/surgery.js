@@ -1,82 +1,24 @@
 // One surgery: the picture, what the labels and each model say now, and the ribbons.
-import { badge, choice, clock, h, offlineBadge, percent, show } from "../charts/dom.js";
+import { badge, choice, clock, duration, h, percent, show } from "../charts/dom.js";
 import { colouring, legend, phaseChip, segmentAt } from "../charts/ribbons.js";
-import { getImage, getJson } from "./api.js";
+import { getJson } from "./api.js";
+import { defaultModel, modelBadges } from "./datasets.js";
+import { followDisagreements } from "./disagreements.js";
 import { createEditor } from "./editor.js";
-import { disagreements } from "./edits.js";
 import { keyHelp, listenToKeys } from "./keys.js";
-import { link, note } from "./navigation.js";
+import { chosen, isNamed, link, note, noteOften, NotThere } from "./navigation.js";
+import { createPicture } from "./picture.js";
 import { lastAtOrBefore, Playhead } from "./playhead.js";
 import { button } from "./states.js";
 import { createTracks } from "./tracks.js";
-import { createViewer, latestOnly, sceneOf } from "./viewer.js";
 import { createWhy } from "./why.js";
 
 const SPEEDS = [1, 4, 16, 60].map((speed) => [speed, `${speed}×`]);
 
-/** Keeps the viewer on the playhead's frame. Returns the overlay controls and a way to redraw. */
-function followWithPicture({ surgery, playhead, key }, viewer, signal) {
-  const overlay = {
-    masks: !surgery.has_frames && surgery.scenes.length > 0,
-    graph: false,
-    source: surgery.scenes[0],
-  };
-  const classes = h("div", { class: "classes" });
-  viewer.element.append(classes);
-  const redraw = latestOnly(async () => {
-    const frame_index = surgery.frame_indexes[playhead.index];
-    const get = (wanted, fetcher, path, source) =>
-      wanted ? fetcher(`review/api/${path}`, { ...key, frame_index, source }, { signal }) : null;
-    const { source } = overlay;
-    try {
-      const [image, mask, graph] = await Promise.all([
-        get(surgery.has_frames, getImage, "frame"),
-        get(overlay.masks && source.has_masks, getImage, "mask", source?.name),
-        get(overlay.graph && source.has_graphs, getJson, "graph", source?.name),
-      ]);
-      viewer.draw(image, mask, sceneOf(graph, source?.classes));
-      if (!image && !mask && !graph)
-        viewer.say(
-          surgery.has_frames
-            ? "There is no frame at this moment."
-            : "This surgery was loaded without its video.",
-        );
-      viewer.element.dataset.frame = frame_index;
-    } catch (error) {
-      viewer.draw();
-      viewer.say(error.message);
-    }
-  });
-  const change = (changes) => {
-    Object.assign(overlay, changes);
-    show(classes, overlay.masks && legend(overlay.source.classes));
-    redraw();
-  };
-  const toggle = (text, name, has) =>
-    surgery.scenes.some((scene) => scene[has]) &&
-    h(
-      "label",
-      { class: "field" },
-      h("input", {
-        type: "checkbox",
-        checked: overlay[name],
-        onchange: (e) => change({ [name]: e.target.checked }),
-      }),
-      text,
-    );
-  const sources = surgery.scenes.map((scene) => [scene, scene.name.replace("_", " ")]);
-  playhead.addEventListener("move", redraw);
-  viewer.say("Loading…");
-  change({});
-  const toggles = [toggle("Masks", "masks", "has_masks"), toggle("Scene graph", "graph", "has_graphs")];
-  const from = sources.length > 1 && choice("from", sources, overlay.source, (source) => change({ source }));
-  return [h("div", { class: "toolbar push" }, toggles, from), redraw];
-}
-
-function nowPanel({ surgery, playhead, model, draft, colourOf }) {
+function nowPanel({ surgery, playhead, model, draft, colourOf }, disagreements) {
   const [, , label, origin] = segmentAt(draft ?? surgery.labels.segments, playhead.time_s) ?? [];
   const answer = model && segmentAt(model.segments, playhead.time_s)?.[2];
-  const differs = answer && label && answer !== label;
+  const differs = !disagreements.other && segmentAt(disagreements.stretches, playhead.time_s);
   const reading = (title, phase, otherwise) =>
     h(
       "div",
@@ -94,7 +36,7 @@ function nowPanel({ surgery, playhead, model, draft, colourOf }) {
       ? reading(
           [
             h("span", {}, model.name),
-            offlineBadge(model.offline),
+            modelBadges(model),
             answer &&
               h(
                 "span",
@@ -105,8 +47,18 @@ function nowPanel({ surgery, playhead, model, draft, colourOf }) {
           answer,
           "No answer",
         )
-      : h("p", { class: "note" }, "No model has predicted this video yet."),
+      : !surgery.models.length && h("p", { class: "note" }, "No model has predicted this video yet."),
   ];
+}
+
+/** The surgery is worth seeing without the model that the address names, but not with another in its place. */
+function missingModel({ surgery, model }, name) {
+  const advice = surgery.models.length ? " Click another model's name beside its ribbon to follow it." : "";
+  return (
+    name &&
+    !model &&
+    h("p", { class: "notice", role: "alert" }, `“${name}” has no predictions for this video.${advice}`)
+  );
 }
 
 function provenance({ version, author, labelled_at }) {
@@ -118,55 +70,65 @@ export async function surgeryView(parameters, signal) {
   const key = { dataset: parameters.get("dataset"), video: parameters.get("video") };
   const surgery = await getJson("review/api/surgery", key, { signal });
   const playhead = new Playhead(surgery.times_s, signal);
-  playhead.goTo(playhead.indexAt(Number(parameters.get("t"))));
+  const asked_s = Number(parameters.get("t"));
+  if (!(asked_s >= 0 && asked_s <= surgery.duration_s))
+    throw new NotThere("t", parameters.get("t"), [], "moment");
+  playhead.goTo(playhead.indexAt(asked_s));
+  const speeds = SPEEDS.map(([speed]) => String(speed));
+  playhead.speed = Number(chosen("speed", speeds, playhead.speed));
   const view = {
     key,
     surgery,
     playhead,
     draft: null,
-    model: surgery.models.find(({ name }) => name === parameters.get("model")) ?? surgery.models[0],
+    get model() {
+      const name = parameters.get("model");
+      return name ? surgery.models.find(isNamed(name)) : defaultModel(surgery.models);
+    },
     colourOf: (name) => colouring(surgery.phases)(name),
     addPhase(name) {
       if (surgery.phases.some((phase) => phase.name === name)) return;
       surgery.phases.push({ name, colour: surgery.palette[surgery.phases.length % surgery.palette.length] });
     },
   };
-  const [now, time, labelFacts, phaseKey] = [
+  const [now, time, labelFacts, phaseKey, missing] = [
     h("div", { class: "now" }),
     h("output"),
     h("span", { class: "toolbar" }),
     h("div"),
+    h("div"),
   ];
-  const viewer = createViewer();
-  const [overlays, redrawPicture] = followWithPicture(view, viewer, signal);
-  const why = createWhy(view, viewer, signal, redrawPicture);
-  const editor = createEditor(view, signal, () => (tracks.drawLabels(), drawLabelFacts(), drawNow()));
+  const picture = createPicture(view, parameters, signal);
+  const why = createWhy(view, picture, signal);
+  const disagreements = followDisagreements(view, signal, (found) => {
+    tracks.drawDisagreements(found);
+    drawNow();
+  });
+  const editor = createEditor(view, signal, () => {
+    for (const redraw of [tracks.drawLabels, drawLabelFacts, disagreements.update, drawNow]) redraw();
+  });
   const tracks = createTracks(view, { onDrag: editor.drag, onFocus: focus });
 
-  let noting;
   function drawNow() {
-    show(now, nowPanel(view));
-    show(time, h("b", {}, clock(playhead.time_s)), ` / ${clock(surgery.duration_s)}`);
-    // Browsers limit how often the address may change.
-    clearTimeout(noting);
-    const here = location.hash;
-    noting = setTimeout(
-      () => location.hash === here && note({ ...key, model: view.model?.name, t: playhead.time_s }),
-      200,
-    );
+    show(now, nowPanel(view, disagreements.found));
+    show(time, h("b", {}, clock(playhead.time_s)), ` / ${duration(surgery.duration_s)}`);
   }
   function drawLabelFacts() {
     show(labelFacts, surgery.labels.split && badge(surgery.labels.split), provenance(surgery.labels));
     show(phaseKey, legend(surgery.phases));
   }
+  function drawModel() {
+    show(missing, missingModel(view, parameters.get("model")));
+    why.element.hidden = !view.model;
+    for (const redraw of [tracks.drawModels, editor.redraw, why.clear, disagreements.update, drawNow])
+      redraw();
+  }
   function focus(model) {
-    view.model = model;
-    for (const redraw of [tracks.drawModels, editor.redraw, why.clear, drawNow]) redraw();
+    note({ model: model.name });
+    drawModel();
   }
 
   const labelled = () => (view.draft ?? surgery.labels.segments).filter(([, , phase]) => phase !== null);
-  const reference = () =>
-    labelled().length ? labelled() : (surgery.models.find((m) => m !== view.model)?.segments ?? []);
   const boundaries = () =>
     (labelled().length ? labelled() : (view.model?.segments ?? [])).flatMap(([start_s, end_s]) => [
       start_s,
@@ -175,8 +137,7 @@ export async function surgeryView(parameters, signal) {
   const moves = {
     frame: (steps) => playhead.step(playhead.index + steps),
     boundary: (direction) => playhead.jump(boundaries(), direction),
-    disagreement: (direction) =>
-      playhead.jump(disagreements(reference(), view.model?.segments ?? []), direction),
+    disagreement: async (direction) => playhead.jump(await disagreements.starts(), direction),
   };
   const stepper = (name) =>
     h(
@@ -187,11 +148,23 @@ export async function surgeryView(parameters, signal) {
       button("›", () => moves[name](1), { "aria-label": `Next ${name}` }),
     );
   const play = button("Play", () => playhead.toggle(), { class: "play" });
-  playhead.addEventListener("playing", () => show(play, playhead.playing ? "Pause" : "Play"));
-  playhead.addEventListener("move", drawNow);
+  playhead.addEventListener("playing", () => {
+    show(play, playhead.playing ? "Pause" : "Play");
+    note({ t: playhead.time_s });
+  });
+  playhead.addEventListener("move", () => {
+    noteOften({ t: playhead.time_s });
+    drawNow();
+  });
   listenToKeys(view, { ...moves, ...editor.actions, why: why.explain, zoom: tracks.zoomBy }, signal);
-  drawNow();
+  // A bare name, or none, may mean another version by the time a colleague opens the address.
+  if (view.model) note({ model: view.model.name });
+  drawModel();
   drawLabelFacts();
+  if (parameters.has("why")) why.explain();
+  // The ribbons can be scrolled to the playhead only once they are on the page.
+  const zoom = Number(parameters.get("zoom"));
+  if (zoom > 1) requestAnimationFrame(() => signal.aborted || tracks.zoomBy(zoom));
 
   return [
     h(
@@ -201,10 +174,11 @@ export async function surgeryView(parameters, signal) {
       badge(key.dataset),
       labelFacts,
       h("a", { href: link("compare", key) }, "Compare with the cohort"),
-      overlays,
+      picture.controls,
     ),
+    missing,
     surgery.warnings.map((text) => h("p", { class: "notice" }, text)),
-    h("div", { class: "stage surgery" }, viewer.element, h("aside", { class: "card" }, now, why.element)),
+    h("div", { class: "stage surgery" }, picture.element, h("aside", { class: "card" }, now, why.element)),
     h(
       "section",
       { class: "card" },
@@ -213,8 +187,8 @@ export async function surgeryView(parameters, signal) {
         { class: "toolbar" },
         play,
         time,
-        choice("Speed", SPEEDS, playhead.speed, (speed) => (playhead.speed = speed)),
-        ["frame", "boundary", ...(view.model ? ["disagreement"] : [])].map(stepper),
+        choice("Speed", SPEEDS, playhead.speed, (speed) => note({ speed: (playhead.speed = speed) })),
+        ["frame", "boundary", ...(surgery.models.length ? ["disagreement"] : [])].map(stepper),
         h(
           "div",
           { class: "stepper" },

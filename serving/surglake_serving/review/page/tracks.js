@@ -1,6 +1,8 @@
 // The aligned ribbons under the picture: scrubbing, zooming, and the handles that drag a boundary.
-import { clock, h, offlineBadge, show } from "../charts/dom.js";
+import { clock, h, show } from "../charts/dom.js";
 import { along, confidenceCurve, lane, ribbon, timeAxis } from "../charts/ribbons.js";
+import { modelBadges } from "./datasets.js";
+import { note } from "./navigation.js";
 
 const FIRST_MODELS = 4;
 
@@ -8,7 +10,8 @@ const FIRST_MODELS = 4;
 export function createTracks(view, { onFocus, onDrag }) {
   const { surgery, playhead } = view;
   const { duration_s } = surgery;
-  const [labelLane, modelLanes, needle] = [h("div"), h("div"), h("div", { class: "needle" })];
+  const [labelLane, modelLanes, disagreementLane] = [h("div"), h("div"), h("div")];
+  const needle = h("div", { class: "needle" });
   const span = h("div", { class: "span" }, needle);
   const sheet = h("div", { class: "sheet" }, labelLane, modelLanes, span);
   const element = h("div", { class: "track-window" }, sheet);
@@ -77,13 +80,14 @@ export function createTracks(view, { onFocus, onDrag }) {
         },
         model.name,
       ),
-      offlineBadge(model.offline),
+      modelBadges(model),
     ];
     const showAll = () => ((allModels = true), drawModels());
     const hidden = surgery.models.length - shown.length;
     show(
       modelLanes,
       shown.map((model) => lane(name(model), ribbon(model.segments, duration_s, view.colourOf))),
+      disagreementLane,
       view.model &&
         lane(
           h("small", {}, "Confidence"),
@@ -96,8 +100,22 @@ export function createTracks(view, { onFocus, onDrag }) {
     );
   }
 
+  function drawDisagreements({ other, stretches, error }) {
+    const marks = stretches.map(([start_s, end_s]) =>
+      h("i", { style: { left: along(start_s, duration_s), width: along(end_s - start_s, duration_s) } }),
+    );
+    const name = `Differs from ${other ?? "labels"}`;
+    show(
+      disagreementLane,
+      error && lane(h("small", {}, "Disagreements"), h("small", { class: "problem" }, error.message)),
+      marks.length > 0 &&
+        lane(h("span", { class: "note", title: name }, name), h("div", { class: "disagreements" }, marks)),
+    );
+  }
+
   function zoomBy(factor) {
     zoom = Math.max(1, Math.min(64, zoom * factor));
+    note({ zoom: zoom > 1 ? zoom : null });
     sheet.style.width = `${100 * zoom}%`;
     drawModels();
     element.scrollLeft = needle.offsetLeft - (element.clientWidth - span.offsetLeft) / 2;
@@ -107,5 +125,5 @@ export function createTracks(view, { onFocus, onDrag }) {
   drawLabels();
   drawModels();
   placeNeedle();
-  return { element, drawLabels, drawModels, zoomBy };
+  return { element, drawLabels, drawModels, drawDisagreements, zoomBy };
 }

@@ -11,15 +11,15 @@ export function paint(canvas, image) {
 /** A row of `scene_graphs`, with its classes named and coloured. */
 export const sceneOf = (graph, classes) =>
   graph && {
+    width: graph.width,
+    height: graph.height,
     nodes: graph.class_ids.map((id, index) => ({ ...classes[id], place: graph.places[index] })),
     edges: graph.edges_a.map((id, index) => ({ a: classes[id].name, b: classes[graph.edges_b[index]].name })),
   };
 
-const HEIGHT = 400;
-
 /** Nodes are {name, colour, place}, and edges {a, b} by name. Either may have a `weight`. */
-function graphShapes({ nodes, edges }, width) {
-  const places = new Map(nodes.map(({ name, place: [x, y] }) => [name, [x * width, y * HEIGHT]]));
+function graphShapes({ nodes, edges }) {
+  const places = new Map(nodes.map(({ name, place }) => [name, place.map((share) => `${100 * share}%`)]));
   const lines = edges.map(({ a, b, weight }) => {
     const [[x1, y1], [x2, y2]] = [places.get(a), places.get(b)];
     return svg("line", {
@@ -31,13 +31,13 @@ function graphShapes({ nodes, edges }, width) {
       opacity: 0.3 + 0.7 * (weight ?? 0.7),
     });
   });
-  const dots = nodes.map(({ name, colour, weight }) => {
-    const [cx, cy] = places.get(name);
+  const dots = nodes.map(({ name, colour, weight, place: [across, down] }) => {
+    const [x, y] = places.get(name);
     const r = weight === undefined ? 7 : 4 + 11 * weight ** 2;
-    const anchor = cx < 0.15 * width ? "start" : cx > 0.85 * width ? "end" : "middle";
+    const anchor = across < 0.15 ? "start" : across > 0.85 ? "end" : "middle";
     return [
-      svg("circle", { cx, cy, r, fill: colour }),
-      svg("text", { x: cx, y: cy > 40 ? cy - r - 6 : cy + r + 15, "text-anchor": anchor }, name),
+      svg("circle", { cx: x, cy: y, r, fill: colour }),
+      svg("text", { x, y, dy: down > 0.15 ? -r - 6 : r + 15, "text-anchor": anchor }, name),
     ];
   });
   return [lines, dots];
@@ -46,16 +46,14 @@ function graphShapes({ nodes, edges }, width) {
 export function createViewer() {
   const [frame, mask] = [h("canvas", { class: "frame" }), h("canvas", { class: "mask" })];
   const [graph, message] = [svg("svg", { class: "graph" }), h("p", { role: "status" })];
-  const element = h("div", { class: "viewer" }, frame, mask, graph, message);
+  const layers = h("div", { class: "layers" }, frame, mask, graph);
   const viewer = {
-    element,
+    element: h("div", { class: "viewer" }, layers, message),
     say: (text) => show(message, text),
-    drawGraph(scene) {
-      const width = HEIGHT * (frame.height ? frame.width / frame.height : 16 / 9);
-      graph.setAttribute("viewBox", `0 0 ${width} ${HEIGHT}`);
-      show(graph, scene && graphShapes(scene, width));
-    },
+    drawGraph: (scene) => show(graph, scene && graphShapes(scene)),
     draw(image, maskImage, scene) {
+      const { width, height } = image || maskImage || scene || { width: 16, height: 9 };
+      layers.style.setProperty("--aspect", width / height);
       paint(frame, image);
       paint(mask, maskImage);
       viewer.drawGraph(scene);

@@ -2,6 +2,7 @@
 import { clock, h, percent, show } from "../charts/dom.js";
 import { bars } from "../charts/ribbons.js";
 import { getJson } from "./api.js";
+import { note } from "./navigation.js";
 import { button, load, loading } from "./states.js";
 import { sceneOf } from "./viewer.js";
 
@@ -34,7 +35,7 @@ function importanceGrid(nodes, strongest) {
   );
 }
 
-function evidence({ explanation: { nodes, edges }, graph, classes }, viewer) {
+function evidence({ explanation: { nodes, edges }, graph, classes }, picture) {
   if (!nodes.length)
     return h("p", { class: "note" }, "Nothing was segmented in the moments that this model looks at.");
   const strongest = nodes[0].importance || 1;
@@ -49,7 +50,7 @@ function evidence({ explanation: { nodes, edges }, graph, classes }, viewer) {
         !e.seconds_ago_a && [e.class_a, e.class_b].every((name) => [edge.a, edge.b].includes(name));
       edge.weight = contacts.find(same)?.importance ?? 0;
     }
-    viewer.drawGraph(scene);
+    picture.weigh(scene);
   }
   const [contact] = contacts;
   return [
@@ -65,7 +66,7 @@ function evidence({ explanation: { nodes, edges }, graph, classes }, viewer) {
   ];
 }
 
-export function createWhy(view, viewer, signal, onClear) {
+export function createWhy(view, picture, signal) {
   const body = h("div", { class: "why-body" });
   let asking = null;
 
@@ -81,7 +82,7 @@ export function createWhy(view, viewer, signal, onClear) {
       const ranked = answer.probabilities.sort((a, b) => b[1] - a[1]).slice(0, 5);
       return [
         h("h3", {}, `Why ${answer.phase} at ${clock(answer.time_s)}?`),
-        answer.explanation ? evidence(answer, viewer) : bars(ranked, view.colourOf),
+        answer.explanation ? evidence(answer, picture) : bars(ranked, view.colourOf),
         ranked[0][0] !== answer.phase &&
           h("p", { class: "note" }, "The model holds a phase until the case for a change is clear."),
         !answer.explanation &&
@@ -93,6 +94,7 @@ export function createWhy(view, viewer, signal, onClear) {
       ];
     };
     ask.hidden = true;
+    note({ why: 1 });
     load(body, build, loading("Working it out…"));
   }
 
@@ -102,10 +104,11 @@ export function createWhy(view, viewer, signal, onClear) {
     asking = null;
     ask.hidden = false;
     show(body);
-    onClear();
+    picture.weigh(null);
+    note({ why: null });
   }
 
   const ask = button("Why?", explain);
   view.playhead.addEventListener("move", clear);
-  return { element: view.model && h("div", { class: "why" }, ask, body), explain, clear };
+  return { element: h("div", { class: "why" }, ask, body), explain, clear };
 }

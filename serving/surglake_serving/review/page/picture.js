@@ -1,0 +1,96 @@
+// The playhead's frame with the overlays that the address asks for, and their controls.
+import { choice, clock, h, show } from "../charts/dom.js";
+import { legend } from "../charts/ribbons.js";
+import { getImage, getJson } from "./api.js";
+import { chosen, note } from "./navigation.js";
+import { createViewer, latestOnly, sceneOf } from "./viewer.js";
+
+export function createPicture({ surgery, playhead, key }, parameters, signal) {
+  const [viewer, classes] = [createViewer(), h("div", { class: "classes" })];
+  const source = () => chosen("source", surgery.scenes);
+  // Without a video, the masks are all there is to see.
+  const ticked = (name) =>
+    parameters.has(name) ? parameters.get(name) !== "0" : name === "masks" && !surgery.has_frames;
+  /** What is on screen, which lags the playhead while a frame loads. */
+  let shown = { index: null, scene: null, message: null };
+  /** The scene graph with an explanation's weights. It belongs to the playhead's frame. */
+  let weighed = null;
+
+  function mark() {
+    const behind = shown.index !== playhead.index;
+    const old = shown.index === null ? "" : ` This picture is from ${clock(playhead.times_s[shown.index])}.`;
+    viewer.element.setAttribute("aria-busy", behind);
+    viewer.say(behind ? `Loading…${old}` : shown.message);
+    viewer.drawGraph((!behind && weighed) || shown.scene);
+  }
+
+  function blankBecause({ has_frames, scenes }) {
+    if (has_frames) return "There is no frame at this moment.";
+    return `This surgery was loaded without its video.${scenes.length ? " Tick Masks to see them." : ""}`;
+  }
+
+  const fetchPicture = latestOnly(async () => {
+    const [{ index }, scenes] = [playhead, source()];
+    const frame_index = surgery.frame_indexes[index];
+    const get = (wanted, fetcher, path, source) =>
+      wanted ? fetcher(`review/api/${path}`, { ...key, frame_index, source }, { signal }) : null;
+    const masks = ticked("masks") && scenes?.has_masks;
+    try {
+      const [image, mask, graph] = await Promise.all([
+        get(surgery.has_frames, getImage, "frame"),
+        get(masks, getImage, "mask", scenes?.name),
+        get(ticked("graph") && scenes?.has_graphs, getJson, "graph", scenes?.name),
+      ]);
+      const scene = sceneOf(graph, scenes?.classes);
+      shown = { index, scene, message: !image && !mask && !graph && blankBecause(surgery) };
+      viewer.draw(image, mask, scene);
+      viewer.element.dataset.frame = frame_index;
+    } catch (error) {
+      shown = { index, scene: null, message: error.message };
+      viewer.draw();
+    }
+    show(classes, masks && legend(scenes.classes));
+    mark();
+  });
+
+  function change(changes) {
+    note(changes);
+    fetchPicture();
+  }
+  const toggle = (text, name, has) =>
+    surgery.scenes.some((scene) => scene[has]) &&
+    h(
+      "label",
+      { class: "field" },
+      h("input", {
+        type: "checkbox",
+        checked: ticked(name),
+        onchange: ({ target }) => change({ [name]: Number(target.checked) }),
+      }),
+      text,
+    );
+  const sources = surgery.scenes.map(({ name }) => [name, name === "ground_truth" ? "ground truth" : name]);
+  const selected = source()?.name;
+  const controls = h(
+    "div",
+    { class: "toolbar push" },
+    toggle("Masks", "masks", "has_masks"),
+    toggle("Scene graph", "graph", "has_graphs"),
+    sources.length > 1 && choice("from", sources, selected, (name) => change({ source: name })),
+  );
+
+  function follow() {
+    mark();
+    fetchPicture();
+  }
+  playhead.addEventListener("move", follow);
+  follow();
+  return {
+    element: h("div", { class: "picture" }, viewer.element, classes),
+    controls,
+    weigh(scene) {
+      weighed = scene;
+      mark();
+    },
+  };
+}
