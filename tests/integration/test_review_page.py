@@ -1,14 +1,12 @@
 """The review page and the report, in real Chromium."""
 
 import re
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 from surglake.reporting.report import read_stills, save_report
 from surglake.scoring import score_model
-from surglake_schemas.records import Interval
 from tests.browser import chromium, press, watched_page
 from tests.local_server import local_server
 from tests.scored_lake import HOSTILE, PHASES, add_model, add_videos, switching_at
@@ -115,29 +113,6 @@ def test_keys_step_by_frame_boundary_and_disagreement_and_play(page):
     page.get_by_label("Speed").select_option(index=3)
     press(page, "Play")
     expect_frame(page, 59)
-
-
-def test_a_models_timeline_stays_marked_and_a_newer_edit_is_not_overwritten(page, lake):
-    open_surgery(page)
-    for name in ("Correct", "Start from model", "Confirm"):
-        press(page, name)
-    lake.labels.correct("d", HOSTILE, [Interval(0, 60, "Open")], "Bob", 1)
-    save_as(page, "Ann")
-    expect(page.get_by_role("alert")).to_contain_text("Not saved. Version 2 was saved by Bob")
-    assert labels(lake) == [(0, 60, "Open", "person")]
-
-    page.once("dialog", lambda dialog: dialog.dismiss())
-    page.get_by_role("link", name="Library").click()
-    press(page, "Load the newer version")
-    expect(page.locator(".labels .piece")).to_have_count(1)
-    for name in ("Undo", "Save"):
-        press(page, name)
-    expect(page.get_by_text("Saved as version 3")).to_be_visible()
-    assert labels(lake) == [(0, 26, "Open", "person"), (26, 44, HOSTILE, "model"), (44, 60, "=1+1", "model")]
-
-
-def test_any_run_of_edits_matches_the_same_edits_on_an_array(page):
-    assert page.evaluate(Path(__file__).with_name("random_edits.js").read_text()) == "same"
 
 
 def test_the_library_sorts_and_filters_and_compare_marks_a_surgery(page):

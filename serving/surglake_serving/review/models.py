@@ -27,11 +27,12 @@ def phase_model(lake: Lake, model_id: str) -> Bundle:
 
 def model_list(lake: Lake, bundles: list[Bundle]) -> list[Json]:
     """`aliases` are the other names that mean this version on the command line, and so in an address."""
-    names = lake.models.newest()
+    names, live = lake.models.names(), {bundle.id for bundle in lake.models.live().values()}
     return [
         {
             "name": bundle.id,
-            "aliases": [name for name, meant in names.items() if meant.id == bundle.id],
+            "aliases": [name for name, meant in names.items() if meant.id == bundle.id != name],
+            "live": bundle.id in live,
             "offline": bundle.manifest.offline,
         }
         for bundle in bundles
