@@ -1,7 +1,9 @@
 """Files and folders, on a local disk or on S3, behind one picklable type that holds no credentials."""
 
+import errno
 import os
 import posixpath
+import tempfile
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass
@@ -115,8 +117,10 @@ class Location:
         return self.filesystem.open_output_stream(self.path, compression=None)
 
     def make_folder(self) -> None:
-        if self.is_local:
+        if self.is_local and not os.path.isdir(self.path):
+            self.parent.make_folder()
             os.makedirs(self.path, exist_ok=True)
+            _fsync(self.parent.path)
 
     def read_bytes(self) -> bytes:
         with self.open() as file:
@@ -128,7 +132,27 @@ class Location:
         with target.create() as file:
             file.write(data)
         if self.is_local:
+            _fsync(target.path)
             os.replace(target.path, self.path)
+            _fsync(self.parent.path)
+
+    def sync(self) -> None:
+        """Make a file and its name outlast a power cut. A bucket has done so before it answers."""
+        if self.is_local:
+            _fsync(self.path)
+            _fsync(self.parent.path)
+
+    def lacks_hard_links(self) -> bool:
+        """Of a folder that can be written to. exFAT and some network shares have none."""
+        if not self.is_local:
+            return False
+        with suppress(OSError), tempfile.TemporaryDirectory(dir=self.path, prefix="_probe") as scratch:
+            (file := Path(scratch, "file")).touch()
+            try:
+                os.link(file, Path(scratch, "link"))
+            except OSError as error:
+                return error.errno != errno.ENOSPC
+        return False
 
     def delete(self) -> None:
         if self.is_local:
@@ -143,6 +167,17 @@ class Location:
         else:
             for file in self.walk():
                 file.location.delete()
+
+
+def _fsync(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # Some shares cannot sync a folder.
+            raise
+    finally:
+        os.close(descriptor)
 
 
 @dataclass(frozen=True, order=True)

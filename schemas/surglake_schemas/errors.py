@@ -15,3 +15,14 @@ class UsageError(SurglakeError):
 
 class DamagedModel(SurglakeError):
     """A model's files are missing, cut short or altered. Trying again does not help."""
+
+
+class DamageError(StorageError):
+    """A file of the lake is missing, cut off or altered."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}. `surglake check` says how to mend it"
+
+
+class ErasedError(SurglakeError):
+    """A job tried to store something about a video that has been erased."""

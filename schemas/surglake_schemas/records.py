@@ -98,6 +98,20 @@ class Video:
     warnings: list[str] = field(default_factory=list)
     metadata: dict[str, str] = field(default_factory=dict)
     ingested_at: datetime | None = None
+    part_hashes: list[str] | None = None
+    """Of each file, for a surgery in several."""
+    source_key: str | None = None
+    """A digest of the folder that it was last ingested from, which a neutral id would otherwise hide."""
+    phases_key: str | None = None
+    """The same for its phase labels; `tools_key` for its tools. Only that folder takes them away."""
+    tools_key: str | None = None
+
+    @property
+    def hashes(self) -> set[str]:
+        """What identifies its surgery. Files that cannot be read have nothing: all empty ones are alike."""
+        if self.content_hash is None or (self.status == "failed" and self.duration_s is None):
+            return set()
+        return {self.content_hash, *(self.part_hashes or ())}
 
     @property
     def sampling(self) -> Sampling:

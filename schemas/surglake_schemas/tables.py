@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 2 lets a table gain columns, which older rows read as null. None may be dropped or retyped."""
 GROUND_TRUTH = "ground_truth"
 """The `source` of masks and graphs that come from labels."""
 IMPORTED = "imported"
@@ -20,6 +21,10 @@ class Table:
     schema: pa.Schema
     keys: tuple[str, ...]
     """Rows that share these values are replaced together."""
+
+    @property
+    def is_about_videos(self) -> bool:
+        return "video_id" in self.schema.names or self.name == "signatures"
 
 
 @dataclass(frozen=True)
@@ -81,6 +86,10 @@ VIDEOS = _video_table(
     warnings=pa.list_(TEXT),
     metadata=pa.map_(TEXT, TEXT),
     ingested_at=TIME,
+    part_hashes=pa.list_(TEXT),
+    source_key=TEXT,
+    phases_key=TEXT,
+    tools_key=TEXT,
 )
 
 _PROVENANCE = {"label_version": INT, "origin": TEXT, "author": TEXT, "labelled_at": TIME}
@@ -192,13 +201,21 @@ TRIALS = Table(
     ("sweep", "trial"),
 )
 
-ERASURES = Table("erasures", pa.schema({"content_hash": TEXT, "erased_at": TIME}), ("content_hash",))
+SIGNATURES = Table(
+    "signatures",
+    pa.schema({"content_hash": TEXT, "footage": TEXT, "duration_s": REAL, "signature": pa.binary()}),
+    ("content_hash",),
+)
+
+ERASURES = Table(
+    "erasures", pa.schema({"content_hash": TEXT, "erased_at": TIME, "bans_id": pa.bool_()}), ("content_hash",)
+)
 
 TABLES: dict[str, Table] = {
     table.name: table
     for table in (
         *(DATASETS, VIDEOS, PHASE_LABELS, TOOL_LABELS, TOOL_SPANS, LABEL_HISTORY),
         *(FRAMES, FEATURES, MASKS, SCENE_GRAPHS, PREDICTIONS),
-        *(MODELS, MODEL_EVENTS, METRICS, FAILURES, TRIALS, ERASURES),
+        *(MODELS, MODEL_EVENTS, METRICS, FAILURES, TRIALS, SIGNATURES, ERASURES),
     )
 }

@@ -1,22 +1,23 @@
 """A lake: one folder or `s3://` prefix that holds the Delta tables and the models."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import pyarrow as pa
 
 from surglake.lake.delta import Log
+from surglake.lake.erased import Erased
 from surglake.lake.freshness import expected_fingerprints, fresh
 from surglake.lake.labels import LabelStore
 from surglake.lake.registry import Registry
-from surglake.lake.rows import Rows
+from surglake.lake.rows import Row, Rows
 from surglake.lake.samples import Samples, Stored
 from surglake.storage import Location
-from surglake_schemas.errors import UsageError
+from surglake_schemas.errors import ErasedError, UsageError
 from surglake_schemas.records import Dataset, Video
-from surglake_schemas.tables import DATASETS, FRAMES, TABLES, VIDEOS, SampleTable, Table
+from surglake_schemas.tables import DATASETS, ERASURES, FRAMES, TABLES, VIDEOS, SampleTable, Table
 
 
 class Lake:
@@ -25,8 +26,8 @@ class Lake:
     def __init__(self, uri: str | os.PathLike[str] | Location | None = None) -> None:
         self.root = Location.of(uri or os.environ.get("SURGLAKE_LAKE") or "lake")
         self._logs = {name: Log(self.root, table) for name, table in TABLES.items()}
-        self.rows = Rows(self.log)
-        self.samples = Samples(self.root, self.log)
+        self.rows = Rows(self.log, self._refuse_erased)
+        self.samples = Samples(self.root, self.log, self._refuse_erased)
         self.labels = LabelStore(self.rows)
         self.models = Registry(self.root, self.rows)
 
@@ -38,6 +39,14 @@ class Lake:
 
     def log(self, table: Table) -> Log:
         return self._logs[table.name]
+
+    def erased(self) -> Erased:
+        return Erased.of(self.rows.read(ERASURES))
+
+    def _refuse_erased(self, rows: Iterable[Row]) -> None:
+        """Asked inside each commit. An erasure bans first and then fences every table, so none slips by."""
+        if any(map(self.erased().covers, rows)):
+            raise ErasedError("A video was erased while this job was at work on it: run the job again")
 
     def sql(
         self, query: str, parameters: Sequence[Any] = (), versions: Mapping[str, int] | None = None

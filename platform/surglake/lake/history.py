@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from surglake.lake.delta import Log
-from surglake.lake.rows import read_parquet
+from surglake.lake.parquet import read_parquet
 from surglake.storage import File
 
 LOG_FOLDER = "_delta_log"

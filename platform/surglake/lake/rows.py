@@ -3,6 +3,7 @@
 import io
 import uuid
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from surglake.lake.delta import Change, DataFile, Log
-from surglake.storage import Location
+from surglake.lake.parquet import read_parquet, with_columns
 from surglake_schemas.tables import Table
 
 Row = Mapping[str, Any]
@@ -23,13 +24,15 @@ _SEPARATOR = "\x00"
 
 
 class Rows:
-    def __init__(self, log: Callable[[Table], Log]) -> None:
-        self._log = log
+    def __init__(self, log: Callable[[Table], Log], refuse_erased: Callable[[Iterable[Row]], None]) -> None:
+        self._log, self._refuse_erased = log, refuse_erased
         self._contents: dict[str, dict[str, pa.Table]] = {}
 
     def read(self, table: Table, version: int | None = None, **equals: object) -> pa.Table:
         """The rows whose columns have the given values; None matches everything."""
-        rows = self._join(table, self._log(table).files(version))
+        log = self._log(table)
+        join = partial(self._join, table)
+        rows = log.read(join) if version is None else join(log.files(version))
         for column, value in equals.items():
             if value is not None:
                 rows = rows.filter(pc.equal(rows[column], value))
@@ -48,15 +51,17 @@ class Rows:
 
         def rewrite(files: list[DataFile]) -> Change:
             rows, clear = decide(self._join(table, files))
+            if rows and table.is_about_videos:
+                self._refuse_erased(rows)
             keys = {*clear, *(tuple(row[name] for name in table.keys) for row in rows)}
             return self._change(table, files, rows, table.keys, keys)
 
-        self._log(table).commit(rewrite)
+        self._commit(table, rewrite)
 
     def delete(self, table: Table, columns: Sequence[str], values: Collection[Key]) -> None:
         """Drop the rows that hold one of `values` in `columns`."""
         if self._log(table).files():
-            self._log(table).commit(lambda files: self._change(table, files, [], columns, values))
+            self._commit(table, lambda files: self._change(table, files, [], columns, values))
 
     def compact(self, table: Table) -> int:
         """Merge the smaller files. Returns how many files fewer there are."""
@@ -75,8 +80,21 @@ class Rows:
             return merged, [file for group in groups for file in group]
 
         if self._log(table).files():
-            self._log(table).commit(merge)
+            self._commit(table, merge)
         return saved
+
+    def _commit(self, table: Table, decide: Callable[[list[DataFile]], Change]) -> None:
+        """The file of an attempt that lost may hold a video that was erased meanwhile, and must not stay."""
+        log, written = self._log(table), list[DataFile]()
+
+        def attempt(files: list[DataFile]) -> Change:
+            for lost in written:
+                if lost not in files:
+                    (log.location / lost.path).delete()
+            written[:], removed = decide(files)
+            return written, removed
+
+        log.commit(attempt)
 
     def _change(
         self,
@@ -100,7 +118,7 @@ class Rows:
 
     def _write(self, table: Table, rows: pa.Table) -> DataFile:
         path, content = f"{uuid.uuid4().hex}.parquet", io.BytesIO()
-        pq.write_table(rows, content, compression="zstd")
+        pq.write_table(rows, content, compression="zstd", write_page_checksum=True)
         (self._log(table).location / path).write_bytes(content.getvalue())
         return DataFile(path, content.tell(), len(rows))
 
@@ -113,17 +131,11 @@ class Rows:
         contents = {
             file.path: known[file.path]
             if file.path in known
-            else read_parquet(folder / file.path).cast(table.schema)
+            else with_columns(read_parquet(folder / file.path), table.schema)
             for file in files
         }
         self._contents[table.name] = contents
         return list(contents.values())
-
-
-def read_parquet(file: Location) -> pa.Table:
-    """A small file, in one request."""
-    # An Arrow thread that lets go of Python's bytes while Python exits aborts the process.
-    return pq.ParquetFile(pa.BufferReader(file.read_bytes()), pre_buffer=False).read(use_threads=False)
 
 
 def without(rows: pa.Table, columns: Sequence[str], values: Collection[Key]) -> pa.Table:

@@ -16,6 +16,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from surglake.lake.delta import Change, DataFile, Log
+from surglake.lake.parquet import reporting_damage, with_columns
+from surglake.lake.rows import Row
 from surglake.storage import Location
 from surglake_schemas.records import video_key
 from surglake_schemas.tables import VECTOR, SampleTable, Table
@@ -67,11 +69,14 @@ class Slot:
                     compression=dict.fromkeys(light, "zstd"),
                     use_dictionary=[name for name in light if name not in ("frame_index", "time_s")],
                     write_statistics=["frame_index", "time_s"],
+                    write_page_checksum=True,
                 ) as writer:
                     for group in _regroup(chain([first], tables), self.table.rows_per_group):
                         writer.write_table(group)
                         count += len(group)
-                return DataFile(path, file.tell(), count, self.partition)
+                size = file.tell()
+            location.sync()
+            return DataFile(path, size, count, self.partition)
         except BaseException:
             location.delete()
             raise
@@ -120,12 +125,17 @@ class Stored:
 
     def open(self, file: DataFile) -> pq.ParquetFile:
         """All row groups but a file's last hold `rows_per_group` rows."""
-        source = (self.slot.root / self.slot.table.name / file.path).open()
-        # As in `read_parquet`, Arrow's threads must not hold Python's bytes.
-        return pq.ParquetFile(source, pre_buffer=not isinstance(source, pa.PythonFile))
+        with reporting_damage(self.location(file)):
+            source = self.location(file).open()
+            # As in `read_parquet`, Arrow's threads must not hold Python's bytes.
+            pre_buffer = not isinstance(source, pa.PythonFile)
+            return pq.ParquetFile(source, pre_buffer=pre_buffer, page_checksum_verification=True)
+
+    def location(self, file: DataFile) -> Location:
+        return self.slot.root / self.slot.table.name / file.path
 
     def read(self, columns: Sequence[str] | None = None) -> pa.Table:
-        return pa.concat_tables(self.open(file).read(columns, use_threads=False) for file in self.files)
+        return pa.concat_tables(self._read(file, self.open(file), None, columns) for file in self.files)
 
     def batches(
         self, columns: Sequence[str], rows: int, start: int = 0, stop: int | None = None
@@ -142,8 +152,17 @@ class Stored:
                 parquet = self.open(file)
                 for group in range(low // size, (high - 1) // size + 1):
                     first = group * size
-                    content = parquet.read_row_group(group, columns, use_threads=False)
+                    content = self._read(file, parquet, group, columns)
                     yield content[max(low - first, 0) : high - first]
+
+    def _read(
+        self, file: DataFile, parquet: pq.ParquetFile, group: int | None, columns: Sequence[str] | None
+    ) -> pa.Table:
+        schema = self.slot.table.schema
+        with reporting_damage(self.location(file)):
+            groups = range(parquet.num_row_groups) if group is None else [group]
+            rows = parquet.read_row_groups(groups, columns, use_threads=False)
+        return with_columns(rows, pa.schema(map(schema.field, columns or schema.names)))
 
 
 def matrix(column: pa.ChunkedArray) -> np.ndarray:
@@ -152,8 +171,10 @@ def matrix(column: pa.ChunkedArray) -> np.ndarray:
 
 
 class Samples:
-    def __init__(self, root: Location, log: Callable[[Table], Log]) -> None:
-        self._root, self._log = root, log
+    def __init__(
+        self, root: Location, log: Callable[[Table], Log], refuse_erased: Callable[[Iterable[Row]], None]
+    ) -> None:
+        self._root, self._log, self._refuse_erased = root, log, refuse_erased
 
     def slot(
         self, table: SampleTable, dataset: str, video_id: str, fingerprint: str, maker: str | None = None
@@ -187,6 +208,7 @@ class Samples:
         replaced = {key(file) for file in files}
 
         def swap(current: list[DataFile]) -> Change:
+            self._refuse_erased(file.partition for file in files)
             old = [file for file in current if key(file) in replaced]
             old_paths, new_paths = {file.path for file in old}, {file.path for file in files}
             return [f for f in files if f.path not in old_paths], [f for f in old if f.path not in new_paths]

@@ -11,7 +11,8 @@ import pyarrow as pa
 from surglake.lake import Lake
 from surglake.lake.delta import Log
 from surglake.lake.history import Add, data_files, in_parallel, lives, rewrite_log, same_size
-from surglake.lake.rows import read_parquet, without
+from surglake.lake.parquet import read_parquet
+from surglake.lake.rows import without
 from surglake.reporting.report import report_folder
 from surglake.storage import File
 from surglake.training.runs import RUNS, planned_runs

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from surglake.bundle import Bundle
 from surglake.lake import Lake
 from surglake.lake.history import data_files, in_parallel
-from surglake.lake.rows import read_parquet
+from surglake.lake.parquet import read_parquet
 from surglake.storage import File
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import Manifest
