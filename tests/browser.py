@@ -54,3 +54,23 @@ def watched_page(browser, origin, refusals=(), **options):
 
 def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
+
+
+_NODES_OFF = """(viewer) => {
+    const mask = viewer.querySelector(".mask");
+    const box = mask.getBoundingClientRect();
+    const scale = Math.min(box.width / mask.width, box.height / mask.height);
+    return [...viewer.querySelectorAll("circle")].flatMap((node) => {
+        const dot = node.getBoundingClientRect();
+        const x = mask.width / 2 + (dot.x + dot.width / 2 - box.x - box.width / 2) / scale;
+        const y = mask.height / 2 + (dot.y + dot.height / 2 - box.y - box.height / 2) / scale;
+        const under = [...mask.getContext("2d").getImageData(x, y, 1, 1).data.slice(0, 3)];
+        const colour = "#" + under.map((value) => value.toString(16).padStart(2, "0")).join("");
+        return colour === node.getAttribute("fill") ? [] : [node.nextSibling.textContent];
+    });
+}"""
+
+
+def nodes_off_their_regions(page):
+    """The scene graph's nodes that lie, on the screen, over another class's part of the mask."""
+    return page.locator(".viewer").evaluate(_NODES_OFF)

@@ -55,7 +55,12 @@ def test_masks_graphs_and_a_graph_models_explanation_are_drawn(page, lake):
     expect(page.locator(".mask")).not_to_have_attribute("width", "0")
     press(page, "Why?")
     expect(page.locator(".why")).to_contain_text(f"Most telling: {weightiest.class_name}")
+    weighed = page.locator(".graph").inner_html()
     assert len(set(page.locator(".graph circle").evaluate_all("all => all.map(c => c.r.baseVal.value)"))) > 1
+    for overlay in ("Scene graph", "Masks"):
+        page.get_by_label(overlay).uncheck()
+    expect(page.locator(".mask")).to_have_attribute("width", "0")
+    assert page.locator(".graph").inner_html() == weighed
     page.keyboard.press("ArrowRight")
     expect(page.locator(".importance")).to_have_count(0)
 
