@@ -63,6 +63,10 @@ class Dataset:
     dataset: str
     layout: str
     phases: list[str] = field(default_factory=list)
+    phase_aliases: dict[str, str] = field(default_factory=dict, kw_only=True)
+    """From each name or id that label files and models may still use to the phase that it stands for."""
+    first_phase_names: dict[str, str] = field(default_factory=dict, kw_only=True)
+    """Of the renamed phases. Fingerprints use these, so that a new name makes nothing stale."""
     tools: list[str] = field(default_factory=list)
     classes: list[str] = field(default_factory=list)
     """Mask classes; a class's id is its position."""

@@ -55,6 +55,8 @@ DATASETS = Table(
             "dataset": TEXT,
             "layout": TEXT,
             "phases": pa.list_(TEXT),
+            "phase_aliases": pa.map_(TEXT, TEXT),
+            "first_phase_names": pa.map_(TEXT, TEXT),
             "tools": pa.list_(TEXT),
             "classes": pa.list_(TEXT),
             "anatomy_class_ids": pa.list_(INT),

@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 import pyarrow as pa
 
 from surglake.lake import Lake
+from surglake.lake.datasets import datasets_in
 from surglake.lake.rows import Key, Row
 from surglake.readers.collection import Collection
 from surglake_schemas.errors import SurglakeError
@@ -32,8 +33,8 @@ def save_dataset(lake: Lake, name: str, collection: Collection, retired: Set[str
     """`retired` phases, such as a typing error that has been mended, are dropped."""
 
     def decide(current: pa.Table) -> tuple[list[Row], list[Key]]:
-        rows = [Dataset(**row) for row in current.to_pylist() if row["dataset"] == name]
-        old = rows[0] if rows else Dataset(name, collection.layout)
+        stored = datasets_in(current).get(name)
+        old = stored or Dataset(name, collection.layout)
         new = replace(
             old,
             phases=list(
@@ -48,6 +49,6 @@ def save_dataset(lake: Lake, name: str, collection: Collection, retired: Set[str
                 anatomy_class_ids=classes.anatomy_ids,
                 instrument_class_ids=classes.instrument_ids,
             )
-        return [] if [new] == rows else [asdict(new)], []
+        return [] if new == stored else [asdict(new)], []
 
     lake.rows.transact(DATASETS, decide)

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from surglake.lake.datasets import datasets_in
 from surglake.lake.delta import Log
 from surglake.lake.erased import Erased
 from surglake.lake.freshness import expected_fingerprints, fresh
@@ -57,7 +58,7 @@ class Lake:
         return run_query(self, query, parameters, versions or {})
 
     def datasets(self) -> list[Dataset]:
-        return [Dataset(**row) for row in self.rows.read(DATASETS).sort_by("dataset").to_pylist()]
+        return list(datasets_in(self.rows.read(DATASETS)).values())
 
     def dataset(self, name: str | None = None) -> Dataset:
         """The named dataset, or the only one."""

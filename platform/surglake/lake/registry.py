@@ -8,12 +8,13 @@ from collections.abc import Collection, Mapping
 import pyarrow as pa
 
 from surglake.bundle import BUNDLES, MANIFEST, WEIGHTS, Bundle, digest_of
+from surglake.lake.datasets import datasets_in, with_current_names
 from surglake.lake.rows import Key, Row, Rows
 from surglake.lake.service import History, Service
 from surglake.storage import Location
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import NAME_PATTERN, Kind, Manifest
-from surglake_schemas.tables import MODEL_EVENTS, MODELS
+from surglake_schemas.tables import DATASETS, MODEL_EVENTS, MODELS
 
 
 class Registry:
@@ -27,8 +28,9 @@ class Registry:
 
     def _bundles(self, models: pa.Table) -> list[Bundle]:
         bundles: dict[str, Bundle] = {}
+        datasets = datasets_in(self._rows.read(DATASETS))
         for row in models.sort_by("created_at").select(["folder", "manifest"]).to_pylist():
-            manifest = Manifest.model_validate_json(row["manifest"])
+            manifest = with_current_names(Manifest.model_validate_json(row["manifest"]), datasets)
             bundles[manifest.id] = Bundle(manifest, self._root / row["folder"], is_registered=True)
         for bundle in bundles.values():
             bundle.parents.update({role: bundles[parent] for role, parent in bundle.manifest.parents.items()})

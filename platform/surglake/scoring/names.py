@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from surglake.readers.names import fold
+from surglake_schemas.records import Dataset
 
 
 def match_names(theirs: Iterable[str], ours: Sequence[str]) -> dict[str, str]:
@@ -11,3 +12,12 @@ def match_names(theirs: Iterable[str], ours: Sequence[str]) -> dict[str, str]:
     counts = Counter(map(fold, ours))
     known = {fold(name): name for name in ours if counts[fold(name)] == 1}
     return {name: known.get(fold(name), name) for name in theirs}
+
+
+def dataset_names(phases: Iterable[str], dataset: Dataset) -> dict[str, str]:
+    """Each of a model's, a file's or a person's `phases` as the dataset spells it now, renames included.
+
+    One that the dataset does not have stays as it is.
+    """
+    meant = {fold(alias): phase for alias, phase in dataset.phase_aliases.items()}
+    return {name: meant.get(fold(name), spelt) for name, spelt in match_names(phases, dataset.phases).items()}
