@@ -72,6 +72,8 @@ class Dataset:
     """Mask classes; a class's id is its position."""
     anatomy_class_ids: list[int] = field(default_factory=list)
     instrument_class_ids: list[int] = field(default_factory=list)
+    added_phases: list[str] | None = None
+    """Those of `phases` that only corrections name. Each leaves when no label uses it any more."""
 
 
 @dataclass(frozen=True)

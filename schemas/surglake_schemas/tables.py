@@ -61,6 +61,7 @@ DATASETS = Table(
             "classes": pa.list_(TEXT),
             "anatomy_class_ids": pa.list_(INT),
             "instrument_class_ids": pa.list_(INT),
+            "added_phases": pa.list_(TEXT),
         }
     ),
     ("dataset",),
@@ -95,10 +96,15 @@ VIDEOS = _video_table(
 )
 
 _PROVENANCE = {"label_version": INT, "origin": TEXT, "author": TEXT, "labelled_at": TIME}
-PHASE_LABELS = _video_table("phase_labels", start_s=REAL, end_s=REAL, phase=TEXT, **_PROVENANCE)
+_SAVE = {"saved_by": TEXT, "saved_at": TIME, "corrected": pa.bool_()}
+"""Of a whole version, whose segments may have several authors."""
+PHASE_LABELS = _video_table("phase_labels", start_s=REAL, end_s=REAL, phase=TEXT, **_PROVENANCE, **_SAVE)
+FILE_PHASES = _video_table("file_phases", start_s=REAL, end_s=REAL, phase=TEXT, **_PROVENANCE)
 TOOL_LABELS = _video_table("tool_labels", start_s=REAL, end_s=REAL, tool=TEXT, **_PROVENANCE)
 TOOL_SPANS = _video_table("tool_spans", start_s=REAL, end_s=REAL, **_PROVENANCE)
-LABEL_HISTORY = _video_table("label_history", kind=TEXT, start_s=REAL, end_s=REAL, name=TEXT, **_PROVENANCE)
+LABEL_HISTORY = _video_table(
+    "label_history", kind=TEXT, start_s=REAL, end_s=REAL, name=TEXT, **_PROVENANCE, **_SAVE
+)
 
 FRAMES = _sample_table("frames", None, 8, jpeg=pa.binary())
 FEATURES = _sample_table("features", "source", 1024, vector=VECTOR, precision=pa.string())
@@ -216,7 +222,7 @@ ERASURES = Table(
 TABLES: dict[str, Table] = {
     table.name: table
     for table in (
-        *(DATASETS, VIDEOS, PHASE_LABELS, TOOL_LABELS, TOOL_SPANS, LABEL_HISTORY),
+        *(DATASETS, VIDEOS, PHASE_LABELS, TOOL_LABELS, TOOL_SPANS, LABEL_HISTORY, FILE_PHASES),
         *(FRAMES, FEATURES, MASKS, SCENE_GRAPHS, PREDICTIONS),
         *(MODELS, MODEL_EVENTS, METRICS, FAILURES, TRIALS, SIGNATURES, ERASURES),
     )

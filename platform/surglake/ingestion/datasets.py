@@ -7,11 +7,12 @@ import pyarrow as pa
 
 from surglake.lake import Lake
 from surglake.lake.datasets import datasets_in
+from surglake.lake.added_phases import settle_phases
 from surglake.lake.rows import Key, Row
 from surglake.readers.collection import Collection
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.records import Dataset
-from surglake_schemas.tables import DATASETS, GROUND_TRUTH, MASKS, PHASE_LABELS
+from surglake_schemas.tables import DATASETS, GROUND_TRUTH, MASKS
 
 
 def check_classes(lake: Lake, stored: Dataset, collection: Collection) -> None:
@@ -26,20 +27,23 @@ def check_classes(lake: Lake, stored: Dataset, collection: Collection) -> None:
 
 
 def phases_in_use(lake: Lake, dataset: str) -> set[str]:
-    return set(lake.rows.read(PHASE_LABELS, dataset=dataset)["phase"].unique().to_pylist())
+    """By the label files, also where a correction stands in their place."""
+    return {
+        interval.name for labels in lake.labels.from_files(dataset).values() for interval in labels.phases
+    }
 
 
 def save_dataset(lake: Lake, name: str, collection: Collection, retired: Set[str] = frozenset()) -> None:
-    """`retired` phases, such as a typing error that has been mended, are dropped."""
+    """`retired` phases, such as a typing error that has been mended, go once no correction uses them."""
 
     def decide(current: pa.Table) -> tuple[list[Row], list[Key]]:
         stored = datasets_in(current).get(name)
         old = stored or Dataset(name, collection.layout)
+        undeclared = {*(old.added_phases or ()), *retired} - set(collection.phases)
         new = replace(
             old,
-            phases=list(
-                dict.fromkeys([*(phase for phase in old.phases if phase not in retired), *collection.phases])
-            ),
+            phases=list(dict.fromkeys([*old.phases, *collection.phases])),
+            added_phases=[phase for phase in old.phases if phase in undeclared] or None,
             tools=list(dict.fromkeys([*old.tools, *collection.tools])),
         )
         if classes := collection.classes:
@@ -52,3 +56,5 @@ def save_dataset(lake: Lake, name: str, collection: Collection, retired: Set[str
         return [] if new == stored else [asdict(new)], []
 
     lake.rows.transact(DATASETS, decide)
+    if retired:
+        settle_phases(lake.rows, name)

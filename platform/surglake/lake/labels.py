@@ -1,18 +1,19 @@
-"""Versioned labels. The label tables hold each video's current version, and `label_history` the rest."""
+"""A lake's labels: those read from files, and the corrections that stand in their place."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from surglake.lake.rows import Key, Row, Rows
+from surglake.lake.added_phases import add_phases, settle_phases, spell
+from surglake.lake.label_versions import INGEST, Timelines, Version, Versions, versions_in
+from surglake.lake.rows import Row, Rows
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.records import Interval, Labels
-from surglake_schemas.tables import DATASETS, LABEL_HISTORY, PHASE_LABELS, TOOL_LABELS, TOOL_SPANS, Table
+from surglake_schemas.tables import FILE_PHASES, LABEL_HISTORY, PHASE_LABELS, TOOL_LABELS, TOOL_SPANS
 
 _PARTS = {"phases": (PHASE_LABELS, "phase"), "tools": (TOOL_LABELS, "tool"), "tool_spans": (TOOL_SPANS, "")}
 """For each field of `Labels`: its table, and the column that holds an interval's name."""
@@ -23,8 +24,16 @@ class LabelConflict(SurglakeError):
 
 
 class LabelStore:
+    """`correct`, `restore`, `clear` and `follow_file` each save a change to version `base_version`.
+
+    They return the number of the version that holds it. Repeating a call saves nothing more, and returns the
+    same number. If another change has been saved since `base_version`, they raise `LabelConflict`.
+    """
+
     def __init__(self, rows: Rows) -> None:
         self._rows = rows
+        self._parts = {part: Versions(rows, *where) for part, where in _PARTS.items()}
+        self._phases = self._parts["phases"]
 
     def read(self, dataset: str, video_id: str | None = None) -> dict[str, Labels]:
         """By video id. Videos with no labels are left out."""
@@ -42,27 +51,72 @@ class LabelStore:
             for video, parts in found.items()
         }
 
-    def version(self, dataset: str, video_id: str) -> int:
-        """Of the current phase labels; 0 if there are none."""
-        return (
-            pc.max(self._rows.read(PHASE_LABELS, dataset=dataset, video_id=video_id)["label_version"]).as_py()
-            or 0
-        )
+    def history(self, dataset: str, video_id: str) -> list[Version]:
+        """The versions of a video's phases, from 0 to the current one."""
+        return self._phases.read(dataset, [video_id])[video_id]
 
-    def ingest(self, dataset: str, labels: Mapping[str, Labels]) -> list[str]:
-        """Store labels read from files. Returns the videos whose corrected phases were kept instead."""
-        corrected = []
-        for part, (table, _) in _PARTS.items():
-            new = {video_id: getattr(video_labels, part) for video_id, video_labels in labels.items()}
-            if any(new.values()) or len(self._rows.read(table, dataset=dataset)):
-                corrected += self._save(part, dataset, new, "ingest", base_version=None)
-        return corrected
+    def version(self, dataset: str, video_id: str) -> int:
+        """Of the current phase labels; 0 if there have never been any."""
+        return self.history(dataset, video_id)[-1].number
+
+    def corrected(self, dataset: str) -> set[str]:
+        """The videos whose phases a person has corrected or cleared, and which so ignore the label files."""
+        return set(self._corrections(dataset))
+
+    def from_files(self, dataset: str) -> dict[str, Labels]:
+        """What `read` would give if nobody had corrected anything: the label files as last ingested."""
+        labels = self.read(dataset)
+        for video_id, file in self._files(dataset, self._corrections(dataset)).items():
+            labels[video_id] = replace(labels.get(video_id, Labels()), phases=file.intervals)
+        return {video_id: found for video_id, found in labels.items() if found != Labels()}
+
+    def file_version(self, dataset: str, video_id: str) -> Version:
+        """A video's phases as the label files gave them when last ingested."""
+        return self._files(dataset, self._phases.read(dataset, [video_id]))[video_id]
+
+    def ingest(
+        self, dataset: str, labels: Mapping[str, Labels], leave: Mapping[str, Collection[str]] | None = None
+    ) -> list[str]:
+        """Store labels read from files. Returns the videos whose corrected phases were kept instead.
+
+        `leave` names, by video, the fields of `Labels` that the files do not speak of. They stay as they are.
+        """
+        kept: Timelines = {}
+        for part, versions in self._parts.items():
+            new = {v: getattr(labels[v], part) for v in labels if part not in (leave or {}).get(v, ())}
+            if any(new.values()) or self._has_rows(dataset, versions):
+                kept |= _ingest(versions, dataset, new)
+        # The files' phases wait here, for whoever goes back to them.
+        waiting = [
+            {**row, "dataset": dataset, "video_id": video_id, "phase": row.get("name")}
+            for video_id, file in self._files(dataset, kept).items()
+            if file.intervals != tuple(sorted(labels[video_id].phases))
+            for row in _from_file(kept[video_id][-1].number, labels[video_id].phases).rows
+        ]
+        self._rows.replace(FILE_PHASES, waiting)
+        return list(kept)
+
+    def drop_corrections(self, dataset: str, video_ids: Collection[str]) -> list[str]:
+        """Move corrections to the history, as when footage is replaced. Returns those that had one."""
+        dropped: dict[str, Version] = {}
+
+        def decide(timelines: Timelines) -> dict[str, Version]:
+            nonlocal dropped
+            dropped = {
+                v: _from_file(last.number + 1, ()) for v, (*_, last) in timelines.items() if last.corrected
+            }
+            return dropped
+
+        if decide(self._phases.read(dataset, video_ids)):
+            self._phases.advance(dataset, video_ids, decide)
+            settle_phases(self._rows, dataset)
+        return list(dropped)
 
     def correct(
         self, dataset: str, video_id: str, phases: Sequence[Interval], author: str, base_version: int
     ) -> int:
-        """Save an edit of version `base_version`, and return the new version. Origin `model` is kept."""
-        edited = sorted(i if i.origin == "model" else i._replace(origin="person") for i in phases)
+        """Segments that are new or changed become `author`'s, with origin `person` unless it is `model`."""
+        edited = sorted(phases)
         if not edited:
             raise UsageError("A correction needs at least one labelled segment")
         if not all(0 <= i.start_s < i.end_s for i in edited):
@@ -71,87 +125,135 @@ class LabelStore:
             if later.start_s < earlier.end_s:
                 raise UsageError(f"{earlier.name!r} and {later.name!r} overlap at {later.start_s:g} s")
 
-        def add_phases(datasets: pa.Table) -> tuple[list[Row], list[Key]]:
-            rows = datasets.filter(pc.equal(datasets["dataset"], dataset)).to_pylist()
-            names = [interval.name for interval in edited]
-            grown: list[Row] = [
-                {**row, "phases": list(dict.fromkeys([*row["phases"], *names]))} for row in rows
-            ]
-            return (grown if grown != rows else []), []
+        def edit(base: Version) -> list[Row]:
+            names = spell(self._rows, dataset, [interval.name for interval in edited])
+            return _with_authors([i._replace(name=names[i.name]) for i in edited], base)
 
-        self._rows.transact(DATASETS, add_phases)
-        self._save("phases", dataset, {video_id: edited}, author, base_version)
-        return self.version(dataset, video_id)
+        return self._save(dataset, video_id, author, base_version, edit)
+
+    def restore(self, dataset: str, video_id: str, version: int, author: str, base_version: int) -> int:
+        """Bring an earlier version back, with its segments' authors."""
+        earlier = next((v for v in self.history(dataset, video_id) if v.number == version > 0), None)
+        if earlier is None:
+            raise UsageError(f"The labels of {video_id} have no version {version}")
+        return self._put_back(dataset, video_id, author, base_version, earlier)
+
+    def clear(self, dataset: str, video_id: str, author: str, base_version: int) -> int:
+        """Leave the video without phases, whatever the label files say."""
+        return self._put_back(dataset, video_id, author, base_version, Version())
+
+    def follow_file(self, dataset: str, video_id: str, author: str, base_version: int) -> int:
+        """Go back to the label files as last ingested. Later changes to them then load again."""
+        return self._put_back(dataset, video_id, author, base_version, self.file_version(dataset, video_id))
+
+    def _put_back(self, dataset: str, video_id: str, author: str, base_version: int, old: Version) -> int:
+        def edit(_: Version) -> list[Row]:
+            # A phase may have left the dataset since, and come back in another spelling.
+            names = spell(self._rows, dataset, [interval.name for interval in old.intervals])
+            return [{**row, "name": names[row["name"]]} for row in old.segments]
+
+        return self._save(dataset, video_id, author, base_version, edit)
 
     def _save(
         self,
-        part: str,
         dataset: str,
-        new: Mapping[str, Sequence[Interval]],
+        video_id: str,
         author: str,
-        base_version: int | None,
-    ) -> list[str]:
-        table, name_column = _PARTS[part]
-        kept: list[str] = []
+        base_version: int,
+        edit: Callable[[Version], list[Row]],
+    ) -> int:
+        saved = base_version
 
-        def decide(current: pa.Table) -> tuple[list[Row], list[Key]]:
-            kept.clear()
-            old = _by_video(current, dataset, list(new))
-            past = _by_video(self._rows.read(LABEL_HISTORY, kind=table.name), dataset, list(new))
-            rows: list[Row] = []
-            replaced = []
-            for video_id, intervals in new.items():
-                before = old[video_id]
-                version = before[0]["label_version"] if before else 0
-                if base_version is None:
-                    if any(row["origin"] != "file" for row in before):
-                        kept.append(video_id)
-                        continue
-                    held = [Interval(r["start_s"], r["end_s"], r.get(name_column, "")) for r in before]
-                    if sorted(held) == sorted(intervals):
-                        continue
-                elif base_version != version:
-                    by = f" by {before[0]['author']}" if before else ""
-                    raise LabelConflict(
-                        f"Version {version} was saved{by} after version {base_version}: reload it"
-                    )
-                stamp = {
-                    "dataset": dataset,
-                    "video_id": video_id,
-                    "label_version": max([version, *(row["label_version"] for row in past[video_id])]) + 1,
-                    "author": author,
-                    "labelled_at": datetime.now(UTC),
-                }
-                rows += [{**stamp, **i._asdict(), name_column: i.name} for i in intervals]
-                replaced.append(video_id)
-            # History comes first: a crash in between leaves a copy there, and loses nothing.
-            self._archive(table, name_column, dataset, {v: old[v] for v in replaced if old[v]})
-            return rows, [(dataset, video_id) for video_id in replaced]
+        def decide(timelines: Timelines) -> dict[str, Version]:
+            nonlocal saved
+            current, versions = timelines[video_id][-1], {v.number: v for v in timelines[video_id]}
+            segments = edit(versions.get(base_version, Version()))
+            intervals = Version(rows=tuple(segments)).intervals
+            if current.number != base_version:
+                saved = base_version + 1
+                if saved in versions and (versions[saved].saved_by, versions[saved].intervals) == (
+                    author,
+                    intervals,
+                ):
+                    return {}  # An earlier try arrived, and only its answer was lost.
+                by = f" by {current.saved_by}" if current.saved_by else ""
+                raise LabelConflict(f"Version {current.number} was saved{by} after version {base_version}")
+            corrected = intervals != self._files(dataset, timelines)[video_id].intervals
+            if (intervals, corrected) == (current.intervals, current.corrected):
+                saved = base_version
+                return {}
+            saved = base_version + 1
+            # Phases come first, so that no reader meets a label whose phase the dataset lacks.
+            add_phases(self._rows, dataset, (interval.name for interval in intervals))
+            return {video_id: Version.new(saved, segments, author, corrected)}
 
-        self._rows.transact(table, decide)
-        return kept
+        try:
+            self._phases.advance(dataset, [video_id], decide)
+        finally:
+            settle_phases(self._rows, dataset)
+        return saved
 
-    def _archive(
-        self, table: Table, name_column: str, dataset: str, old: Mapping[str, list[dict[str, Any]]]
-    ) -> None:
-        def decide(history: pa.Table) -> tuple[list[Row], list[Key]]:
-            past = _by_video(history, dataset, list(old))
-            rows: list[Row] = []
-            for video_id, before in old.items():
-                version = (table.name, before[0]["label_version"])
-                rows += [row for row in past[video_id] if (row["kind"], row["label_version"]) != version]
-                rows += [{**row, "kind": table.name, "name": row.get(name_column)} for row in before]
-            return rows, []
+    def _corrections(self, dataset: str) -> Timelines:
+        edited = pc.field("corrected") | (pc.field("origin") != "file")
+        suspects = {
+            video_id
+            for table in (PHASE_LABELS, LABEL_HISTORY)
+            for video_id in self._rows.read(table, dataset=dataset).filter(edited)["video_id"].to_pylist()
+        }
+        return {
+            video_id: v for video_id, v in self._phases.read(dataset, suspects).items() if v[-1].corrected
+        }
 
-        if old:
-            self._rows.transact(LABEL_HISTORY, decide)
+    def _files(self, dataset: str, timelines: Timelines) -> dict[str, Version]:
+        """For each video, the later of its last uncorrected version and what waits in `file_phases`."""
+        waiting = versions_in(self._rows.read(FILE_PHASES), "phase", dataset, timelines)
+        return {
+            video_id: max(
+                [*(v for v in versions if not v.corrected), *waiting[video_id]], key=lambda v: v.number
+            )
+            for video_id, versions in timelines.items()
+        }
+
+    def _has_rows(self, dataset: str, versions: Versions) -> bool:
+        current = self._rows.read(versions.table, dataset=dataset)
+        return bool(
+            len(current) or len(self._rows.read(LABEL_HISTORY, dataset=dataset, kind=versions.table.name))
+        )
 
 
-def _by_video(rows: pa.Table, dataset: str, video_ids: list[str]) -> dict[str, list[dict[str, Any]]]:
-    wanted = pc.and_(
-        pc.equal(rows["dataset"], dataset), pc.is_in(rows["video_id"], pa.array(video_ids, pa.string()))
-    )
-    grouped = defaultdict(list)
-    for row in rows.filter(wanted).to_pylist():
-        grouped[row["video_id"]].append(row)
-    return grouped
+def _ingest(versions: Versions, dataset: str, new: Mapping[str, Collection[Interval]]) -> Timelines:
+    """Returns the videos that were left alone because they are corrected."""
+    kept: Timelines = {}
+
+    def decide(timelines: Timelines) -> dict[str, Version]:
+        nonlocal kept
+        kept = {video_id: found for video_id, found in timelines.items() if found[-1].corrected}
+        return {
+            video_id: _from_file(current.number + 1, new[video_id])
+            for video_id, (*_, current) in timelines.items()
+            if video_id not in kept and current.intervals != tuple(sorted(new[video_id]))
+        }
+
+    versions.advance(dataset, new, decide)
+    return kept
+
+
+def _from_file(number: int, intervals: Collection[Interval]) -> Version:
+    return Version.new(number, (interval._asdict() for interval in intervals), INGEST, corrected=False)
+
+
+def _with_authors(edited: Sequence[Interval], base: Version) -> list[Row]:
+    """Rows for `edited`. One that the edit left alone is `base`'s own, with its origin, author and date."""
+    starting_at = {row["start_s"]: row for row in base.segments}
+    rows: list[Row] = []
+    for start_s, end_s, name, origin in edited:
+        # The page joins neighbours of one phase, so a segment may stand for several rows.
+        same, reached_s = [], start_s
+        while reached_s < end_s and (row := starting_at.get(reached_s)):
+            if (row["name"], row["origin"] == "model") != (name, origin == "model"):
+                break
+            same.append(row)
+            reached_s = row["end_s"]
+        changed = Interval(start_s, end_s, name, "model" if origin == "model" else "person")
+        rows += same if reached_s == end_s else [changed._asdict()]
+    return rows

@@ -1,4 +1,4 @@
-"""A person's edit of one video's phases."""
+"""A person's changes to one video's phases, and the versions that they leave."""
 
 from typing import Annotated, Any
 
@@ -7,70 +7,97 @@ import pyarrow.compute as pc
 from pydantic import BaseModel, Field, StringConstraints
 
 from surglake.lake import Lake
-from surglake.scoring.names import match_names
+from surglake.lake.label_versions import Version
+from surglake.lake.rows import Key, Row
 from surglake_schemas.errors import UsageError
-from surglake_schemas.records import Interval, Origin, Video
-from surglake_schemas.tables import PHASE_LABELS, VIDEOS
+from surglake_schemas.records import Interval, Origin, Video, patient_key
+from surglake_schemas.tables import VIDEOS
 
 MAX_SEGMENTS = 20_000
 
 Name = Annotated[
-    str, StringConstraints(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*[^\x00-\x20][^\x00-\x1f]*$")
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200, pattern=r"^[^\x00-\x1f]*$")
 ]
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
-class Correction(BaseModel):
+class Change(BaseModel):
     author: Name
-    base_version: int = Field(ge=0, description="The label version that was edited; 0 if there was none.")
+    base_version: int = Field(ge=0, description="The label version that was seen; 0 if there was none.")
+
+
+class Correction(Change):
     segments: list[tuple[Seconds, Seconds, Name, Origin]] = Field(max_length=MAX_SEGMENTS)
 
 
-def current_labels(lake: Lake, video: Video) -> dict[str, Any]:
-    """The segments and their version, from one read, so that they belong together."""
-    rows = (
-        lake.rows.read(PHASE_LABELS, dataset=video.dataset, video_id=video.video_id)
-        .sort_by("start_s")
-        .to_pylist()
-    )
-    first = rows[0] if rows else {}
+class Restoration(Change):
+    version: int
+
+
+def current_labels(lake: Lake, video: Video, version: int | None = None) -> dict[str, Any]:
+    """What the editor starts from: the current version, unless another is named."""
+    versions = lake.labels.history(video.dataset, video.video_id)
     return {
+        **_described(next((v for v in versions if v.number == version), versions[-1])),
+        "latest_version": versions[-1].number,
         "split": video.split,
-        "version": first.get("label_version", 0),
-        "author": first.get("author"),
-        "labelled_at": first["labelled_at"].isoformat() if rows else None,
-        "segments": [(row["start_s"], row["end_s"], row["phase"], row["origin"]) for row in rows],
+        "phases": lake.dataset(video.dataset).phases,
     }
 
 
-def save(lake: Lake, video: Video, correction: Correction) -> None:
-    """Raises LabelConflict if someone else has saved since `base_version`."""
+def history(lake: Lake, video: Video) -> dict[str, Any]:
+    """Every version, newest first, and the label file's phases."""
+    versions = lake.labels.history(video.dataset, video.video_id)
+    return {
+        "versions": [_described(version) for version in reversed(versions) if version.number],
+        "file": _described(lake.labels.file_version(video.dataset, video.video_id)),
+    }
+
+
+def correct(lake: Lake, video: Video, correction: Correction) -> int:
     # Labels from a file may run a little past the last frame.
-    limit_s = max(
-        [video.duration_s or 0, *(end_s for _, end_s, *_ in current_labels(lake, video)["segments"])]
-    )
-    if late := [end_s for _, end_s, *_ in correction.segments if end_s > limit_s + 1e-6]:
+    versions = lake.labels.history(video.dataset, video.video_id)
+    edited = [version for version in versions if version.number >= correction.base_version]
+    limit_s = max([video.duration_s or 0, *(i.end_s for version in edited for i in version.intervals)])
+    intervals = [Interval(*segment) for segment in correction.segments]
+    if late := [interval.end_s for interval in intervals if interval.end_s > limit_s + 1e-6]:
         raise UsageError(f"A segment ends at {late[0]:g} s, but {video.video_id} ends at {limit_s:g} s")
-    names = match_names((name for _, _, name, _ in correction.segments), lake.dataset(video.dataset).phases)
-    intervals = [
-        Interval(start_s, end_s, names[name], origin) for start_s, end_s, name, origin in correction.segments
-    ]
-    lake.labels.correct(
-        video.dataset, video.video_id, intervals, correction.author.strip(), correction.base_version
+    return lake.labels.correct(
+        video.dataset, video.video_id, intervals, correction.author, correction.base_version
     )
-    if video.split is None:
-        _give_split(lake, video)
 
 
-def _give_split(lake: Lake, video: Video) -> None:
-    """A video labelled here for the first time joins training, unless its patient is in another split."""
+def update_video(lake: Lake, video: Video) -> None:
+    """Bring the video's row into line with its labels, after any change to them."""
+    versions = lake.labels.history(video.dataset, video.video_id)
+    needs_split = video.split is None and any(i.origin != "model" for i in versions[-1].intervals)
+    # Release 0.1 dropped what a file said during a correction, so the next ingest must read it again.
+    needs_reading = not versions[-1].corrected and any(v.corrected and v.is_from_0_1 for v in versions)
 
-    def decide(videos: pa.Table) -> tuple[list[dict[str, Any]], list[tuple[str]]]:
+    def decide(videos: pa.Table) -> tuple[list[Row], list[Key]]:
         rows = videos.filter(pc.equal(videos["dataset"], video.dataset)).to_pylist()
-        theirs = (row["split"] for row in rows if video.patient and row["patient"] == video.patient)
-        split = next(filter(None, theirs), "train")
-        return [
-            {**row, "split": split} for row in rows if row["video_id"] == video.video_id and not row["split"]
-        ], []
+        changes: dict[str, Any] = {"label_hash": None} if needs_reading else {}
+        ours = [row for row in rows if row["video_id"] == video.video_id]
+        if needs_split and not any(row["split"] for row in ours):
+            changes["split"] = _split_for(video, rows)
+        return [row | changes for row in ours], []
 
-    lake.rows.transact(VIDEOS, decide)
+    if needs_split or needs_reading:
+        lake.rows.transact(VIDEOS, decide)
+
+
+def _split_for(video: Video, videos: list[Row]) -> str:
+    """A video labelled here for the first time joins training, unless its patient is in another split."""
+    patient = video.patient and patient_key(video.patient)
+    theirs = (row["split"] for row in videos if row["patient"] and patient_key(row["patient"]) == patient)
+    return next(filter(None, theirs), "train")
+
+
+def _described(version: Version) -> dict[str, Any]:
+    return {
+        "version": version.number,
+        "author": version.saved_by,
+        "labelled_at": version.saved_at and version.saved_at.isoformat(),
+        "corrected": version.corrected,
+        "segments": version.intervals,
+    }

@@ -42,6 +42,7 @@ class Library:
 
     def videos(self, dataset: str) -> list[Json]:
         labels, frames = self._lake.labels.read(dataset), self._lake.frames(dataset)
+        corrected = self._lake.labels.corrected(dataset)
         return [
             {
                 "video": video.video_id,
@@ -51,8 +52,8 @@ class Library:
                 },
                 "metadata": video.metadata,
                 "has_frames": video.video_id in frames,
-                "segments": (phases := labels.get(video.video_id, Labels()).phases),
-                "corrected": any(interval.origin != "file" for interval in phases),
+                "segments": labels.get(video.video_id, Labels()).phases,
+                "corrected": video.video_id in corrected,
             }
             for video in self._lake.videos(dataset, status=None)
         ]

@@ -1,0 +1,55 @@
+"""The phases that corrections bring to a dataset. Each stays in its list for as long as a label uses it."""
+
+from collections.abc import Iterable, Sequence
+
+import pyarrow as pa
+
+from surglake.lake.rows import Key, Row, Rows
+from surglake_schemas.errors import UsageError
+from surglake_schemas.tables import DATASETS, PHASE_LABELS
+
+
+def spell(rows: Rows, dataset: str, names: Sequence[str]) -> dict[str, str]:
+    """Each name as the dataset spells it or, if it is new, as it was first written among `names`."""
+    from surglake.readers.names import fold, tidy  # The readers are slow to import.
+
+    known = [phase for row in rows.read(DATASETS, dataset=dataset).to_pylist() for phase in row["phases"]]
+    spellings: dict[str, str] = {}
+    for name in (*known, *map(tidy, names)):
+        spellings.setdefault(fold(name), name)
+    spelt = {name: name if name in known else spellings[fold(name)] for name in set(names)}
+    if not all(spelt.values()):
+        raise UsageError("A phase needs a name")
+    return spelt
+
+
+def add_phases(rows: Rows, dataset: str, names: Iterable[str]) -> None:
+    _change(rows, dataset, list(names), drop_others=False)
+
+
+def settle_phases(rows: Rows, dataset: str) -> None:
+    """Make the added phases those that labels use. Each change is checked: a save may have come meanwhile."""
+    changed = True
+    while changed:
+        in_use = rows.read(PHASE_LABELS, dataset=dataset)["phase"].unique().to_pylist()
+        changed = _change(rows, dataset, in_use, drop_others=True)
+
+
+def _change(rows: Rows, dataset: str, used: list[str], drop_others: bool) -> bool:
+    def decide(datasets: pa.Table) -> tuple[list[Row], list[Key]]:
+        for row in datasets.to_pylist():
+            if row["dataset"] != dataset:
+                continue
+            added = row["added_phases"] or []
+            new = [name for name in dict.fromkeys(used) if name not in row["phases"]]
+            unused = set(added) - set(used) if drop_others else set()
+            if new or unused:
+                phases = [name for name in (*row["phases"], *new) if name not in unused]
+                added = [name for name in (*added, *new) if name not in unused]
+                return [{**row, "phases": phases, "added_phases": added or None}], []
+        return [], []
+
+    is_due = bool(decide(rows.read(DATASETS))[0])
+    if is_due:
+        rows.transact(DATASETS, decide)
+    return is_due
