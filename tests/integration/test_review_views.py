@@ -239,3 +239,19 @@ def test_shortcuts_work_while_a_drop_down_has_the_focus(page):
     expect(speed).to_have_value(re.compile(r"^1\D"))
     page.keyboard.press(" ")
     expect(page.get_by_role("button", name="Pause")).to_be_visible()
+
+
+_CROWDED = """() => {
+    const ticks = [...document.querySelectorAll(".time-axis span")].filter((tick) => tick.offsetWidth);
+    const boxes = ticks.map((tick) => tick.getBoundingClientRect());
+    const overlap = boxes.some((box, at) => box.top === boxes[at + 1]?.top && box.right > boxes[at + 1].left);
+    return overlap || document.documentElement.scrollWidth > innerWidth;
+}"""
+
+
+def test_every_view_fits_a_phone(page):
+    page.set_viewport_size(PHONE)
+    for view, drawn in (("/#/library", ".figure"), (SURGERY, ".disagreements"), ("/#/compare", ".confusion")):
+        page.goto(view)
+        page.wait_for_selector(drawn)
+        assert not page.evaluate(_CROWDED), view

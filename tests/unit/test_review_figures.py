@@ -87,7 +87,10 @@ def test_another_model_stands_in_only_where_there_is_no_truth(lake, client):
     add_videos(lake, {"v": "test"})
     model, other = (add_model(lake, f"m{at}", {"v": switching_at(at, 40)}) for at in (22, 25))
     unconfirmed = [interval._replace(origin="model") for interval in TRUTH]
-    assert disagreements(client, "v", model, TRUTH, other=other) == {"other": None, "stretches": [[20, 22]]}
+    assert disagreements(client, "v", model, TRUTH, other=other) == {
+        "against": "labels",
+        "stretches": [[20, 22]],
+    }
     for labels in ([], unconfirmed):
         found = disagreements(client, "v", model, labels, other=other)
-        assert found == {"other": other, "stretches": [[22, 25]]}
+        assert found == {"against": other, "stretches": [[22, 25]]}

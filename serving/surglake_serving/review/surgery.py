@@ -93,10 +93,15 @@ class Surgeries:
         """Where `model` differs from `labels`, which may be a draft, or without any truth from `other`."""
         said = self._answers(dataset, video_id, phase_model(self._lake, model))
         agreement = Agreement(said, labels)
-        if agreement.has_truth or other is None:
-            return {"other": None, "stretches": agreement.disagreements()}
+        if agreement.has_truth:
+            return {"against": "labels", "stretches": agreement.disagreements()}
+        if other is None:
+            return {"against": None, "stretches": []}
         theirs = self._answers(dataset, video_id, phase_model(self._lake, other)).segments()
-        return {"other": other, "stretches": Agreement(said, [Interval(*s) for s in theirs]).disagreements()}
+        return {
+            "against": other,
+            "stretches": Agreement(said, [Interval(*s) for s in theirs]).disagreements(),
+        }
 
     def frame(self, dataset: str, video_id: str, frame_index: int) -> bytes | None:
         row = self._samples.row(FRAMES, dataset, video_id, None, frame_index, ["jpeg"])

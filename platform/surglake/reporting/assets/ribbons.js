@@ -76,14 +76,16 @@ export function timeTicks(duration_s, wanted) {
   return Array.from({ length: Math.floor(duration_s / step_s) + 1 }, (_, index) => index * step_s);
 }
 
-export const timeAxis = (duration_s, wanted = 10) =>
-  h(
-    "div",
-    { class: "time-axis" },
-    timeTicks(duration_s, wanted)
-      .filter((time_s) => time_s < duration_s * (1 - 0.6 / wanted))
-      .map((time_s) => h("span", { style: { left: along(time_s, duration_s) } }, clock(time_s))),
-  );
+/** Each tick is as wide as its step, so that the styles can thin out those that are crowded. */
+export function timeAxis(duration_s, wanted = 10) {
+  const ticks_s = timeTicks(duration_s, wanted);
+  const tick = (time_s) => {
+    const width = along(Math.min(ticks_s[1] ?? duration_s, duration_s - time_s), duration_s);
+    return h("div", { style: { left: along(time_s, duration_s), width } }, h("span", {}, clock(time_s)));
+  };
+  const clear_s = ticks_s.filter((time_s) => time_s < duration_s * (1 - 0.6 / wanted));
+  return h("div", { class: "time-axis" }, clear_s.map(tick));
+}
 
 /** Labelled bars for [name, fraction] pairs. */
 export const bars = (pairs, colourOf) =>

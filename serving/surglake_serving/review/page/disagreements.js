@@ -1,7 +1,7 @@
 // Where the followed model is wrong by the labels on screen. The server says, as it would in a score.
 import { getJson } from "./api.js";
 
-const NONE = { other: null, stretches: [] };
+const NONE = { against: null, stretches: [] };
 /** A dragged boundary changes the labels many times a second. */
 const SETTLE_MS = 100;
 

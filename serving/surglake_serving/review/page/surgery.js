@@ -18,7 +18,7 @@ const SPEEDS = [1, 4, 16, 60].map((speed) => [speed, `${speed}×`]);
 function nowPanel({ surgery, playhead, model, draft, colourOf }, disagreements) {
   const [, , label, origin] = segmentAt(draft ?? surgery.labels.segments, playhead.time_s) ?? [];
   const answer = model && segmentAt(model.segments, playhead.time_s)?.[2];
-  const differs = !disagreements.other && segmentAt(disagreements.stretches, playhead.time_s);
+  const differs = disagreements.against === "labels" && segmentAt(disagreements.stretches, playhead.time_s);
   const reading = (title, phase, otherwise) =>
     h(
       "div",

@@ -2,7 +2,7 @@
 import { clock, h, show } from "../charts/dom.js";
 import { along, confidenceCurve, lane, ribbon, timeAxis } from "../charts/ribbons.js";
 import { modelBadges } from "./datasets.js";
-import { note } from "./navigation.js";
+import { noteOften } from "./navigation.js";
 
 const FIRST_MODELS = 4;
 
@@ -100,22 +100,22 @@ export function createTracks(view, { onFocus, onDrag }) {
     );
   }
 
-  function drawDisagreements({ other, stretches, error }) {
+  function drawDisagreements({ against, stretches, error }) {
     const marks = stretches.map(([start_s, end_s]) =>
       h("i", { style: { left: along(start_s, duration_s), width: along(end_s - start_s, duration_s) } }),
     );
-    const name = `Differs from ${other ?? "labels"}`;
+    const name = `${marks.length ? "Differs from" : "Agrees with"} ${against}`;
     show(
       disagreementLane,
       error && lane(h("small", {}, "Disagreements"), h("small", { class: "problem" }, error.message)),
-      marks.length > 0 &&
+      against &&
         lane(h("span", { class: "note", title: name }, name), h("div", { class: "disagreements" }, marks)),
     );
   }
 
   function zoomBy(factor) {
     zoom = Math.max(1, Math.min(64, zoom * factor));
-    note({ zoom: zoom > 1 ? zoom : null });
+    noteOften({ zoom: zoom > 1 ? zoom : null });
     sheet.style.width = `${100 * zoom}%`;
     drawModels();
     element.scrollLeft = needle.offsetLeft - (element.clientWidth - span.offsetLeft) / 2;
