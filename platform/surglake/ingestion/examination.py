@@ -1,10 +1,12 @@
 """One new or changed recording: what it is, whether its labels fit, and the work that would load it."""
 
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field, replace
 
 from surglake.ingestion import stills
+from surglake.ingestion.feature_files import describe_features
 from surglake.ingestion.hashing import content_hash, size_prefix, stamp
-from surglake.ingestion.payloads import feature_shape, image_size
+from surglake.ingestion.payloads import image_size
 from surglake.ingestion.tasks import ONE_VIDEOS_ERRORS, DecodeTask, FeatureTask, ImageTask, Still, Task
 from surglake.lake.samples import Slot
 from surglake.readers.alignment import FrameClock, align, frame_clock
@@ -18,6 +20,11 @@ from surglake_schemas.tables import FEATURES, FRAMES, GROUND_TRUTH, IMPORTED, MA
 
 MAKERS = {FRAMES.name: None, MASKS.name: GROUND_TRUTH, FEATURES.name: IMPORTED}
 """The sample tables that ingest fills, with the `source` of its rows."""
+_HASHED_SETTINGS = {
+    *("max_short_side_px", "jpeg_quality", "layout", "source_fps", "features_fps", "first_frame"),
+    *("label_tolerance_s", "partial_labels", "phase_names", "label_level", "cadis_task", "class_map"),
+}
+"""One more would change every stored `label_hash`. Other settings count by what they make of a recording."""
 
 
 @dataclass
@@ -28,6 +35,8 @@ class Plan:
     tasks: list[Task] = field(default_factory=list)
     dropped: list[SampleTable] = field(default_factory=list)
     """Tables that hold rows from files which the source no longer has."""
+    adds_to_stored: bool = False
+    """`video` is a stored one, which is not at fault if what this plan adds to it does not fit."""
 
     def fail(self, *problems: str) -> None:
         self.video = replace(self.video, status="failed", error="; ".join(problems), fingerprint=None)
@@ -74,7 +83,8 @@ class Examination:
             stamp([*r.masks.values(), *filter(None, [r.features])]),
             self.classes and astuple(self.classes),
         )
-        settings = self.settings.model_dump(exclude={"fps", "split", "seed", "val_fraction", "test_fraction"})
+        settings = self.settings.model_dump(include=_HASHED_SETTINGS)
+        settings |= {name: value for name in ("images_fps", "is_width_first") if (value := getattr(r, name))}
         return fingerprint(labels, extras, r.source_fps, r.stated_frames, r.problems, r.warnings, settings)
 
     @property
@@ -99,7 +109,7 @@ def examine(examination: Examination) -> Plan:
     recording, stored = examination.recording, examination.stored
     content = recording.content
     row = Video(examination.dataset, recording.video_id, source_stamp=stamp(content) if content else None)
-    plan = Plan(stored if stored and examination.adds_to_stored else row)
+    plan = Plan(stored, adds_to_stored=True) if stored and examination.adds_to_stored else Plan(row)
     try:
         digest = examination.known_hash or (
             size_prefix(content) + recording.video_id if examination.skip_hashing else content_hash(content)
@@ -146,7 +156,9 @@ class _Planner:
         warnings = dict.fromkeys([*self.plan.video.warnings, *self.warnings, *aligned.warnings])
         self.plan.video = replace(self.plan.video, warnings=list(warnings))
 
-    def _grid(self, duration_s: float, fps: float | None, **columns: object) -> None:
+    def _grid(
+        self, duration_s: float, fps: float | None, reading: Sequence[object] = (), **columns: object
+    ) -> None:
         """Fix the video's length and rate, and with them its fingerprint."""
         if self.recording.videos or self.recording.stills:
             columns |= self.settings.sampling.model_dump(exclude={"fps"})
@@ -155,7 +167,7 @@ class _Planner:
         video = replace(self.plan.video, duration_s=duration_s, fps=fps, **columns)  # type: ignore[arg-type]
         # Images and labels take their times from names and settings, which their bytes do not show.
         timing = [] if self.recording.videos else [duration_s, sorted(self.recording.stills)]
-        made_from = fingerprint(video.content_hash, video.sampling.model_dump(), *timing)
+        made_from = fingerprint(video.content_hash, video.sampling.model_dump(), *timing, *reading)
         self.plan.video = replace(video, fingerprint=made_from)
 
     def _slot(self, table: SampleTable, *inputs: object) -> Slot:
@@ -228,18 +240,14 @@ class _Planner:
             self.plan.tasks.append(ImageTask(slot, masks, pixels, self.settings.sampling, classes))
 
     def _features(self, source: Location) -> None:
-        shape, video, settings = feature_shape(source), self.plan.video, self.settings
-        rate = settings.features_fps or video.fps or ("fps" in settings.model_fields_set and settings.fps)
-        if not rate:
-            raise SurglakeError(f"{source.name} comes with no rate: give one, such as --set features_fps=1")
-        if video.duration_s is None:
-            self._grid(shape[0] / rate, rate)
-            video, slot = self.plan.video, self._slot(FEATURES)
-        elif abs(shape[0] / rate - video.duration_s) > settings.label_tolerance_s + 1 / rate or not video.fps:
-            raise SurglakeError(
-                f"{source.name} has {shape[0]} rows, which at {rate:g} a second do not fill the video's "
-                f"{video.duration_s:.1f} s: set features_fps, and save arrays as (time, width)"
-            )
+        array = describe_features(source, self.recording, self.plan.video, self.settings)
+        # A square array has the same length both ways round.
+        reading = ["width first"] if array.is_width_first else []
+        if self.plan.video.duration_s is None:
+            self._grid(array.rows / array.fps, array.fps, reading)
+            slot = self._slot(FEATURES)
         else:
-            slot = self._slot(FEATURES, self.examination.skip_hashing or content_hash([source.stat()]), rate)
-        self.plan.tasks.append(FeatureTask(slot, source, shape, rate, video.fps or rate, video.frame_count))
+            digest = self.examination.skip_hashing or content_hash([source.stat()])
+            slot = self._slot(FEATURES, digest, array.fps, *reading)
+        video = self.plan.video
+        self.plan.tasks.append(FeatureTask(slot, array, video.fps or array.fps, video.frame_count))

@@ -3,6 +3,7 @@
 import io
 import math
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,8 +62,17 @@ def read_mask_png(source: Location, classes: MaskClasses) -> bytes:
     return encode_mask(ids.astype(np.uint8))
 
 
+@dataclass(frozen=True)
+class FeatureArray:
+    source: Location
+    rows: int
+    width: int
+    fps: float
+    is_width_first: bool
+
+
 def feature_shape(source: Location) -> tuple[int, int]:
-    """(rows, width), from the header alone."""
+    """As stored, from the header alone."""
     with source.open() as file:
         header = io.BytesIO(file.read(16384))
         size = file.size()
@@ -83,9 +93,10 @@ def feature_shape(source: Location) -> tuple[int, int]:
     return shape[0], shape[1]
 
 
-def read_features(source: Location) -> NDArray[np.float32]:
-    stored = np.load(io.BytesIO(source.read_bytes()), allow_pickle=False)
-    features = stored.reshape(len(stored), -1).astype(np.float32, copy=False)
+def read_features(array: FeatureArray) -> NDArray[np.float32]:
+    stored = np.load(io.BytesIO(array.source.read_bytes()), allow_pickle=False)
+    matrix = stored.reshape(len(stored), -1)
+    features = np.asarray(matrix.T if array.is_width_first else matrix, np.float32)
     if not (finite := np.isfinite(features).all(axis=1)).all():
-        raise SurglakeError(f"{source.name} has NaN or infinity in row {finite.argmin()}")
+        raise SurglakeError(f"{array.source.name} has NaN or infinity in row {finite.argmin()}")
     return features

@@ -10,6 +10,7 @@ from surglake.ingestion.admission import admit
 from surglake.ingestion.bundles import Mapper, map_in_bundles
 from surglake.ingestion.committing import Committer
 from surglake.ingestion.datasets import check_classes, phases_in_use, save_dataset
+from surglake.ingestion.feature_files import orient_features
 from surglake.ingestion.planning import Planning
 from surglake.ingestion.report import IngestReport
 from surglake.ingestion.tasks import Outcome, run_task
@@ -48,6 +49,7 @@ def ingest(
     settings = _following(stored.values(), settings)
     collection = read_collection(folder, settings, known.phases, known.tools, admit=partial(admit, stored))
     check_classes(lake, known, collection)
+    orient_features(lake, name, collection, settings)
     report = IngestReport(
         name, collection.layout, dry_run, problems=collection.problems, warnings=collection.warnings
     )

@@ -8,7 +8,7 @@ from functools import cached_property
 from surglake.ingestion.bundles import Mapper, map_in_bundles
 from surglake.ingestion.examination import MAKERS, Examination, Plan, examine
 from surglake.ingestion.hashing import size_prefix
-from surglake.ingestion.plausibility import check_together
+from surglake.ingestion.plausibility import misfits
 from surglake.ingestion.report import IngestReport
 from surglake.ingestion.splits import Member, assign_splits
 from surglake.lake import Lake
@@ -50,7 +50,12 @@ class Planning:
             else:
                 plan.video = self._described(plan.video, self.collection.recordings[video_id])
         self._catch_copies()
-        check_together(self.lake, self.report.dataset, self.plans)
+        for video_id, problem in misfits(self.plans, self.collection.recordings, self.settings).items():
+            if self.plans[video_id].adds_to_stored:
+                self.report.failed[video_id] = problem
+                del self.plans[video_id]
+            else:
+                self.plans[video_id].fail(problem)
         self._split()
 
     @cached_property

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surglake.ingestion.payloads import read_features, read_image, read_mask_png
+from surglake.ingestion.payloads import FeatureArray, read_features, read_image, read_mask_png
 from surglake.lake.delta import DataFile
 from surglake.lake.samples import Columns, Slot
 from surglake.readers.records import MaskClasses
@@ -98,22 +98,20 @@ class FeatureTask:
     """Sample k takes the row that is current at its time, as it would a frame."""
 
     slot: Slot
-    source: Location
-    shape: tuple[int, int]
-    source_fps: float
+    array: FeatureArray
     fps: float
     frame_count: int
 
     @property
     def cost_s(self) -> float:
-        return 0.005 + math.prod(self.shape) / 5e7
+        return 0.005 + self.array.rows * self.array.width / 5e7
 
     def split(self, count: int) -> list["FeatureTask"]:
         return [self]
 
     def rows(self, warn: Warn) -> Iterator[Columns]:
-        features, indices = read_features(self.source), np.arange(self.frame_count)
-        rows = np.minimum((indices * self.source_fps / self.fps + 1e-6).astype(int), len(features) - 1)
+        features, indices = read_features(self.array), np.arange(self.frame_count)
+        rows = np.minimum((indices * self.array.fps / self.fps + 1e-6).astype(int), len(features) - 1)
         yield {"frame_index": indices, "time_s": indices / self.fps, "vector": features[rows]}
 
 

@@ -1,5 +1,6 @@
 """What every reader yields."""
 
+import math
 from dataclasses import dataclass, field
 
 from surglake.storage import File
@@ -25,6 +26,17 @@ class Annotation:
     places: dict[str, str] = field(default_factory=dict, compare=False)
     """Where each name first appears, for messages."""
 
+    @property
+    def end(self) -> float:
+        """The last time or frame number that the file gives."""
+        given = (*self.intervals, *self.spans)
+        return max((i.start_s if i.end_s == math.inf else i.end_s for i in given), default=0.0)
+
+    @property
+    def is_open(self) -> bool:
+        """Its last label lasts until the video ends."""
+        return any(interval.end_s == math.inf for interval in self.intervals)
+
 
 @dataclass
 class Recording:
@@ -37,6 +49,12 @@ class Recording:
     """By frame number, as are `masks`."""
     masks: dict[int, File] = field(default_factory=dict)
     features: File | None = None
+    features_fps: float | None = None
+    """Their rows per second, if the layout says."""
+    is_width_first: bool | None = None
+    """Whether its features are stored as (width, time); None if the source does not show it."""
+    images_fps: float | None = None
+    """Set if its images are numbered one after the other, while its labels count the frames of the video."""
     is_sparse: bool = False
     """Its images are scattered frames, with no rate of their own."""
     phases: Annotation | None = None

@@ -26,9 +26,16 @@ class IngestSettings(Sampling):
     layout: Layout | None = Field(None, description="Detected unless given")
     source_fps: float | None = Field(None, gt=0, le=1000, description="The rate that frame numbers count at")
     features_fps: float | None = Field(None, gt=0, le=120, description="Rows per second in .npy files")
+    features_axes: Literal["time,width", "width,time"] | None = Field(
+        None, description="The order of the axes in .npy files; detected unless given"
+    )
+    images_fps: float | None = Field(
+        None, gt=0, le=120, description="Images per second, in folders that count images and not frames"
+    )
     first_frame: int | None = Field(None, ge=0, description="The first frame's number in label files")
     label_tolerance_s: float = Field(2.0, ge=0, description="How far labels may miss the end of their video")
-    partial_labels: bool = Field(False, description="Accept per-frame labels that stop before the video does")
+    partial_labels: bool = Field(False, description="Accept labels that stop long before the video does")
+    only_rows: dict[str, str] = Field({}, description="Read only the label rows with these values, by column")
     phase_names: dict[str, Annotated[str, Field(pattern=r"\w")]] = Field(
         {}, description="Renames phases, or names their ids"
     )
@@ -41,6 +48,7 @@ class IngestSettings(Sampling):
     val_fraction: float = Field(0.15, ge=0, lt=1)
     test_fraction: float = Field(0.15, ge=0, lt=1)
     seed: int = Field(0, ge=0)
+    replace: list[str] = Field([], description="Ids whose stored video may give way to other footage")
 
     @field_validator("layout", "label_level", "split", mode="before")
     @classmethod
