@@ -1,8 +1,10 @@
 """A whole phase model in this process: frames to features and graphs, and those to phases."""
 
+import logging
 import math
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -19,8 +21,9 @@ from surglake.lake import Lake
 from surglake.models.runtime import thread_for_each_core
 from surglake.storage import Location
 from surglake.timeline import Timeline
-from surglake.video import first_sample_from, probe, sample_jpegs
-from surglake_schemas.errors import SurglakeError, UsageError
+from surglake.video import VideoInfo, first_sample_from, probe, sample_jpegs
+from surglake.video.container import VideoError
+from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import PHASE_KINDS, Manifest
 
 if TYPE_CHECKING:
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
     from surglake.inference.segmenter import Segmenter
 
 _SAMPLES_PER_STRETCH = 128
+_log = logging.getLogger("surglake.inference")
 
 
 def load_model(
@@ -88,21 +92,28 @@ class PhaseModel:
         return np.concatenate(parts, axis=1), graphs
 
     def predict(self, video: str | os.PathLike[str] | Location) -> Timeline:
-        """Sample the video as the training videos were, and give a phase for each sample."""
+        """Sample the video as the training videos were, and give a phase for each sample.
+
+        Doubts about the file, such as that it was cut off, are logged, and are in the timeline's `warnings`.
+        """
         check_reads_video(self.manifest)
-        return self.recognizer.run(self.vectors(Location.of(video)))
+        info = probe(source := Location.of(video))
+        warnings = tuple(info.warnings(source.name))
+        for warning in warnings:
+            _log.warning("Warning: %s", warning)
+        return replace(self.recognizer.run(self.vectors(source, info)), warnings=warnings)
 
     def stream(self, state: StreamState | None = None) -> Stream:
         """A live stream: a new one, or one that continues from an earlier stream's `state`."""
         check_reads_video(self.manifest)
         return Stream(self, state)
 
-    def vectors(self, video: Location) -> Iterator[np.ndarray]:
+    def vectors(self, video: Location, info: VideoInfo | None = None) -> Iterator[np.ndarray]:
         """The recognizer's input for a video, a batch of samples at a time."""
-        info, cores = probe(video), torch.get_num_threads()
+        info, cores = info or probe(video), torch.get_num_threads()
         count = first_sample_from(info.duration_s, self.manifest.sampling.fps)
         if not count:
-            raise SurglakeError(f"{video} has no frames")
+            raise VideoError(video.name, "has no frames")
         if cores == 1 or not info.is_seekable:
             yield from self._encoded(video, range(count))
             return
@@ -121,6 +132,6 @@ class PhaseModel:
             next_index += len(batch)
             yield self.encode(batch)[0]
         if next_index != samples.stop:
-            raise SurglakeError(
-                f"{video.name} cannot be decoded after {next_index / self.manifest.sampling.fps:g} s"
+            raise VideoError(
+                video.name, f"cannot be decoded after {next_index / self.manifest.sampling.fps:g} s"
             )

@@ -1,6 +1,7 @@
 """An open video file: its packets, on a clock that starts at the first shown frame and never jumps."""
 
 import os
+import re
 import statistics
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
@@ -33,6 +34,13 @@ _OPTIONS = {
 class VideoError(SurglakeError):
     """The file cannot be read as video."""
 
+    def __init__(self, name: str, problem: str) -> None:
+        super().__init__(name, problem)
+        self.name, self.problem = name, problem
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.problem}"
+
 
 class VideoFile:
     """Made by `open_video`. Packet and frame timestamps are in ticks; `time_s` converts them."""
@@ -62,7 +70,18 @@ class VideoFile:
 
     @property
     def stated_duration_s(self) -> float:
-        return (self.stream.duration or 0) * self.tick_s
+        """By the header, which each format keeps in another place; 0 if it does not say."""
+        if self.format == "avi":  # FFmpeg shortens the stream's duration to fit a file that was cut off.
+            return self.stream.frames * self.tick_s
+        if self.stream.duration:
+            return self.stream.duration * self.tick_s
+        # The file's own length may be that of a longer sound track.
+        end_s = (self._container.duration or 0) / av.time_base
+        if tag := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", self.stream.metadata.get("DURATION", "")):
+            end_s = min(end_s, 3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3]))
+        elif len(self._container.streams) > 1:
+            return 0.0
+        return max(0.0, end_s - self.origin * self.tick_s)
 
     def time_s(self, ticks: int) -> float:
         return (ticks - self.origin) * self.tick_s
@@ -76,7 +95,7 @@ class VideoFile:
             if pts >= latest and not packet.is_discard:
                 if pts > limit:
                     raise VideoError(
-                        f"{self.source.name} runs past the limit of {MAX_DURATION_S // 3600} hours"
+                        self.source.name, f"runs past the limit of {MAX_DURATION_S // 3600} hours"
                     )
                 stated = packet.duration or 0
                 latest, self.end = pts, pts + (stated if 2 * stated >= self.step else self.step)
@@ -93,12 +112,12 @@ class VideoFile:
             )
         videos = [s for s in self._container.streams.video if not s.disposition & Disposition.attached_pic]
         if not videos:
-            raise VideoError(f"{self.source.name} has no video stream")
+            raise VideoError(self.source.name, "has no video stream")
         self.stream = videos[0]
         if self.stream.frames > _LARGE_INDEX_FRAMES:
             release_freed_memory()  # Each thread's heap would keep what building the index took.
         if self.stream.codec_context is None:
-            raise VideoError(f"{self.source.name} uses a video codec that FFmpeg cannot decode")
+            raise VideoError(self.source.name, "uses a video codec that FFmpeg cannot decode")
         for other in self._container.streams:
             if other.index != self.stream.index:
                 other.discard = Discard.all
@@ -135,7 +154,7 @@ class VideoFile:
             with suppress(av.FFmpegError):
                 for frame in self.decoder.decode(packet):
                     return frame
-        raise VideoError(f"{self.source.name} has no frame that can be decoded")
+        raise VideoError(self.source.name, "has no frame that can be decoded")
 
     def _packets_from(self, from_s: float) -> Iterator[av.Packet]:
         self.decoder.flush_buffers()
@@ -188,6 +207,19 @@ def open_video(source: Location) -> Iterator[VideoFile]:
         with ExitStack() as resources:
             yield VideoFile(source, resources)
     except FileNotFoundError as error:
-        raise VideoError(f"There is no video {source}") from error
+        raise SurglakeError(f"There is no video {source}") from error
     except av.FFmpegError as error:
-        raise VideoError(f"{source.name} cannot be read as video: {error.strerror}") from error
+        raise VideoError(source.name, f"cannot be read as video: {_cause(source, error)}") from error
+
+
+def _cause(source: Location, error: av.FFmpegError) -> str:
+    """FFmpeg has only "Invalid argument" and the like for a file that it does not understand."""
+    if not isinstance(error, ValueError | EOFError):
+        return error.strerror or "an unknown error"
+    with source.open() as file:
+        head = file.read(8)
+    if not head:
+        return "the file is empty"
+    if head[4:] == b"ftyp":
+        return "it is damaged, or its recording or copying broke off before its index was written"
+    return "it is damaged, or is not a video file such as MP4, MOV, MKV, AVI or MPEG-TS"

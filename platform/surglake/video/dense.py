@@ -62,6 +62,7 @@ def _frames(
             packets_without_frame += 1
         if (packets_without_frame - _REORDER_FRAMES) * video.step * video.tick_s > MAX_DAMAGE_S:
             raise VideoError(
-                f"{video.source.name} is damaged: no frame can be decoded for more than "
-                f"{MAX_DAMAGE_S:g} s after {video.time_s(pts):.1f} s"
+                video.source.name,
+                f"is damaged: no frame can be decoded for more than "
+                f"{MAX_DAMAGE_S:g} s after {video.time_s(pts):.1f} s",
             )

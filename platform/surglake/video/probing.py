@@ -24,7 +24,8 @@ class VideoInfo:
 
     def warnings(self, name: str, tolerance_s: float = 2.0) -> list[str]:
         """What anyone who gets a result for this file must be told."""
-        if self.stated_duration_s - self.duration_s <= tolerance_s:
+        # A writer that cannot go back to its header leaves a huge length there.
+        if not self.duration_s + tolerance_s < self.stated_duration_s <= MAX_DURATION_S:
             return []
         lengths = f"{self.duration_s:.1f} s of the {self.stated_duration_s:.1f} s that its header states"
         return [f"{name} holds only {lengths}: it may have been cut off"]
@@ -33,7 +34,7 @@ class VideoInfo:
 def probe(source: Location) -> VideoInfo:
     """Reads the head and tail of an MP4, MOV, MKV or WebM file, and all packets of any other."""
     with open_video(source) as video:
-        tail_s = video.stated_duration_s or MAX_DURATION_S
+        tail_s = (video.stream.duration or 0) * video.tick_s or MAX_DURATION_S
         recent = deque((p.pts for p in video.packets(tail_s) if not p.is_discard), maxlen=MAX_DURATION_S)
         duration_s = video.time_s(video.end) or video.step * video.tick_s
         stamps = [stamp for stamp in recent if stamp is not None]
