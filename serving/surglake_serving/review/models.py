@@ -1,14 +1,16 @@
 """The lake's models, as the page names and reads them."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container
 from typing import Any
 
 from surglake.bundle import Bundle
 from surglake.lake import Lake
 from surglake.lake.samples import Stored
 from surglake.scoring.answers import Answers
+from surglake.scoring.names import dataset_names
 from surglake_schemas.http import Refusal
 from surglake_schemas.manifest import PHASE_KINDS
+from surglake_schemas.records import Dataset
 
 Json = dict[str, Any]
 
@@ -39,7 +41,8 @@ def model_list(lake: Lake, bundles: list[Bundle]) -> list[Json]:
     ]
 
 
-def answers_in(stored: Stored, bundle: Bundle, names: Mapping[str, str]) -> Answers:
-    """`names` gives each of the model's phases as the dataset spells it."""
+def answers_in(stored: Stored, bundle: Bundle, dataset: Dataset) -> Answers:
+    """With the phases as the dataset names them now."""
     said = Answers.read(stored, bundle.manifest.sampling.fps)
+    names = dataset_names([*bundle.manifest.phases, *said.phases], dataset)
     return said.in_terms_of(list(dict.fromkeys(names.values())), names)

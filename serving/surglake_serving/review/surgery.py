@@ -1,9 +1,9 @@
 """What the Surgery view reads: one video's timelines, and its frames, masks and graphs one by one."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from surglake.lake.samples import Stored
 from surglake.reporting.palette import COLOURS, legend
 from surglake.reporting.stills import anchors, coloured_mask, small_jpeg
 from surglake.scoring.answers import READERS, Answers
-from surglake.scoring.names import match_names
+from surglake.scoring.names import dataset_names
 from surglake_schemas.http import Refusal
 from surglake_schemas.records import Interval, Video
 from surglake_schemas.tables import (
@@ -138,18 +138,17 @@ class Surgeries:
         )
         position = max(0, int(np.searchsorted(rows["time_s"].to_numpy(), time_s + 1e-6)) - 1)
         [row] = rows.slice(position, 1).to_pylist()
-        names = self._names(dataset, bundle)
-        answer: dict[str, Any] = {
-            "time_s": row["time_s"],
-            "phase": names[row["phase"]],
-            "probabilities": list(zip(names.values(), row["probabilities"], strict=True)),
-        }
+        names = dataset_names([*bundle.manifest.phases, row["phase"]], self._lake.dataset(dataset))
+        phase, probabilities = names[row["phase"]], defaultdict[str, float](float)
+        for name, probability in zip(bundle.manifest.phases, row["probabilities"], strict=True):
+            probabilities[names[name]] += probability
+        answer: Json = {"time_s": row["time_s"], "phase": phase, "probabilities": list(probabilities.items())}
         if bundle.manifest.kind == "gcn":
             from surglake.inference.explaining import explain_stored
 
-            explanation = explain_stored(
-                self._lake, bundle, video.dataset, video.video_id, row["time_s"], row["phase"]
-            )
+            # The row may be older than the phase's name.
+            own_name = next(name for name in names if names[name] == phase)
+            explanation = explain_stored(self._lake, bundle, dataset, video_id, row["time_s"], own_name)
             source = bundle.manifest.inputs[SCENE_GRAPHS.name]
             graph = self.graph(video.dataset, video.video_id, source, row["frame_index"])
             answer |= {
@@ -170,9 +169,6 @@ class Surgeries:
             return self._lake.dataset(dataset).classes
         return self._lake.models.get(source).manifest.classes
 
-    def _names(self, dataset: str, bundle: Bundle) -> dict[str, str]:
-        return match_names(bundle.manifest.phases, self._lake.dataset(dataset).phases)
-
     def _predictions(self, dataset: str, video_id: str, bundle: Bundle) -> Stored:
         stored = self._samples.stored(PREDICTIONS, dataset, video_id, bundle.id)
         if stored is None:
@@ -180,7 +176,7 @@ class Surgeries:
         return stored
 
     def _answers(self, dataset: str, video_id: str, bundle: Bundle) -> Answers:
-        return answers_in(self._predictions(dataset, video_id, bundle), bundle, self._names(dataset, bundle))
+        return answers_in(self._predictions(dataset, video_id, bundle), bundle, self._lake.dataset(dataset))
 
     def _timeline(self, video: Video, bundle: Bundle) -> Json | None:
         if self._samples.stored(PREDICTIONS, video.dataset, video.video_id, bundle.id) is None:

@@ -19,12 +19,14 @@ function nowPanel({ surgery, playhead, model, draft, colourOf }, disagreements) 
   const [, , label, origin] = segmentAt(draft ?? surgery.labels.segments, playhead.time_s) ?? [];
   const answer = model && segmentAt(model.segments, playhead.time_s)?.[2];
   const differs = disagreements.against === "labels" && segmentAt(disagreements.stretches, playhead.time_s);
-  const reading = (title, phase, otherwise) =>
+  const confidence = answer && model.confidences[lastAtOrBefore(model.times_s, playhead.time_s)];
+  const reading = (title, phase, otherwise, caption) =>
     h(
       "div",
       { class: "reading" },
       h("small", {}, title),
       phase ? phaseChip(phase, colourOf) : h("span", {}, otherwise),
+      caption && h("small", {}, caption),
     );
   return [
     reading(
@@ -34,18 +36,10 @@ function nowPanel({ surgery, playhead, model, draft, colourOf }, disagreements) 
     ),
     model
       ? reading(
-          [
-            h("span", {}, model.name),
-            modelBadges(model),
-            answer &&
-              h(
-                "span",
-                {},
-                `${percent(model.confidences[lastAtOrBefore(model.times_s, playhead.time_s)])} confident`,
-              ),
-          ],
+          [h("span", {}, model.name), modelBadges(model)],
           answer,
           "No answer",
+          answer && `${percent(confidence)} confident`,
         )
       : !surgery.models.length && h("p", { class: "note" }, "No model has predicted this video yet."),
   ];
