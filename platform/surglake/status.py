@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from surglake.advice import next_for_dataset
 from surglake.bundle import Bundle
 from surglake.lake import Lake
-from surglake.lake.freshness import expected_fingerprints, fresh, training_fingerprints
+from surglake.lake.freshness import changes_since_training, expected_fingerprints, fresh
 from surglake.lake.samples import Stored
 from surglake.scoring.stored import stale_scores
 from surglake_schemas.manifest import PHASE_KINDS
-from surglake_schemas.records import video_key
 from surglake_schemas.tables import FAILURES, FEATURES, MASKS, PREDICTIONS, SCENE_GRAPHS, SampleTable
 
 _COMMANDS = {
@@ -133,14 +132,10 @@ def _why_stale(lake: Lake, bundle: Bundle, newest: dict[str, Bundle]) -> str | N
             return f"{parent.id} is stale"
     if not manifest.trained_on or not lake.videos(manifest.dataset, status=None):
         return None  # Pretrained, or imported without its data.
-    examples = training_fingerprints(
-        lake, manifest.dataset, manifest.kind, manifest.inputs, manifest.spots_tools
-    )
-    then = dict(manifest.trained_on)
-    changed = [v for v, made in examples.items() if then.pop(video_key(manifest.dataset, v), None) != made]
+    changed, gone = changes_since_training(lake, manifest)
     if changed:
         return f"new or changed: {', '.join(changed[:3])}{', ...' * (len(changed) > 3)}"
-    return f"it learnt from videos that are gone: {len(then)}" if then else None
+    return f"it learnt from videos that are gone: {gone}" if gone else None
 
 
 def _table_status(lake: Lake, table: SampleTable, models: list[Bundle]) -> list[TableStatus]:

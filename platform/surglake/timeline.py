@@ -17,14 +17,13 @@ def _covered(interval: Interval, times_s: np.ndarray) -> slice:
 
 
 def phase_ids(
-    labels: Labels, times_s: np.ndarray, phases: Sequence[str], truth_only: bool = True
+    labels: Labels, times_s: np.ndarray, phases: Sequence[str], unconfirmed: bool = False
 ) -> np.ndarray:
-    """(T,) positions in `phases` at ascending `times_s`. Unless `truth_only`, a model's labels count too."""
+    """(T,) positions in `phases` at ascending `times_s`. With `unconfirmed`, a model's labels count too."""
     ids = np.full(len(times_s), UNLABELLED)
     position = {name: index for index, name in enumerate(phases)}
-    for interval in labels.phases:
-        if not (truth_only and interval.origin == "model"):
-            ids[_covered(interval, times_s)] = position[interval.name]
+    for interval in (labels if unconfirmed else labels.confirmed).phases:
+        ids[_covered(interval, times_s)] = position[interval.name]
     return ids
 
 

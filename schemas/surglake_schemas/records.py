@@ -4,7 +4,8 @@ import hashlib
 import json
 import re
 import unicodedata
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal, NamedTuple
 
@@ -47,6 +48,15 @@ class Labels:
     phases: tuple[Interval, ...] = ()
     tools: tuple[Interval, ...] = ()
     tool_spans: tuple[Interval, ...] = ()
+
+    @property
+    def confirmed(self) -> "Labels":
+        """Without the segments that a model made."""
+        return replace(self, phases=tuple(i for i in self.phases if i.origin != "model"))
+
+    def renamed(self, names: Mapping[str, str]) -> "Labels":
+        """With other names for some of its phases."""
+        return replace(self, phases=tuple(i._replace(name=names.get(i.name, i.name)) for i in self.phases))
 
     @property
     def fingerprint(self) -> str:

@@ -5,11 +5,12 @@ never changes and pins its parents, so nothing further up the chain needs compar
 """
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING
 
 from surglake.lake.samples import Stored
-from surglake_schemas.manifest import Kind
-from surglake_schemas.records import Labels, Video, fingerprint
+from surglake_schemas.manifest import Kind, Manifest
+from surglake_schemas.records import Labels, Video, fingerprint, video_key
 from surglake_schemas.tables import FEATURES, GROUND_TRUTH, IMPORTED, MASKS, PREDICTIONS, TABLES, SampleTable
 
 if TYPE_CHECKING:
@@ -52,10 +53,17 @@ def input_fingerprints(lake: "Lake", dataset: str, inputs: Mapping[str, str]) ->
 
 
 def training_fingerprints(
-    lake: "Lake", dataset: str, kind: Kind, inputs: Mapping[str, str], tools_only: bool = False
+    lake: "Lake",
+    dataset: str,
+    kind: Kind,
+    inputs: Mapping[str, str],
+    tools_only: bool = False,
+    unconfirmed: bool = False,
 ) -> dict[str, str]:
     """By id, for each training or validation video that such a model can learn from: its fingerprint."""
-    labels = lake.labels.read(dataset)
+    labels = {
+        v: found if unconfirmed else found.confirmed for v, found in lasting_labels(lake, dataset).items()
+    }
     examples: Mapping[str, object]
     if kind == "segmenter":
         examples = expected_fingerprints(lake, MASKS, dataset, GROUND_TRUTH)
@@ -72,6 +80,27 @@ def training_fingerprints(
         for video in lake.videos(dataset)
         if video.split in ("train", "val") and video.video_id in read and video.video_id in examples
     }
+
+
+def changes_since_training(lake: "Lake", manifest: Manifest) -> tuple[list[str], int]:
+    """The videos that are new or changed for this model, and how many of its own are gone."""
+    now = partial(
+        training_fingerprints, lake, manifest.dataset, manifest.kind, manifest.inputs, manifest.spots_tools
+    )
+    # The first release counted unconfirmed segments without being asked, and its models stay current.
+    with_unconfirmed = now(unconfirmed=True)
+    wanted = with_unconfirmed if manifest.settings.get("learn_unconfirmed") else now()
+    then, changed = dict(manifest.trained_on), []
+    for video_id, made in with_unconfirmed.items():
+        if then.pop(video_key(manifest.dataset, video_id), None) not in (made, wanted.get(video_id)):
+            changed.append(video_id)
+    return changed, len(then)
+
+
+def lasting_labels(lake: "Lake", dataset: str) -> dict[str, Labels]:
+    """For fingerprints: the labels with each phase under its first name."""
+    names = next((row.first_phase_names for row in lake.datasets() if row.dataset == dataset), {})
+    return {video_id: labels.renamed(names) for video_id, labels in lake.labels.read(dataset).items()}
 
 
 def _tool_fingerprint(video: Video, labels: Labels) -> str:

@@ -7,7 +7,7 @@ from surglake.evaluation import score
 from surglake.lake import Lake
 from surglake.scoring.answers import read_answers
 from surglake.scoring.coverage import NothingToScore, covered, videos_of
-from surglake.scoring.names import dataset_names
+from surglake.scoring.names import model_names
 from surglake.scoring.provenance import leak_warnings, training_curves
 from surglake.scoring.result import Result, Run, listed
 from surglake.scoring.segmenters import score_segmenters
@@ -91,7 +91,7 @@ def match_phases(
     """For each model, its phases as the dataset spells them. A foreign one must know every true phase."""
     record = lake.dataset(dataset)
     present = {interval.name for intervals in truths.values() for interval in intervals}
-    renames = {bundle.id: dataset_names(bundle.manifest.phases, record) for bundle in bundles}
+    renames = {bundle.id: model_names(bundle.manifest, record, lake.datasets()) for bundle in bundles}
     for bundle in bundles:
         unknown = sorted(present - set(renames[bundle.id].values()))
         if unknown and bundle.manifest.dataset != dataset:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from surglake.readers.names import fold
+from surglake_schemas.manifest import Manifest
 from surglake_schemas.records import Dataset
 
 
@@ -21,3 +22,19 @@ def dataset_names(phases: Iterable[str], dataset: Dataset) -> dict[str, str]:
     """
     meant = {fold(alias): phase for alias, phase in dataset.phase_aliases.items()}
     return {name: meant.get(fold(name), spelt) for name, spelt in match_names(phases, dataset.phases).items()}
+
+
+def model_names(manifest: Manifest, dataset: Dataset, datasets: Iterable[Dataset]) -> dict[str, str]:
+    """The same for every name that a model's phases have had, and so for all its stored predictions.
+
+    A phase that was renamed in the model's own dataset, one of `datasets`, keeps its old name elsewhere.
+    """
+    aliases = next((home.phase_aliases for home in datasets if home.dataset == manifest.dataset), {})
+    spelt = dataset_names([*manifest.phases, *aliases, *aliases.values()], dataset)
+    names, former = {}, {}
+    for phase in manifest.phases:
+        current = aliases.get(phase, phase)
+        known_as = [phase, current, *(alias for alias, meant in aliases.items() if meant == current)]
+        names[phase] = next((spelt[name] for name in known_as if spelt[name] in dataset.phases), current)
+        former |= dict.fromkeys(known_as, names[phase])
+    return former | names

@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from surglake.evaluation.segmentation import MaskScores
 from surglake.lake import Lake
+from surglake.lake.freshness import lasting_labels
 from surglake.scoring.coverage import videos_of
 from surglake.scoring.result import Result
 from surglake_schemas.records import Labels, fingerprint
@@ -19,7 +20,7 @@ def _truth_fingerprint(lake: Lake, dataset: str, split: str, protocol: str) -> s
     else:
         truths = {
             v: Labels(found.phases).fingerprint
-            for v, found in lake.labels.read(dataset).items()
+            for v, found in lasting_labels(lake, dataset).items()
             if found.phases
         }
     videos = videos_of(lake, dataset, split)

@@ -104,12 +104,19 @@ class _Split:
     tools: list[np.ndarray]
 
     @classmethod
-    def of(cls, examples: Sequence[Example], split: str, phases: list[str], tools: list[str]) -> "_Split":
+    def of(
+        cls,
+        examples: Sequence[Example],
+        split: str,
+        phases: list[str],
+        tools: list[str],
+        unconfirmed: bool = False,
+    ) -> "_Split":
         found = cls([], [], [])
         for _, frames, labels in (example for example in examples if example[0] == split):
             times_s = frames.read(["time_s"])["time_s"].to_numpy()
             found.frames.append(frames)
-            found.phases.append(phase_ids(labels, times_s, phases, truth_only=split != "train"))
+            found.phases.append(phase_ids(labels, times_s, phases, unconfirmed))
             found.tools.append(tool_presence(labels, times_s, tools))
         return found
 
@@ -127,7 +134,7 @@ class BackboneTask:
         self.model.to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.model.trunk.requires_grad_(not settings.frozen)
         tools = manifest.tools if settings.tool_head else []
-        self.train = _Split.of(examples, "train", manifest.phases, tools)
+        self.train = _Split.of(examples, "train", manifest.phases, tools, settings.learn_unconfirmed)
         self.val = _Split.of(examples, "val", manifest.phases, [])
         self.weights = class_weights(self.train.phases, len(manifest.phases), 1).to(team.device)
         self.steps_per_epoch = math.ceil(

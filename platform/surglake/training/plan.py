@@ -85,7 +85,9 @@ def draft_manifest(
     versions = lake.table_versions(tables.VIDEOS, *read, *truth)
     tools_only = getattr(settings, "spot_tools", False)
     examples = (
-        training_fingerprints(lake, dataset.dataset, request.kind, inputs, tools_only)
+        training_fingerprints(
+            lake, dataset.dataset, request.kind, inputs, tools_only, settings.learn_unconfirmed
+        )
         if settings.epochs
         else {}
     )
@@ -114,10 +116,11 @@ def draft_manifest(
         "network": dict(network),
         "trained_on": {video_key(dataset.dataset, video_id): made for video_id, made in examples.items()},
     }
+    first_names = [dataset.first_phase_names.get(phase, phase) for phase in described["phases"]]
     manifest = Manifest(
         **described,
         name=request.name,
-        fingerprint=fingerprint(described),
+        fingerprint=fingerprint({**described, "phases": first_names}),
         content_hashes=sorted({video.content_hash for video in videos if video.content_hash}),
         table_versions=versions,
     )

@@ -59,10 +59,11 @@ def find_sources(lake: Lake, manifest: Manifest, videos: Sequence[Video]) -> lis
 def labelled_sequences(
     sources: Sequence[VideoInputs], manifest: Manifest, split: str
 ) -> list[LabelledSequence]:
-    """For a task. Model-made labels are learnt from, but never validated against."""
+    """For a task. Model-made labels are learnt from only on request, and never validated against."""
+    unconfirmed = split == "train" and manifest.settings.get("learn_unconfirmed", False)
     sequences = [
         LabelledSequence(
-            source, manifest, phase_ids(source.labels, source.grid()[1], manifest.phases, split != "train")
+            source, manifest, phase_ids(source.labels, source.grid()[1], manifest.phases, unconfirmed)
         )
         for source in sources
         if source.video.split == split

@@ -33,6 +33,12 @@ class TrainingSettings(Settings):
     weight_decay: float = Field(0.0, ge=0)
     max_gradient_norm: float | None = Field(None, gt=0)
     seed: int = Field(0, ge=0, lt=2**32)
+    # Left out of a manifest unless it is set, so that the fingerprints of earlier models hold.
+    learn_unconfirmed: bool = Field(
+        False,
+        description="Also learn from a model's segments that nobody has confirmed",
+        exclude_if=lambda wanted: not wanted,
+    )
 
 
 S = TypeVar("S", bound=Settings)
