@@ -11,12 +11,11 @@ from surglake.scoring import score_models
 from surglake.scoring.answers import READERS
 from surglake.scoring.coverage import NothingToScore
 from surglake.scoring.models import match_phases, true_phases
-from surglake.scoring.names import dataset_names
 from surglake_schemas.errors import UsageError
 from surglake_schemas.records import Labels
 from surglake_schemas.tables import PREDICTIONS
 from surglake_serving.review.agreement import Agreement
-from surglake_serving.review.models import Json, answers_in, model_list, newest_first, phase_model
+from surglake_serving.review.models import Json, Reading, model_list, newest_first, phase_model
 
 
 class Library:
@@ -60,8 +59,8 @@ class Library:
 
     def overview(self, dataset: str, model: str) -> Json:
         """A model's segments, mean confidence and accuracy in each video. Only what has changed is read."""
-        bundle, record = phase_model(self._lake, model), self._lake.dataset(dataset)
-        names = tuple(dataset_names(bundle.manifest.phases, record).values())
+        bundle = phase_model(self._lake, model)
+        reading = Reading(self._lake, bundle, dataset)
         truths, unscorable = {}, None
         try:
             truths = true_phases(self._lake, dataset, "all")
@@ -70,13 +69,13 @@ class Library:
             pass
         except UsageError as error:
             truths, unscorable = {}, str(error)
-        known = self._overviews.get((dataset, bundle.id), {})
+        known, names = self._overviews.get((dataset, bundle.id), {}), tuple(reading.names.items())
 
         def summarise(stored: Stored) -> tuple[Hashable, Json]:
             truth = truths.get(stored.slot.video_id, ())
             if (made_from := (stored.files[0].path, names, truth)) in known:
                 return made_from, known[made_from]
-            said = answers_in(stored, bundle, record)
+            said = reading.answers(stored)
             return made_from, {
                 "video": stored.slot.video_id,
                 "segments": said.segments(),
@@ -88,7 +87,7 @@ class Library:
             found = dict(pool.map(summarise, self._lake.current(PREDICTIONS, dataset, bundle.id).values()))
         self._overviews[dataset, bundle.id] = found
         return {
-            "phases": legend(dict.fromkeys([*record.phases, *names])),
+            "phases": legend(dict.fromkeys([*self._lake.dataset(dataset).phases, *reading.phases])),
             "unscorable": unscorable,
             "videos": list(found.values()),
         }

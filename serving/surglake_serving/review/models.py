@@ -7,10 +7,9 @@ from surglake.bundle import Bundle
 from surglake.lake import Lake
 from surglake.lake.samples import Stored
 from surglake.scoring.answers import Answers
-from surglake.scoring.names import dataset_names
+from surglake.scoring.names import model_names
 from surglake_schemas.http import Refusal
 from surglake_schemas.manifest import PHASE_KINDS
-from surglake_schemas.records import Dataset
 
 Json = dict[str, Any]
 
@@ -41,8 +40,13 @@ def model_list(lake: Lake, bundles: list[Bundle]) -> list[Json]:
     ]
 
 
-def answers_in(stored: Stored, bundle: Bundle, dataset: Dataset) -> Answers:
-    """With the phases as the dataset names them now."""
-    said = Answers.read(stored, bundle.manifest.sampling.fps)
-    names = dataset_names([*bundle.manifest.phases, *said.phases], dataset)
-    return said.in_terms_of(list(dict.fromkeys(names.values())), names)
+class Reading:
+    """A model's predictions, with its phases as one dataset names them now."""
+
+    def __init__(self, lake: Lake, bundle: Bundle, dataset: str) -> None:
+        self.names = model_names(bundle.manifest, lake.dataset(dataset), lake.datasets())
+        self.phases = list(dict.fromkeys(self.names[phase] for phase in bundle.manifest.phases))
+        self._fps = bundle.manifest.sampling.fps
+
+    def answers(self, stored: Stored) -> Answers:
+        return Answers.read(stored, self._fps).in_terms_of(self.phases, self.names)

@@ -13,7 +13,6 @@ from surglake.lake.samples import Stored
 from surglake.reporting.palette import COLOURS, legend
 from surglake.reporting.stills import anchors, coloured_mask, small_jpeg
 from surglake.scoring.answers import READERS, Answers
-from surglake.scoring.names import dataset_names
 from surglake_schemas.http import Refusal
 from surglake_schemas.records import Interval, Video
 from surglake_schemas.tables import (
@@ -27,7 +26,7 @@ from surglake_schemas.tables import (
 )
 from surglake_serving.review.agreement import Agreement
 from surglake_serving.review.corrections import current_labels
-from surglake_serving.review.models import Json, answers_in, model_list, newest_first, phase_model
+from surglake_serving.review.models import Json, Reading, model_list, newest_first, phase_model
 from surglake_serving.review.samples import SampleReader, grid
 
 
@@ -138,7 +137,7 @@ class Surgeries:
         )
         position = max(0, int(np.searchsorted(rows["time_s"].to_numpy(), time_s + 1e-6)) - 1)
         [row] = rows.slice(position, 1).to_pylist()
-        names = dataset_names([*bundle.manifest.phases, row["phase"]], self._lake.dataset(dataset))
+        names = Reading(self._lake, bundle, dataset).names
         phase, probabilities = names[row["phase"]], defaultdict[str, float](float)
         for name, probability in zip(bundle.manifest.phases, row["probabilities"], strict=True):
             probabilities[names[name]] += probability
@@ -147,7 +146,7 @@ class Surgeries:
             from surglake.inference.explaining import explain_stored
 
             # The row may be older than the phase's name.
-            own_name = next(name for name in names if names[name] == phase)
+            own_name = next(name for name in bundle.manifest.phases if names[name] == phase)
             explanation = explain_stored(self._lake, bundle, dataset, video_id, row["time_s"], own_name)
             source = bundle.manifest.inputs[SCENE_GRAPHS.name]
             graph = self.graph(video.dataset, video.video_id, source, row["frame_index"])
@@ -176,7 +175,7 @@ class Surgeries:
         return stored
 
     def _answers(self, dataset: str, video_id: str, bundle: Bundle) -> Answers:
-        return answers_in(self._predictions(dataset, video_id, bundle), bundle, self._lake.dataset(dataset))
+        return Reading(self._lake, bundle, dataset).answers(self._predictions(dataset, video_id, bundle))
 
     def _timeline(self, video: Video, bundle: Bundle) -> Json | None:
         if self._samples.stored(PREDICTIONS, video.dataset, video.video_id, bundle.id) is None:
