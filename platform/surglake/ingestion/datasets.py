@@ -6,8 +6,8 @@ from dataclasses import asdict, replace
 import pyarrow as pa
 
 from surglake.lake import Lake
-from surglake.lake.datasets import datasets_in
 from surglake.lake.added_phases import settle_phases
+from surglake.lake.datasets import datasets_in
 from surglake.lake.rows import Key, Row
 from surglake.readers.collection import Collection
 from surglake_schemas.errors import SurglakeError

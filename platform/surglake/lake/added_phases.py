@@ -1,20 +1,23 @@
 """The phases that corrections bring to a dataset. Each stays in its list for as long as a label uses it."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict, replace
 
 import pyarrow as pa
 
+from surglake.lake.datasets import datasets_in
 from surglake.lake.rows import Key, Row, Rows
 from surglake_schemas.errors import UsageError
+from surglake_schemas.records import Dataset
 from surglake_schemas.tables import DATASETS, PHASE_LABELS
 
 
 def spell(rows: Rows, dataset: str, names: Sequence[str]) -> dict[str, str]:
-    """Each name as the dataset spells it or, if it is new, as it was first written among `names`."""
+    """Each name as the dataset spells it now or, if it is new, as it was first written among `names`."""
     from surglake.readers.names import fold, tidy  # The readers are slow to import.
 
-    known = [phase for row in rows.read(DATASETS, dataset=dataset).to_pylist() for phase in row["phases"]]
-    spellings: dict[str, str] = {}
+    stored = datasets_in(rows.read(DATASETS)).get(dataset, Dataset(dataset, ""))
+    known, spellings = stored.phases, {fold(alias): phase for alias, phase in stored.phase_aliases.items()}
     for name in (*known, *map(tidy, names)):
         spellings.setdefault(fold(name), name)
     spelt = {name: name if name in known else spellings[fold(name)] for name in set(names)}
@@ -37,17 +40,17 @@ def settle_phases(rows: Rows, dataset: str) -> None:
 
 def _change(rows: Rows, dataset: str, used: list[str], drop_others: bool) -> bool:
     def decide(datasets: pa.Table) -> tuple[list[Row], list[Key]]:
-        for row in datasets.to_pylist():
-            if row["dataset"] != dataset:
-                continue
-            added = row["added_phases"] or []
-            new = [name for name in dict.fromkeys(used) if name not in row["phases"]]
-            unused = set(added) - set(used) if drop_others else set()
-            if new or unused:
-                phases = [name for name in (*row["phases"], *new) if name not in unused]
-                added = [name for name in (*added, *new) if name not in unused]
-                return [{**row, "phases": phases, "added_phases": added or None}], []
-        return [], []
+        if (old := datasets_in(datasets).get(dataset)) is None:
+            return [], []
+        new = [name for name in dict.fromkeys(used) if name not in old.phases]
+        added = [*(old.added_phases or ()), *new]
+        unused = set(added) - set(used) if drop_others else set()
+        changed = replace(
+            old,
+            phases=[name for name in (*old.phases, *new) if name not in unused],
+            added_phases=[name for name in added if name not in unused] or None,
+        )
+        return [asdict(changed)] if new or unused else [], []
 
     is_due = bool(decide(rows.read(DATASETS))[0])
     if is_due:

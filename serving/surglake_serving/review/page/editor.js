@@ -1,174 +1,182 @@
-// The Correct toolbar: keeps `view.draft`, its history, and saves it as a new label version.
+// The Correct and History toolbars. They draw a `Labelling`, and tell the rest of the view what it holds.
 import { choice, h, show } from "../charts/dom.js";
 import { segmentAt } from "../charts/ribbons.js";
-import { getJson } from "./api.js";
-import { acceptModel, moveBoundary, relabel, split, toDraft, toSegments } from "./edits.js";
+import { conflictsPanel } from "./conflicts.js";
+import { acceptModel, isTruth, moveBoundary, relabel, split } from "./edits.js";
+import { Labelling } from "./labelling.js";
 import { guard } from "./navigation.js";
+import { outcomeNotice } from "./outcome.js";
 import { button } from "./states.js";
+import { versionsPanel } from "./versions.js";
 
 const AUTHOR_KEY = "surglake-author";
-const EFFECTS = {
-  train: "The next fit learns from it.",
-  val: "The next fit is validated on it.",
-  test: "This is a test video: it counts in scores, and never in training.",
-};
 const NEW_PHASE = Symbol("new phase");
+/** A first guess at a known name. The server has the last word, by the label readers' rules. */
+const NAMES = new Intl.Collator("en", { sensitivity: "accent" });
 
-export function createEditor(view, signal, onChange) {
-  const { surgery, playhead, key } = view;
-  const [tools, message] = [h("div", { class: "toolbar" }), h("div")];
-  const author = h("input", {
-    name: "author",
-    placeholder: "Your name",
-    "aria-label": "Your name",
-    required: true,
-    maxlength: 200,
-    value: localStorage.getItem(AUTHOR_KEY),
-  });
-  const submit = h("button", { class: "primary" }, "Save");
-  const saving = h(
-    "form",
-    { class: "toolbar push", onsubmit: save },
-    author,
-    submit,
-    button("Discard", discard),
-  );
-  const bar = h("div", { class: "editor toolbar", hidden: true }, tools, saving);
-  const openers = h("div", { class: "toolbar push" }, button("Correct", start, { class: "primary" }));
-  let [past, future, drawnFor] = [[], [], null];
+/** The dataset's phases, then any that only a model or the draft names. */
+function phasesOf({ saved, draft }, { models, palette }) {
+  const drafted = (draft ?? saved.segments).map(([, , phase]) => phase).filter((phase) => phase !== null);
+  const names = new Set([...saved.phases, ...models.flatMap((model) => model.phases), ...drafted]);
+  return [...names].map((name, index) => ({ name, colour: palette[index % palette.length] }));
+}
 
+/** What the buttons, keys and handles do to the draft. */
+function editsOn(labelling, view) {
+  const { surgery, playhead } = view;
   const current = () => segmentAt(view.draft, playhead.time_s) ?? view.draft.at(-1);
-  const unsaved = () => view.draft !== null && past.length > 0;
-  const say = (kind, ...content) =>
-    show(message, h("p", { class: `notice ${kind}`, role: kind === "bad" ? "alert" : "status" }, content));
 
-  function set(draft) {
-    view.draft = draft;
-    bar.hidden = !draft;
-    openers.hidden = !bar.hidden;
-    if (draft) drawTools();
-    onChange();
+  function askPhase() {
+    const typed = prompt("Name of the new phase")?.trim().replace(/\s+/g, " ");
+    return typed
+      ? (surgery.phases.find(({ name }) => !NAMES.compare(name, typed))?.name ?? typed)
+      : undefined;
   }
 
-  function apply(draft) {
-    past.push(view.draft);
-    future = [];
-    set(draft);
-  }
-
-  function travel(from, to) {
-    if (!from.length) return;
-    to.push(view.draft);
-    set(from.pop());
-  }
-
-  function setPhase(phase) {
-    if (phase === NEW_PHASE) phase = prompt("Name of the new phase")?.trim() || undefined;
-    if (phase === undefined) return drawTools();
-    if (phase !== null) view.addPhase(phase);
-    apply(relabel(view.draft, current(), phase));
+  function setPhase(wanted) {
+    const phase = wanted === NEW_PHASE ? askPhase() : wanted;
+    if (phase !== undefined) labelling.edit(relabel(view.draft, current(), phase));
   }
 
   function snapBoundary() {
     const gaps_s = view.draft.slice(1).map(([start_s]) => Math.abs(start_s - playhead.time_s));
     if (gaps_s.length)
-      apply(moveBoundary(view.draft, 1 + gaps_s.indexOf(Math.min(...gaps_s)), playhead.time_s));
+      labelling.edit(moveBoundary(view.draft, 1 + gaps_s.indexOf(Math.min(...gaps_s)), playhead.time_s));
+  }
+
+  function startFromModel() {
+    const question = `Replace the labels that people gave with the timeline of ${view.model.name}?`;
+    if (!view.draft.some(isTruth) || confirm(question))
+      labelling.edit(acceptModel(view.model.segments, surgery.duration_s));
+  }
+
+  /** One drag is one step for Undo. It ends if anything else, such as a merge, replaces the draft. */
+  function drag(index) {
+    const before = view.draft;
+    let last = before;
+    return (time_s) => {
+      if (view.draft !== last) return;
+      const amend = last !== before;
+      labelling.edit((last = moveBoundary(before, index, time_s)), amend);
+    };
   }
 
   const actions = {
-    split: () => apply(split(view.draft, playhead.time_s)),
+    split: () => labelling.edit(split(view.draft, playhead.time_s)),
     snapBoundary,
-    undo: () => travel(past, future),
-    redo: () => travel(future, past),
+    undo: () => labelling.undo(),
+    redo: () => labelling.redo(),
     setPhase,
-    confirm: () => setPhase(current()[2]),
+    confirm: () => current()[3] === "model" && setPhase(current()[2]),
   };
+  return { current, startFromModel, drag, actions };
+}
+
+export function createEditor(view, signal, onChange) {
+  const { surgery, playhead, key } = view;
+  const labelling = new Labelling(key, surgery, draw);
+  const { current, startFromModel, drag, actions } = editsOn(labelling, view);
+
+  // No button comes or goes while the draft is open, so a second click never lands on another.
+  const tool = {
+    phase: h("div"),
+    split: button("Split", actions.split, { title: "Split the segment at this frame (S)" }),
+    snap: button("Boundary here", actions.snapBoundary, {
+      title: "Move the nearest boundary to this frame (B)",
+    }),
+    confirm: button("Confirm", actions.confirm, {
+      title: "Make this model-made segment your own label (Enter)",
+    }),
+    undo: button("Undo", actions.undo),
+    redo: button("Redo", actions.redo),
+    model: button("Start from model", startFromModel, {
+      title: "Replace the labels with the model's timeline",
+    }),
+  };
+  const author = h("input", {
+    name: "author",
+    placeholder: "Your name",
+    "aria-label": "Your name",
+    required: true,
+    pattern: ".*\\S.*",
+    maxlength: 200,
+    value: localStorage.getItem(AUTHOR_KEY),
+    oninput: () => localStorage.setItem(AUTHOR_KEY, author.value),
+  });
+  const tools = h("div", { class: "toolbar" }, Object.values(tool));
+  const heading = h("h2", {}, "Label history");
+  const [submit, leave] = [h("button", { class: "primary" }), button("", close)];
+  const form = h("form", { class: "toolbar push", onsubmit: save }, author, submit, leave);
+  const bar = h("div", { class: "editor toolbar", hidden: true }, tools, heading, form);
+  const [message, panel] = [h("div"), h("div", { class: "stack" })];
+  const openers = h(
+    "div",
+    { class: "toolbar push" },
+    button("History", () => labelling.showHistory()),
+    button("Correct", () => labelling.start(), { class: "primary" }),
+  );
+  let drawnFor = null;
+
+  function save(event) {
+    event.preventDefault();
+    if (view.draft) labelling.save(author.value);
+  }
+
+  function close() {
+    if (!labelling.unsaved || confirm("Discard your corrections?")) labelling.close();
+  }
+
+  function replace(question, path, version) {
+    if (author.reportValidity() && confirm(`${question} The history keeps every version.`))
+      labelling.replace(path, author.value, version);
+  }
 
   function drawTools() {
+    if (!view.draft) return;
     const [, , phase, origin] = (drawnFor = current());
     const options = [
       ...surgery.phases.map(({ name }) => name),
       [null, "(unlabelled)"],
       [NEW_PHASE, "New phase…"],
     ];
-    const accept = () => {
-      for (const [, , name] of view.model.segments) view.addPhase(name);
-      apply(acceptModel(view.model.segments, surgery.duration_s));
-    };
-    submit.disabled = !unsaved();
-    show(
-      tools,
-      choice("Phase", options, phase, setPhase),
-      button("Split", actions.split, { title: "Split the segment at this frame (S)" }),
-      button("Boundary here", snapBoundary, { title: "Move the nearest boundary to this frame (B)" }),
-      origin === "model" &&
-        button("Confirm", actions.confirm, { title: "Make this model-made segment your own label (Enter)" }),
-      view.model &&
-        button("Start from model", accept, {
-          title: `Replace the labels with the timeline of ${view.model.name}`,
-        }),
-      button("Undo", actions.undo, { disabled: !past.length }),
-      button("Redo", actions.redo, { disabled: !future.length }),
-    );
+    const choose = (wanted) => (actions.setPhase(wanted), drawTools());
+    show(tool.phase, choice("Phase", options, phase, choose));
+    tool.confirm.disabled = origin !== "model";
+    tool.model.disabled = !view.model;
+    tool.undo.disabled = !labelling.state.past.length;
+    tool.redo.disabled = !labelling.state.future.length;
   }
 
-  function start() {
-    [past, future] = [[], []];
-    show(message);
-    set(toDraft(surgery.labels.segments, surgery.duration_s));
-  }
-
-  function discard() {
-    if (unsaved() && !confirm("Discard your corrections?")) return;
-    show(message);
-    set(null);
-  }
-
-  /** After a conflict: show the other person's labels, with this draft one Undo away. */
-  async function loadNewer() {
-    const newer = await getJson("review/api/surgery", key).catch((error) => void say("bad", error.message));
-    if (!newer) return;
-    surgery.labels = newer.labels;
-    for (const { name } of newer.phases) view.addPhase(name);
-    apply(toDraft(newer.labels.segments, surgery.duration_s));
-    say("", `This is version ${newer.labels.version}. Undo brings your own draft back.`);
-  }
-
-  async function save(event) {
-    event.preventDefault();
-    localStorage.setItem(AUTHOR_KEY, author.value);
-    bar.inert = true;
-    const json = {
-      author: author.value,
-      base_version: surgery.labels.version,
-      segments: toSegments(view.draft),
-    };
-    try {
-      surgery.labels = await getJson("review/api/labels", key, { method: "PUT", json });
-      set(null);
-      say(
-        "good",
-        `Saved as version ${surgery.labels.version}; earlier versions are kept. ${EFFECTS[surgery.labels.split]}`,
-      );
-    } catch (error) {
-      say(
-        "bad",
-        "Not saved. ",
-        error.message,
-        " ",
-        error.status === 409 && button("Load the newer version", loadNewer),
-      );
+  function draw(before) {
+    const { state, unsaved } = labelling;
+    const changed = (...fields) => fields.some((field) => state[field] !== before[field]);
+    if (changed("saved", "draft")) {
+      view.draft = state.draft;
+      Object.assign(surgery, { labels: state.saved, phases: phasesOf(state, surgery) });
+      drawTools();
+      onChange();
     }
-    bar.inert = false;
+    bar.hidden = !state.draft && !state.history;
+    openers.hidden = !bar.hidden;
+    tools.hidden = submit.hidden = !state.draft;
+    heading.hidden = !state.history;
+    submit.disabled = Boolean(state.busy) || !(unsaved || state.rival) || labelling.undecided;
+    leave.disabled = state.busy === "save";
+    show(submit, state.busy === "save" ? "Saving…" : "Save");
+    show(leave, state.draft ? "Discard" : "Close");
+    if (changed("outcome") || !state.outcome?.error)
+      show(message, state.outcome && outcomeNotice(state, unsaved, () => show(message)));
+    if (state.history && state.busy === "save")
+      show(message, h("p", { class: "notice", role: "status" }, "Saving…"));
+    if (changed("rival", "draft", "history", "busy"))
+      show(
+        panel,
+        state.rival && conflictsPanel(labelling, view),
+        state.history && versionsPanel(state, view, replace),
+      );
   }
 
-  /** One drag is one step of history, however many times it moves. */
-  function drag(index) {
-    const before = view.draft;
-    return (time_s) => (view.draft === before ? apply : set)(moveBoundary(before, index, time_s));
-  }
-
-  guard(signal, unsaved);
+  guard(signal, () => labelling.unsaved);
   playhead.addEventListener("move", () => view.draft && current() !== drawnFor && drawTools());
-  return { element: [bar, message], openers, drag, actions, redraw: () => view.draft && drawTools() };
+  return { element: [bar, message, panel], openers, drag, actions, redraw: drawTools };
 }

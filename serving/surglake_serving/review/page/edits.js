@@ -28,11 +28,11 @@ export function toDraft(segments, duration_s) {
 /** Labelled segments only, with neighbours of one phase joined. A model's never join a person's. */
 export function toSegments(draft) {
   const segments = [];
-  for (const [start_s, end_s, phase, origin] of draft) {
+  for (const segment of draft) {
+    const [start_s, end_s, phase] = segment;
     const last = segments.at(-1);
-    if (last?.[1] === start_s && last[2] === phase && (last[3] === "model") === (origin === "model"))
-      last[1] = end_s;
-    else if (phase !== null) segments.push([start_s, end_s, phase, origin]);
+    if (last?.[1] === start_s && labelOf(last) === labelOf(segment)) last[1] = end_s;
+    else if (phase !== null) segments.push([...segment]);
   }
   return segments;
 }
@@ -52,35 +52,22 @@ export const relabel = (draft, segment, phase) => lay(draft, [segment[0], segmen
 
 export const acceptModel = (segments, duration_s) =>
   toDraft(
-    segments.map(([start_s, end_s, phase]) => [start_s, Math.min(end_s, duration_s), phase, "model"]),
+    segments
+      .filter(([start_s]) => start_s < duration_s)
+      .map(([start_s, end_s, phase]) => [start_s, Math.min(end_s, duration_s), phase, "model"]),
     duration_s,
   );
 
-/** [start_s, end_s, agree] for each stretch that both timelines cover. */
-function* overlaps(first, second) {
-  let index = 0;
-  for (const [start_s, end_s, phase] of first) {
-    while (second[index]?.[1] <= start_s) index++;
-    for (let at = index; second[at]?.[0] < end_s; at++)
-      yield [Math.max(start_s, second[at][0]), Math.min(end_s, second[at][1]), second[at][2] === phase];
-  }
-}
+/** A label, without who gave it. It matters only whether a model did, since that is not truth. */
+export const labelOf = ([, , phase = null, origin] = []) =>
+  phase === null ? "" : `${origin === "model" ? "model" : "truth"} ${phase}`;
 
-/** The times at which two timelines begin to differ. */
-export function disagreements(first, second) {
-  const apart = [...overlaps(first, second)].filter(([, , agree]) => !agree);
-  return apart.filter(([start_s], index) => start_s !== apart[index - 1]?.[1]).map(([start_s]) => start_s);
-}
+export const isTruth = ([, , phase, origin]) => phase !== null && origin !== "model";
 
-/** Labels that a model made are not truth. */
-export const truthOf = (labels) => labels.filter(([, , , origin]) => origin !== "model");
-
-/** The share of labelled time on which a model agrees; null if there is none. */
-export function agreement(labels, predicted) {
-  let [agreed_s, total_s] = [0, 0];
-  for (const [start_s, end_s, agree] of overlaps(truthOf(labels), predicted)) {
-    total_s += end_s - start_s;
-    if (agree) agreed_s += end_s - start_s;
-  }
-  return total_s ? agreed_s / total_s : null;
+/** Whether two drafts, or lists of segments, would be saved as the same labels. */
+export function sameLabels(first, second) {
+  const [ours, theirs] = [first, second].map((draft) =>
+    JSON.stringify(toSegments(draft).map((segment) => [segment[0], segment[1], labelOf(segment)])),
+  );
+  return ours === theirs;
 }

@@ -11,6 +11,7 @@ import { createPicture } from "./picture.js";
 import { lastAtOrBefore, Playhead } from "./playhead.js";
 import { button } from "./states.js";
 import { createTracks } from "./tracks.js";
+import { provenance } from "./versions.js";
 import { createWhy } from "./why.js";
 
 const SPEEDS = [1, 4, 16, 60].map((speed) => [speed, `${speed}×`]);
@@ -55,11 +56,6 @@ function missingModel({ surgery, model }, name) {
   );
 }
 
-function provenance({ version, author, labelled_at }) {
-  const when = new Date(labelled_at).toLocaleDateString(undefined, { dateStyle: "medium" });
-  return version > 0 && h("small", {}, `Labels: version ${version}${author ? `, ${author}` : ""}, ${when}`);
-}
-
 export async function surgeryView(parameters, signal) {
   const key = { dataset: parameters.get("dataset"), video: parameters.get("video") };
   const surgery = await getJson("review/api/surgery", key, { signal });
@@ -80,10 +76,6 @@ export async function surgeryView(parameters, signal) {
       return name ? surgery.models.find(isNamed(name)) : defaultModel(surgery.models);
     },
     colourOf: (name) => colouring(surgery.phases)(name),
-    addPhase(name) {
-      if (surgery.phases.some((phase) => phase.name === name)) return;
-      surgery.phases.push({ name, colour: surgery.palette[surgery.phases.length % surgery.palette.length] });
-    },
   };
   const [now, time, labelFacts, phaseKey, missing] = [
     h("div", { class: "now" }),
