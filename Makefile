@@ -3,6 +3,10 @@ BIN := .venv/bin
 BENCHMARKS ?= inference training ingest decoding graphs gcn sweep serving evaluation scale review
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
+ifeq ($(OS),Windows_NT)
+$(error surglake does not run on native Windows. Run make inside WSL2)
+endif
+
 .PHONY: install demo lint test acceptance bench
 
 install: .venv/installed

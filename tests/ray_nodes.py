@@ -13,6 +13,7 @@ from pathlib import Path
 
 import psutil
 
+from tests.pretend_cards import environment_with
 from tests.seaweed import free_ports
 
 ROOT = Path(__file__).parents[1]
@@ -20,9 +21,13 @@ SAFEGUARDS = dict(re.findall(r"^ENV (\w+)=(\S+)$", (ROOT / "infra/Dockerfile").r
 
 
 class RayNodes:
-    """`cpus` has the head's first. `node_environment` is what only the nodes have, such as keys."""
+    """`cpus` has the head's first. `node_environment` is what only the nodes have, such as keys.
 
-    def __init__(self, cpus, node_environment, dashboard=True):
+    `cards` gives some nodes, by number, pretend cards that they advertise as GPUs.
+    """
+
+    def __init__(self, cpus, node_environment, dashboard=True, cards=None):
+        self._cards = cards or {}
         self._cpus, self._dashboard, self._nodes = cpus, dashboard, []
         self._folder = Path(tempfile.mkdtemp(prefix="nodes-", dir="/tmp"))  # Socket paths must be short.
         self._gcs_port, self._dashboard_port = free_ports(2)
@@ -86,6 +91,7 @@ class RayNodes:
         home.mkdir()
         (home / "ray_bootstrap_config.yaml").write_text("{}")
         agent_port, first_port = free_ports(1)[0], 11000 + 1000 * len(self._nodes)
+        cards = self._cards.get(len(self._nodes))
         command = [
             *(
                 "ray",
@@ -93,7 +99,7 @@ class RayNodes:
                 "--block",
                 f"--node-ip-address=127.0.0.{2 + len(self._nodes)}",
                 f"--num-cpus={cpus}",
-                "--num-gpus=0",
+                f"--num-gpus={len(cards.split(',')) if cards else 0}",
             ),
             f"--temp-dir={home}",
             *("--object-store-memory=100000000", f"--dashboard-agent-listen-port={agent_port}"),
@@ -102,6 +108,7 @@ class RayNodes:
         environment = {
             **self.environment,
             **self._node_environment,
+            **(environment_with(cards, home / "cards") if cards else {}),
             "HOME": str(home),
             "PYTHONUNBUFFERED": "1",
         }

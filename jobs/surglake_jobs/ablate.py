@@ -7,8 +7,9 @@ from surglake.bundle import Bundle
 from surglake.lake import Lake
 from surglake.training.plan import Request
 from surglake.tuning.ablation import Ablation, Outcome
-from surglake_jobs.cluster import check_reachable, has_gpu
+from surglake_jobs.cluster import check_reachable
 from surglake_jobs.extract import extract
+from surglake_jobs.gpus import has_gpu
 from surglake_jobs.mapping import ray_map
 from surglake_jobs.train import train
 from surglake_schemas.errors import SurglakeError

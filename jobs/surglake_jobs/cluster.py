@@ -7,6 +7,8 @@ import secrets
 import shutil
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -36,7 +38,6 @@ _QUIET = {"RAY_DATA_DISABLE_PROGRESS_BARS": "1", "RAY_SCHEDULER_EVENTS": "0"}
 @dataclass(frozen=True)
 class Resources:
     node_cpus: tuple[int, ...]
-    gpus: int
 
     @property
     def cpus(self) -> int:
@@ -58,6 +59,11 @@ def is_external() -> bool:
 def is_at_hand() -> bool:
     """Whether this process has a Ray already, or was told to use one: RAY_ADDRESS=local means our own."""
     return bool(os.environ.get("RAY_ADDRESS") or _start.cache_info().currsize)
+
+
+def is_embedded() -> bool:
+    """Whether this process has started a Ray of its own."""
+    return bool(_start.cache_info().currsize) and _start()
 
 
 def shares_folders() -> bool:
@@ -83,21 +89,12 @@ def connect() -> Resources:
     _start()
     import ray
 
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    return Resources(
-        tuple(int(node.get("CPU", 0)) for node in nodes), int(sum(n.get("GPU", 0) for n in nodes))
-    )
-
-
-def has_gpu() -> bool:
-    """Without starting an embedded Ray, which a run with nothing to do never needs."""
-    if is_external():
-        return connect().gpus > 0
-    return bool(usable_gpus())
+    return Resources(tuple(int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]))
 
 
 @cache
-def _start() -> None:
+def _start() -> bool:
+    """Whether the Ray is our own."""
     for name, value in {**_DEFAULTS, **({} if is_verbose() else _QUIET)}.items():
         os.environ.setdefault(name, value)
     if not is_external():
@@ -107,7 +104,7 @@ def _start() -> None:
 
     level = logging.INFO if is_verbose() else logging.CRITICAL
     if ray.is_initialized():
-        return
+        return False
     # Ray prints notices to stdout whatever it is told, where they would corrupt a result.
     show = ray._private.worker.print_worker_logs
     ray._private.worker.print_worker_logs = lambda data, _, *more: (
@@ -115,24 +112,48 @@ def _start() -> None:
     )
     if is_external():
         ray.init(logging_level=level, log_to_driver=is_verbose())
-        return
+        return False
 
     # Ray's socket paths must fit in 107 bytes, which rules out a long TMPDIR.
     scratch = Path(tempfile.mkdtemp(prefix="surglake-", dir="/tmp"))
     atexit.register(_stop, scratch)
     home = Path.home()
     os.environ.setdefault("XDG_CACHE_HOME", str(home / ".cache"))
-    os.environ["HOME"] = str(_private_home(scratch / "home", home))
-    try:
+    # Ray would count cards that torch cannot use, and a Mac's, which Ray Train then takes for CUDA.
+    cards = usable_gpus()
+    with _inherited(HOME=str(_private_home(scratch / "home", home)), **_showing_only(cards)):
         ray.init(
             address="local",
+            num_gpus=len(cards),
             include_dashboard=False,
             logging_level=level,
             log_to_driver=is_verbose(),
             _temp_dir=str(scratch),
         )
+    return True
+
+
+@contextmanager
+def _inherited(**variables: str) -> Iterator[None]:
+    """Environment variables for the processes that start meanwhile."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
     finally:
-        os.environ["HOME"] = str(home)
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
+def _showing_only(cards: list[int]) -> dict[str, str]:
+    """Ray hands out the first visible cards. Torch numbers them within those that the user left visible."""
+    if not cards:
+        return {}
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return {
+        "CUDA_VISIBLE_DEVICES": ",".join(visible.split(",")[card] if visible else str(card) for card in cards)
+    }
 
 
 def _private_home(folder: Path, home: Path) -> Path:

@@ -10,7 +10,8 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
-from surglake_jobs.cluster import connect, has_gpu, is_at_hand, is_verbose
+from surglake_jobs.cluster import connect, is_at_hand, is_verbose
+from surglake_jobs.gpus import cluster_gpus, has_gpu, use_reserved_device
 from surglake_jobs.progress import progress_bar
 
 Item = TypeVar("Item")
@@ -72,13 +73,13 @@ def ray_map(
 ) -> Iterator[Result]:
     """Yield `function(item)` in the order they finish. With no items, Ray is not started.
 
-    An item gets one CPU, and with `use_gpu` one GPU if the cluster has any. It is run again if its worker
-    dies. Items and results travel through the object store: keep them small, and write rows to the lake.
+    An item gets one CPU, and with `use_gpu` one GPU if any works. It is run again if its worker dies.
+    Items and results travel through the object store: keep them small, and write rows to the lake.
     """
     rows = [{"item": pickle.dumps(item)} for item in items]
     if not rows:
         return
-    resources = connect()
+    connect()
     import pyarrow as pa
     import ray.data
 
@@ -86,6 +87,7 @@ def ray_map(
         logging.getLogger("ray.data").setLevel(logging.CRITICAL)
 
     def run(batch: pa.Table) -> pa.Table:
+        use_reserved_device()
         results = [pickle.dumps(function(pickle.loads(item))) for item in batch["item"].to_pylist()]
         return pa.table({"result": results})
 
@@ -96,11 +98,11 @@ def ray_map(
             return run(batch)
 
     options: dict[str, Any] = {"fn": run}
-    if use_gpu and resources.gpus:
-        pool = ray.data.ActorPoolStrategy(min_size=1, max_size=resources.gpus)
-        options = {"fn": GpuWorker, "compute": pool, "num_gpus": 1}
+    if use_gpu and (gpus := cluster_gpus()).count:
+        pool = ray.data.ActorPoolStrategy(min_size=1, max_size=gpus.count)
+        options = {"fn": GpuWorker, "compute": pool, "num_gpus": 1, **gpus.placement}
     job = ray.data.from_items(rows, override_num_blocks=len(rows)).map_batches(
-        batch_size=None, batch_format="pyarrow", num_cpus=1, **options
+        batch_size=1, batch_format="pyarrow", num_cpus=1, **options
     )
     with progress_bar(label, len(rows)) as show:
         done = 0

@@ -15,7 +15,8 @@ from surglake.bundle import Bundle
 from surglake.lake import Lake
 from surglake.training import runs
 from surglake.training.plan import Request, make_plan
-from surglake_jobs.cluster import check_reachable, connect, has_gpu, is_external, is_verbose
+from surglake_jobs.cluster import check_reachable, connect, is_external, is_verbose
+from surglake_jobs.gpus import Gpus, cluster_gpus, has_gpu
 from surglake_jobs.progress import progress_bar
 from surglake_schemas.errors import SurglakeError, UsageError
 
@@ -52,23 +53,24 @@ class Crew:
     workers: int
     teams: int
     cpus: int
-    use_gpu: bool
+    gpus: Gpus
     across_nodes: bool
 
     @classmethod
     def of(cls, workers: int, teams: int = 1) -> "Crew":
-        resources = connect()
-        room = resources.gpus or resources.cpus
+        resources, gpus = connect(), cluster_gpus()
+        room = gpus.count or resources.cpus
         if workers > room:  # Ray would wait for them for ever.
-            unit = "GPUs" if resources.gpus else "CPUs"
+            unit = "GPUs" if gpus.count else "CPUs"
             raise UsageError(f"--workers {workers} is more than this cluster's {room} {unit}")
         teams = min(teams, room // workers)
         if is_external():
-            resources = replace(resources, node_cpus=_free_cpus())
+            resources = replace(resources, node_cpus=tuple(_free_cpus().values()))
         cpus = resources.cpus_for_each(workers * teams)
-        if resources.gpus:  # Every GPU of a node must still find CPUs beside it.
-            cpus = min(cpus, max(min(_free_cpus(per_gpu=True)), 1))
-        return cls(workers, teams, cpus, bool(resources.gpus), is_external())
+        if gpus.count:  # Every GPU of a node must still find CPUs beside it.
+            free = _free_cpus()
+            cpus = min(cpus, *(max(free.get(node, 0) // count, 1) for node, count in gpus.by_node.items()))
+        return cls(workers, teams, cpus, gpus, is_external())
 
     def train(self, run: runs.Run, until_epoch: int | None = None) -> None:
         from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
@@ -87,7 +89,10 @@ class Crew:
             trainer = trainer_class(
                 partial(_work, run, self.cpus, until_epoch, meeting),
                 scaling_config=ScalingConfig(
-                    num_workers=self.workers, use_gpu=self.use_gpu, resources_per_worker={"CPU": self.cpus}
+                    num_workers=self.workers,
+                    use_gpu=self.gpus.count > 0,
+                    resources_per_worker={"CPU": self.cpus},
+                    **self.gpus.placement,
                 ),
                 # Checkpoints go to the lake, so Ray keeps nothing. A new name stops it from resuming.
                 run_config=RunConfig(
@@ -108,17 +113,11 @@ class Crew:
                 ) from error
 
 
-def _free_cpus(per_gpu: bool = False) -> tuple[int, ...]:
-    """For each node, or each GPU: what is idle now. A server may never give its CPUs back."""
-    import ray
+def _free_cpus() -> dict[str, int]:
+    """By node, what is idle now. A server may never give its CPUs back."""
     from ray._private.state import available_resources_per_node
 
-    free = available_resources_per_node()
-    shares = []
-    for node in (node for node in ray.nodes() if node["Alive"]):
-        places = int(node["Resources"].get("GPU", 0)) if per_gpu else 1
-        shares += [int(free.get(node["NodeID"], {}).get("CPU", 0)) // max(places, 1)] * places
-    return tuple(shares)
+    return {node: int(free.get("CPU", 0)) for node, free in available_resources_per_node().items()}
 
 
 def _work(run: runs.Run, cpus: int, until_epoch: int | None, meeting: str) -> None:

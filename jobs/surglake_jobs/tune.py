@@ -15,7 +15,8 @@ from surglake.bundle import Bundle
 from surglake.lake import Lake
 from surglake.training.plan import Request
 from surglake.tuning.sweep import Sweep, Trainer, Trial
-from surglake_jobs.cluster import check_reachable, has_gpu, is_verbose
+from surglake_jobs.cluster import check_reachable, is_verbose
+from surglake_jobs.gpus import has_gpu, use_reserved_device
 from surglake_jobs.progress import progress_bar
 from surglake_jobs.train import Crew, on_ray
 from surglake_schemas.errors import SurglakeError
@@ -66,8 +67,10 @@ def _run_trials(sweep: Sweep, count: int, crew: Crew, show: Callable[..., None])
     if not is_verbose():
         logging.getLogger("ray.tune").setLevel(logging.CRITICAL)
     searcher = LakeSearcher(sweep, show)
-    # With several workers, a trial only waits for them, and must not hold a CPU that they need.
-    needs = {"cpu": crew.cpus, "gpu": int(crew.use_gpu)} if crew.workers == 1 else {"memory": 2**20}
+    # A trial that only waits for Ray Train's workers must not hold a CPU that they need.
+    needs = (
+        {"memory": 2**20} if _needs_ray_train(crew) else {"cpu": crew.cpus, "gpu": min(crew.gpus.count, 1)}
+    )
     chatter = redirect_stdout(sys.stderr if is_verbose() else io.StringIO())  # It prints at any verbosity.
     with tempfile.TemporaryDirectory() as ray_results, chatter:
         ray.tune.Tuner(
@@ -91,14 +94,20 @@ def _run_trials(sweep: Sweep, count: int, crew: Crew, show: Callable[..., None])
         raise SurglakeError(f"The sweep {sweep.name} broke off. The same command continues it")
 
 
+def _needs_ray_train(crew: Crew) -> bool:
+    """A trial is one process, and Tune cannot keep it off a node."""
+    return crew.workers > 1 or bool(crew.gpus.placement)
+
+
 def _train_trial(trainer: Trainer, crew: Crew, config: dict[str, Any]) -> None:
     import ray.tune
     import torch
 
+    use_reserved_device()
     torch.set_num_threads(crew.cpus)
     trial = config["trial"]
     try:
-        for state in trainer.train(trial, crew.train if crew.workers > 1 else None):
+        for state in trainer.train(trial, crew.train if _needs_ray_train(crew) else None):
             # Without an epoch, the last report is not judged.
             epoch = {"epoch": len(state.val_curve)} if state.status == "running" else {}
             ray.tune.report({"trial": state, "score": state.val_score, **epoch})

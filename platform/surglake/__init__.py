@@ -1,6 +1,7 @@
 """Surgical video to Delta tables and phase recognition."""
 
 import os
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +9,12 @@ if TYPE_CHECKING:
     from surglake.inference.phase_model import load_model
     from surglake.lake import Lake
     from surglake_schemas.errors import SurglakeError
+
+if sys.platform == "win32":
+    raise ImportError(
+        "surglake does not run on native Windows. Install it inside WSL2 (`wsl --install`), "
+        "which can use an NVIDIA GPU too"
+    )
 
 __all__ = ["Lake", "SurglakeError", "load_model"]
 

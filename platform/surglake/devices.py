@@ -7,7 +7,8 @@ import platform
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
-from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
 
 from surglake.models.gpu_probe import Card, try_cards, try_cards_apart
 from surglake_schemas.errors import UsageError
@@ -44,6 +45,13 @@ def usable_gpus() -> list[int]:
     return _usable[wanted]
 
 
+def cpu_only(reason: str, name: str | None = None) -> str:
+    """The device for a network that no GPU can run. Whoever asked for one is told."""
+    if wanted_device(name).startswith(CUDA):
+        _say_once(reason)
+    return CPU
+
+
 def why_no_card() -> str | None:
     """What shows, without torch, that there is nothing to probe."""
     if platform.system() == "Darwin":
@@ -53,8 +61,7 @@ def why_no_card() -> str | None:
     try:
         ctypes.CDLL("libcuda.so.1")
     except OSError:
-        # Torch's builds for AMD call their cards cuda too.
-        return None if "rocm" in version("torch") else "no NVIDIA driver (libcuda.so.1) was found"
+        return None if _is_torch_for_amd() else "no NVIDIA driver (libcuda.so.1) was found"
     return None
 
 
@@ -67,6 +74,12 @@ def report_faults(wanted: str, faults: Sequence[str], any_works: bool) -> None:
         )
     if faults:
         _say_once(f"{'Leaving out a GPU' if any_works else 'Using the CPU, not a GPU'}: {causes}")
+
+
+def _is_torch_for_amd() -> bool:
+    """Such a build calls its cards cuda too."""
+    torch = find_spec("torch")
+    return bool(torch and torch.origin and (Path(torch.origin).parent / "lib/libtorch_hip.so").exists())
 
 
 @cache
@@ -88,7 +101,8 @@ def _working(wanted: str, probe: Callable[[int | None], Iterable[Card]]) -> Iter
     any_works = False
     for card in probe(int(only) if only else None):
         if card.fault is None:
-            report_faults(wanted, faults, any_works := True)
+            any_works = True
+            report_faults(wanted, faults, any_works)  # Now, as the caller may want no second card.
             faults.clear()
             yield card.number or 0
         else:

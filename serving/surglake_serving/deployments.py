@@ -19,12 +19,14 @@ from ray.serve.exceptions import DeploymentUnavailableError
 
 from surglake.lake import Lake
 from surglake_jobs.cluster import is_verbose
-from surglake_schemas.errors import SurglakeError
+from surglake_jobs.gpus import cluster_gpus, use_reserved_device
+from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.serve import ServeSettings, StageName, StageSettings
 from surglake_serving.background import STAGES
 from surglake_serving.catalog import stages_of
 from surglake_serving.chain import Deployments
+from surglake_serving.gpu_shares import gpu_shares
 from surglake_serving.loopback import is_loopback
 from surglake_serving.workers import Workers
 
@@ -35,14 +37,13 @@ COMMON_OPTIONS = {
     "graceful_shutdown_timeout_s": 5,
     "logging_config": {"enable_access_log": False},
 }
-_READS_IMAGES = ("features", "segmentation", "background")
 _MOST_THREADS = 8
-_GPU_SHARE = 0.25
 
 
 class Replica:
     def __init__(self, name: StageName, lake: str, models: list[str], own: StageSettings) -> None:
         _keep_to_loopback()
+        use_reserved_device()
         cores = int(ray.cluster_resources().get("CPU", 1)) // own.replicas
         self._workers = Workers(name, own.threads or max(1, min(cores, os.cpu_count() or 1, _MOST_THREADS)))
         self._stage = STAGES[name](Lake(lake))
@@ -77,29 +78,32 @@ def _keep_to_loopback() -> None:
 
 def bind_stages(settings: ServeSettings, models: Mapping[str, Manifest]) -> dict[str, Any]:
     """Only those that these models and the review page need: each costs a process."""
-    has_gpu = ray.cluster_resources().get("GPU", 0) > 0
+    users = {name: [m.id for m in models.values() if name in stages_of(m)] for name in STAGES}
+    stages = {name: getattr(settings, name) for name in STAGES if users[name] or name == "background"}
+    gpus = cluster_gpus()
+    shares = gpu_shares(stages, gpus.count)
     bound: dict[str, Any] = {}
-    for name in STAGES:
-        users = [manifest.id for manifest in models.values() if name in stages_of(manifest)]
-        if users or name == "background":
-            own: StageSettings = getattr(settings, name)
-            gpus = _GPU_SHARE * (has_gpu and name in _READS_IMAGES) if own.gpus is None else own.gpus
-            deployment = serve.deployment(
-                Replica,
-                name=name,
-                num_replicas=own.replicas,
-                ray_actor_options={"num_cpus": own.cpus, "num_gpus": gpus},
-                # The owner of the streams bounds what it sends.
-                max_ongoing_requests=1000,
-                **COMMON_OPTIONS,
-            )
-            bound[name] = deployment.bind(name, settings.lake, users, own)
+    for name, own in stages.items():
+        placement = gpus.placement if shares[name] else {}
+        deployment = serve.deployment(
+            Replica,
+            name=name,
+            num_replicas=own.replicas,
+            ray_actor_options={"num_cpus": own.cpus, "num_gpus": shares[name], **placement},
+            # The owner of the streams bounds what it sends.
+            max_ongoing_requests=1000,
+            **COMMON_OPTIONS,
+        )
+        bound[name] = deployment.bind(name, settings.lake, users[name], own)
     return bound
 
 
 def deploy_stages(settings: ServeSettings, models: Mapping[str, Manifest]) -> dict[str, Any]:
     """Handles for a caller outside Serve, once every model is loaded."""
     stages, suffix = bind_stages(settings, models), secrets.token_hex(3)
+    for name in stages:
+        if getattr(settings, name).gpus and not cluster_gpus().count:  # Serve would wait for one for ever.
+            raise UsageError(f"{name}.gpus asks for a GPU, and none is in use: unset it, or check --device")
     if not is_verbose():
         logging.getLogger("ray.serve").addFilter(lambda _: False)  # Serve resets its level.
     serve.start(proxy_location="Disabled")

@@ -8,12 +8,13 @@ import torch
 from PIL import Image
 from torch import nn
 
+from surglake.devices import usable_gpus
 from surglake.models.backbones import Backbone
-from surglake.models.pixels import decode, decode_together
+from surglake.models.pixels import decode
 from surglake.models.replay import Replayed
 from surglake.models.runtime import fold_batch_norms
 
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="No CUDA device")
+needs_cuda = pytest.mark.skipif(not usable_gpus(), reason="No CUDA device")
 
 
 @pytest.mark.parametrize("architecture", ["alexnet", "resnet18", "mobilenetv3_small_050", "test_vit"])
@@ -70,19 +71,6 @@ def test_decoding_agrees_with_pillow():
         np.abs(decode([jpeg.getvalue()], (64, 64))[0].permute(1, 2, 0).numpy().astype(int) - expected).max()
         <= 1
     )
-
-
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_cuda)])
-def test_the_decoder_for_gpus_agrees_with_the_one_for_cpus(device):
-    picture = Image.fromarray(np.random.default_rng(0).integers(0, 255, (6, 10, 3), np.uint8))
-    files = io.BytesIO(), io.BytesIO()
-    picture.resize((200, 120)).save(files[0], "JPEG")
-    picture.resize((90, 70)).convert("L").save(files[1], "JPEG")
-    jpegs = [file.getvalue() for file in files]
-    together, expected = decode_together(jpegs, (64, 48), torch.device(device)), decode(jpegs, (64, 48))
-    assert together.dtype == torch.uint8 and together.stride() == expected.stride()
-    assert (together.cpu().float() - expected).abs().mean() < 1.5
 
 
 @needs_cuda

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from surglake.bundle import Bundle
-from surglake.devices import CPU, choose_device
+from surglake.devices import choose_device, cpu_only
 from surglake.heap import keep_freed_memory
 from surglake.models.pixels import decode
 from surglake.models.replay import Replayed
@@ -64,7 +64,11 @@ class FeatureExtractor:
     def __init__(self, bundle: Bundle, device: str | None = None) -> None:
         is_int8 = bundle.manifest.precision == INT8
         self._size = (bundle.manifest.settings["size_px"],) * 2
-        self._device = torch.device(CPU if is_int8 else choose_device(device))
+        self._device = torch.device(
+            cpu_only(f"{bundle.id} is int8, which runs only on the CPU", device)
+            if is_int8
+            else choose_device(device)
+        )
         self.precision = INT8 if is_int8 else PRECISION_NAMES[fast_dtype(self._device)]
         self.batch_size = 128 if self._device.type == "cuda" else 8
         """On a CPU, small batches are fastest: their activations stay in cache."""

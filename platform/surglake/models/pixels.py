@@ -1,7 +1,10 @@
 """JPEG bytes to network input. Training, batch jobs, `predict` and streams all come through here."""
 
 import io
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,29 +12,26 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import interpolate
 
+from surglake.models.runtime import to_device
 
-def decode(jpegs: Sequence[bytes], size: tuple[int, int], device: torch.device | None = None) -> Tensor:
-    """(B, 3, height, width) uint8, channels-last, each frame stretched to `size`."""
-    if device is not None and device.type == "cuda":
-        return decode_together(jpegs, size, device)
+_CPU = torch.device("cpu")
+_FEEDING_A_GPU = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
+"""One core decodes more slowly than a GPU computes. The threads start on first use."""
+
+
+def decode(jpegs: Sequence[bytes], size: tuple[int, int], device: torch.device = _CPU) -> Tensor:
+    """(B, 3, height, width) uint8 on `device`, channels-last, each frame stretched to `size`.
+
+    The CPU always decodes: torchvision's CUDA decoder can write over tensors that are still in use.
+    """
     batch = torch.empty((len(jpegs), 3, *size), dtype=torch.uint8, memory_format=torch.channels_last)
-    for index, jpeg in enumerate(jpegs):
-        picture = Image.open(io.BytesIO(jpeg), formats=["JPEG"])
-        image = torch.from_numpy(
-            np.array(picture if picture.mode == "RGB" else picture.convert("RGB"))
-        ).permute(2, 0, 1)
-        batch[index] = interpolate(image[None], size, mode="bilinear", antialias=True)[0]
-    return batch
+    each = map if device.type == "cpu" else _FEEDING_A_GPU.map
+    for index, image in enumerate(each(partial(_decode_one, size=size), jpegs)):
+        batch[index] = image
+    return to_device(batch, device)
 
 
-def decode_together(jpegs: Sequence[bytes], size: tuple[int, int], device: torch.device) -> Tensor:
-    """On a GPU this is one nvJPEG call, and only compressed bytes cross the bus."""
-    from torchvision.io import ImageReadMode, decode_jpeg
-
-    encoded = [torch.frombuffer(bytearray(jpeg), dtype=torch.uint8) for jpeg in jpegs]
-    # CUDA has no antialiased resize for uint8.
-    resized = [
-        interpolate(image[None].float(), size, mode="bilinear", antialias=True)
-        for image in decode_jpeg(encoded, ImageReadMode.RGB, device)
-    ]
-    return torch.cat(resized).round_().to(torch.uint8, memory_format=torch.channels_last)
+def _decode_one(jpeg: bytes, size: tuple[int, int]) -> Tensor:
+    picture = Image.open(io.BytesIO(jpeg), formats=["JPEG"])
+    image = torch.from_numpy(np.array(picture if picture.mode == "RGB" else picture.convert("RGB")))
+    return interpolate(image.permute(2, 0, 1)[None], size, mode="bilinear", antialias=True)[0]

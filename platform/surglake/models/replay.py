@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 
 _WARM_UP_CALLS = 3
+_CAPTURING = Lock()
+"""A process may capture only one graph at a time, whichever network it is of."""
 
 
 class Replayed:
@@ -17,7 +19,8 @@ class Replayed:
 
     def __call__(self, batch: Tensor) -> Tensor:
         size = 1 << (len(batch) - 1).bit_length()
-        with self._lock:
+        # Streams and graphs belong to the current card, which is the first unless a thread says otherwise.
+        with self._lock, torch.cuda.device(batch.device):
             if size not in self._captured:
                 self._captured[size] = self._capture(batch[:1].repeat(size, 1, 1, 1))
             graph, inputs, outputs = self._captured[size]
@@ -33,6 +36,6 @@ class Replayed:
             for _ in range(_WARM_UP_CALLS):
                 self._network(inputs)
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+        with _CAPTURING, torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
             outputs = self._network(inputs)
         return graph, inputs, outputs
