@@ -1,14 +1,11 @@
 """What the Library and Compare views read: whole datasets at a time."""
 
 from collections.abc import Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from surglake.evaluation import PROTOCOLS
 from surglake.lake import Lake
-from surglake.lake.samples import Stored
 from surglake.reporting.palette import legend
 from surglake.scoring import score_models
-from surglake.scoring.answers import READERS
 from surglake.scoring.coverage import NothingToScore
 from surglake.scoring.models import match_phases, true_phases
 from surglake_schemas.errors import UsageError
@@ -69,22 +66,17 @@ class Library:
             pass
         except UsageError as error:
             truths, unscorable = {}, str(error)
-        known, names = self._overviews.get((dataset, bundle.id), {}), tuple(reading.names.items())
-
-        def summarise(stored: Stored) -> tuple[Hashable, Json]:
-            truth = truths.get(stored.slot.video_id, ())
-            if (made_from := (stored.files[0].path, names, truth)) in known:
-                return made_from, known[made_from]
-            said = reading.answers(stored)
-            return made_from, {
-                "video": stored.slot.video_id,
+        stored, names = self._lake.current(PREDICTIONS, dataset, bundle.id), tuple(reading.names.items())
+        made_from = {v: (rows.files[0].path, names, truths.get(v)) for v, rows in stored.items()}
+        known = self._overviews.get((dataset, bundle.id), {})
+        found = {key: known[key] for key in made_from.values() if key in known}
+        for video, said in reading.each({v: rows for v, rows in stored.items() if made_from[v] not in found}):
+            found[made_from[video]] = {
+                "video": video,
                 "segments": said.segments(),
                 "confidence": None if said.confidence is None else float(said.confidence.mean()),
-                "agreement": Agreement(said, truth).accuracy(),
+                "agreement": Agreement(said, truths.get(video, ())).accuracy(),
             }
-
-        with ThreadPoolExecutor(READERS) as pool:
-            found = dict(pool.map(summarise, self._lake.current(PREDICTIONS, dataset, bundle.id).values()))
         self._overviews[dataset, bundle.id] = found
         return {
             "phases": legend(dict.fromkeys([*self._lake.dataset(dataset).phases, *reading.phases])),

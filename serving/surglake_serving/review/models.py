@@ -1,17 +1,18 @@
 """The lake's models, as the page names and reads them."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 from surglake.bundle import Bundle
 from surglake.lake import Lake
 from surglake.lake.samples import Stored
-from surglake.scoring.answers import Answers
+from surglake.scoring.answers import Answers, read_answers
 from surglake.scoring.names import model_names
 from surglake_schemas.http import Refusal
 from surglake_schemas.manifest import PHASE_KINDS
 
 Json = dict[str, Any]
+_VIDEOS_AT_ONCE = 256
 
 
 def newest_first(lake: Lake, model_ids: Container[str | None]) -> list[Bundle]:
@@ -50,3 +51,10 @@ class Reading:
 
     def answers(self, stored: Stored) -> Answers:
         return Answers.read(stored, self._fps).in_terms_of(self.phases, self.names)
+
+    def each(self, stored: Mapping[str, Stored]) -> Iterator[tuple[str, Answers]]:
+        """Only the reading is on threads: small sums on many of them fight over the interpreter."""
+        videos = list(stored.items())
+        for first in range(0, len(videos), _VIDEOS_AT_ONCE):
+            for video, said in read_answers(dict(videos[first : first + _VIDEOS_AT_ONCE]), self._fps).items():
+                yield video, said.in_terms_of(self.phases, self.names)
