@@ -24,7 +24,8 @@ def chromium():
 def watched_page(browser, origin, refusals=(), **options):
     """A page that fails its test on a console error, an alert, or a request to anywhere but `origin`.
 
-    Chromium logs each refused request as an error; `refusals` are the statuses that the test provokes.
+    Chromium logs each refused request as an error; `refusals` are the statuses that the test provokes,
+    with 0 for a connection that it cuts.
     """
     faults = []
     with browser.new_context(**{"viewport": {"width": 1366, "height": 768}} | options) as context:
@@ -32,9 +33,8 @@ def watched_page(browser, origin, refusals=(), **options):
         page.set_default_timeout(30_000)
 
         def on_console(message):
-            if message.type == "error" and not any(
-                f"status of {status}" in message.text for status in refusals
-            ):
+            provoked = (f"status of {status}" if status else "net::ERR_" for status in refusals)
+            if message.type == "error" and not any(words in message.text for words in provoked):
                 faults.append(message.text)
 
         page.on("console", on_console)
