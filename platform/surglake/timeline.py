@@ -1,7 +1,10 @@
 """Labels and predictions on a grid of times. They meet by timestamp, never by position."""
 
-from collections.abc import Sequence
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +28,19 @@ def phase_ids(
     for interval in (labels if unconfirmed else labels.confirmed).phases:
         ids[_covered(interval, times_s)] = position[interval.name]
     return ids
+
+
+def phase_seconds(
+    segments: Iterable[Sequence[Any]], within: Sequence[Interval] = (Interval(0, math.inf),)
+) -> dict[str, float]:
+    """The time in each phase of (start_s, end_s, phase) segments, counted only `within` sorted intervals."""
+    seconds: dict[str, float] = {}
+    ends_s = [interval.end_s for interval in within]
+    for start_s, end_s, phase, *_ in segments:
+        for interval in within[bisect_right(ends_s, start_s) : bisect_left(ends_s, end_s) + 1]:
+            if (shared_s := min(end_s, interval.end_s) - max(start_s, interval.start_s)) > _TOLERANCE_S:
+                seconds[phase] = seconds.get(phase, 0) + shared_s
+    return seconds
 
 
 def tool_presence(labels: Labels, times_s: np.ndarray, tools: Sequence[str]) -> np.ndarray:

@@ -130,6 +130,11 @@ class Video:
         return {self.content_hash, *(self.part_hashes or ())}
 
     @property
+    def is_recording(self) -> bool:
+        """Whether it is the record of a stream: predictions, and no footage."""
+        return self.source == "stream"
+
+    @property
     def sampling(self) -> Sampling:
         values = {name: getattr(self, name) for name in Sampling.model_fields}
         return Sampling(**{name: value for name, value in values.items() if value is not None})

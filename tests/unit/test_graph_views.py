@@ -6,6 +6,7 @@ import pytest
 
 from surglake.graphs.static import graph_from_mask
 from surglake.graphs.stored import decode_mask, graph_columns
+from surglake.lake.freshness import expected_fingerprints
 from surglake.phantom import ANATOMY, CLASSES, write_phantom
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.tables import GROUND_TRUTH, MASKS, SCENE_GRAPHS
@@ -50,7 +51,8 @@ def test_a_view_shows_the_fullest_source_of_each_video(graphed):
         )
         source = graphed.models.register(manifest, b"").id
         rows = {"frame_index": range(samples), "time_s": range(samples)}
-        slot = graphed.samples.slot(SCENE_GRAPHS, "phantom", video.video_id, "made", source)
+        made = expected_fingerprints(graphed, SCENE_GRAPHS, "phantom", source)[video.video_id]
+        slot = graphed.samples.slot(SCENE_GRAPHS, "phantom", video.video_id, made, source)
         graphs = graph_columns([graph_from_mask(np.uint8([[0, 1]]))] * samples)
         graphed.samples.commit(SCENE_GRAPHS, [slot.write([{**rows, **graphs}])])
 
@@ -64,6 +66,12 @@ def test_a_view_shows_the_fullest_source_of_each_video(graphed):
         assert len(graphed.sql(f"SELECT DISTINCT source FROM all_{view}")) == 4
     contacts = graphed.sql("SELECT tool, target FROM tool_contacts WHERE video_id = 'eye02'")
     assert contacts.to_pylist() == [{"tool": "Tool's", "target": "Eye"}]
+
+
+def test_a_replaced_videos_graphs_are_gone(graphed):
+    graphed.samples.remove(MASKS, "phantom", ["eye01"])
+    for view in ("graph_nodes", "all_graph_edges", "tool_contacts", "graph_sources"):
+        assert graphed.sql(f"SELECT DISTINCT video_id FROM {view}")["video_id"].to_pylist() == ["eye02"]
 
 
 def test_the_views_of_an_empty_lake_are_empty(lake):

@@ -12,6 +12,7 @@ from surglake.lake.delta import Log
 from surglake.lake.erased import Erased
 from surglake.lake.freshness import expected_fingerprints, fresh
 from surglake.lake.labels import LabelStore
+from surglake.lake.past import PastLog
 from surglake.lake.registry import Registry
 from surglake.lake.rows import Row, Rows
 from surglake.lake.samples import Samples, Stored
@@ -55,7 +56,14 @@ class Lake:
         """Run a DuckDB query. `parameters` fill each `?`; `versions` reads tables as they once were."""
         from surglake.lake.sql import run_query
 
-        return run_query(self, query, parameters, versions or {})
+        return run_query(self._as_of(versions) if versions else self, query, parameters)
+
+    def _as_of(self, versions: Mapping[str, int]) -> "Lake":
+        if unknown := set(versions) - set(TABLES):
+            raise UsageError(f"There is no table {unknown.pop()!r} (tables: {', '.join(TABLES)})")
+        past = Lake(self.root)
+        past._logs |= {name: PastLog(self.root, TABLES[name], version) for name, version in versions.items()}
+        return past
 
     def datasets(self) -> list[Dataset]:
         return list(datasets_in(self.rows.read(DATASETS)).values())

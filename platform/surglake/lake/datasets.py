@@ -7,11 +7,14 @@ import pyarrow as pa
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.records import Dataset
 
+_MAPS = ("phase_aliases", "first_phase_names")
+"""Null in the rows of the first release."""
+
 
 def datasets_in(rows: pa.Table) -> dict[str, Dataset]:
-    """By name, in order. A column that a row predates takes its default."""
+    """By name, in order."""
     return {
-        row["dataset"]: Dataset(**{column: value for column, value in row.items() if value is not None})
+        row["dataset"]: Dataset(**row | {column: row[column] or {} for column in _MAPS})
         for row in rows.sort_by("dataset").to_pylist(maps_as_pydicts="strict")
     }
 

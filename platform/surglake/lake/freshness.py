@@ -4,8 +4,9 @@ An extraction's fingerprint covers the video's pixels and the model version that
 never changes and pins its parents, so nothing further up the chain needs comparing.
 """
 
-from collections.abc import Mapping
-from functools import partial
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from surglake.lake.samples import Stored
@@ -30,10 +31,34 @@ def expected_fingerprints(
         return {video_id: stored.fingerprint for video_id, stored in ingested.items() if video_id in videos}
     if table is PREDICTIONS:
         inputs = lake.models.get(maker).manifest.inputs
-        return {v: fingerprint(maker, made) for v, made in input_fingerprints(lake, dataset, inputs).items()}
+        return _predicted_from(maker, input_fingerprints(lake, dataset, inputs))
     return {
         video_id: fingerprint(maker, stored.fingerprint) for video_id, stored in lake.frames(dataset).items()
     }
+
+
+def all_current(lake: "Lake", table: SampleTable) -> Iterator[Stored]:
+    """The rows that are not stale, of every dataset and maker."""
+    groups: dict[tuple[str, str], dict[str, Stored]] = defaultdict(dict)
+    for stored in lake.samples.all(table):
+        groups[stored.slot.dataset, stored.slot.maker or ""][stored.slot.video_id] = stored
+    manifests = {bundle.id: bundle.manifest for bundle in lake.models.all()}
+    recordings = {(video.dataset, video.video_id) for video in lake.videos() if video.is_recording}
+    # The seeds and versions of a model mostly read the same tables.
+    read = cache(lambda dataset, *inputs: input_fingerprints(lake, dataset, dict(inputs)))
+    for (dataset, maker), found in groups.items():
+        if table is not PREDICTIONS:
+            expected = expected_fingerprints(lake, table, dataset, maker)
+        elif maker in manifests:
+            expected = _predicted_from(maker, read(dataset, *manifests[maker].inputs.items()))
+        else:
+            expected = {}
+        expected |= {v: stored.fingerprint for v, stored in found.items() if (dataset, v) in recordings}
+        yield from fresh(found, expected).values()
+
+
+def _predicted_from(model: str, inputs: Mapping[str, list[str]]) -> dict[str, str]:
+    return {video_id: fingerprint(model, made) for video_id, made in inputs.items()}
 
 
 def input_fingerprints(lake: "Lake", dataset: str, inputs: Mapping[str, str]) -> dict[str, list[str]]:

@@ -2,6 +2,7 @@
 
 from surglake_schemas.tables import GROUND_TRUTH
 
+_GRAPHS = "scene_graphs SEMI JOIN current_graphs USING (dataset, video_id, source, fingerprint)"
 _EVERY_SOURCE = {
     # A segmenter brings its own classes, which may be another dataset's.
     "graph_classes": f"""
@@ -17,18 +18,18 @@ _EVERY_SOURCE = {
                list_contains(instruments, class_id) AS is_instrument
         FROM (SELECT *, unnest(range(len(classes))) AS class_id FROM lists)
     """,
-    "all_graph_nodes": """
+    "all_graph_nodes": f"""
         SELECT dataset, video_id, frame_index, time_s, source, class_id, class_name, area_px, x, y
         FROM (
             SELECT dataset, video_id, frame_index, time_s, source, unnest(class_ids) AS class_id,
                    unnest(areas_px) AS area_px, unnest(xs) AS x, unnest(ys) AS y
-            FROM scene_graphs SEMI JOIN (FROM videos WHERE status = 'ready') USING (dataset, video_id)
+            FROM {_GRAPHS}
         ) LEFT JOIN graph_classes USING (dataset, source, class_id)
     """,
-    "all_graph_edges": """
+    "all_graph_edges": f"""
         SELECT dataset, video_id, frame_index, time_s, source,
                unnest(edges_a) AS class_a, unnest(edges_b) AS class_b
-        FROM scene_graphs SEMI JOIN (FROM videos WHERE status = 'ready') USING (dataset, video_id)
+        FROM {_GRAPHS}
     """,
     # Runs of consecutive samples in which an instrument borders something that is not one.
     # A sample lasts one step; sparse stills have no step, so their contacts have no end or duration.
@@ -54,13 +55,15 @@ _EVERY_SOURCE = {
 
 GRAPH_VIEWS = {
     **_EVERY_SOURCE,
-    # The source that covers most of a video; among equals ground truth, then the newest segmenter.
-    "graph_sources": """
+    # The source that covers most of a video; among equals ground truth, then the newest live segmenter.
+    "graph_sources": f"""
         SELECT g.dataset, video_id, source
-        FROM (SELECT dataset, video_id, source, count(*) AS samples FROM scene_graphs GROUP BY ALL) g
+        FROM (SELECT dataset, video_id, source, count(*) AS samples FROM {_GRAPHS} GROUP BY ALL) g
         LEFT JOIN models ON model = source
         QUALIFY row_number() OVER (
-            PARTITION BY g.dataset, video_id ORDER BY samples DESC, created_at DESC NULLS FIRST
+            PARTITION BY g.dataset, video_id
+            ORDER BY samples DESC, model IS NULL DESC, model IN (SELECT model FROM live_models) DESC,
+                     created_at DESC
         ) = 1
     """,
     **{

@@ -1,7 +1,7 @@
 """DuckDB over the lake. Only the tables that a query names are opened."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import reduce
 from itertools import count
 from operator import and_
@@ -11,20 +11,18 @@ import duckdb
 import pyarrow as pa
 import pyarrow.dataset as ds
 
+from surglake.lake.computed_views import COMPUTED_VIEWS
 from surglake.lake.views import VIEWS
 from surglake_schemas.errors import SurglakeError, UsageError
-from surglake_schemas.tables import TABLES, TEXT, Table
+from surglake_schemas.tables import TABLES, Table
 
 if TYPE_CHECKING:
     from surglake.lake import Lake
 
-_LIVE_MODELS = "live_models"
-_NAMES = (*TABLES, _LIVE_MODELS, *VIEWS)
+_NAMES = (*TABLES, *VIEWS, *COMPUTED_VIEWS)
 
 
-def run_query(lake: "Lake", query: str, parameters: Sequence[Any], versions: Mapping[str, int]) -> pa.Table:
-    if unknown := set(versions) - set(TABLES):
-        raise UsageError(f"There is no table {unknown.pop()!r} (tables: {', '.join(TABLES)})")
+def run_query(lake: "Lake", query: str, parameters: Sequence[Any]) -> pa.Table:
     # Extensions would be downloaded, and replacement scans would expose Python variables.
     config: dict[str, Any] = dict.fromkeys(
         ("autoinstall_known_extensions", "autoload_known_extensions", "python_enable_replacements"), False
@@ -39,9 +37,9 @@ def run_query(lake: "Lake", query: str, parameters: Sequence[Any], versions: Map
                 if (name in words or listing) and name not in attached:
                     attached.add(name)
                     if name in TABLES:
-                        connection.register(name, _scan(lake, TABLES[name], versions.get(name)))
-                    elif name == _LIVE_MODELS:
-                        connection.register(name, _live_models(lake, versions))
+                        connection.register(name, _scan(lake, TABLES[name]))
+                    elif name in COMPUTED_VIEWS:
+                        connection.register(name, COMPUTED_VIEWS[name].read(lake))
                     else:
                         attach(VIEWS[name])
                         connection.execute(f"CREATE VIEW {name} AS {VIEWS[name]}")
@@ -60,11 +58,6 @@ def run_query(lake: "Lake", query: str, parameters: Sequence[Any], versions: Map
             raise SurglakeError(str(error)) from None
 
 
-def _live_models(lake: "Lake", versions: Mapping[str, int]) -> pa.Table:
-    rows = [{"name": name, "model": bundle.id} for name, bundle in sorted(lake.models.live(versions).items())]
-    return pa.Table.from_pylist(rows, pa.schema({"name": TEXT, "model": TEXT}))
-
-
 def _with_distinct_names(rows: pa.Table) -> pa.Table:
     """A join can give two columns one name, and a row as a mapping would then lose one of them."""
     names: list[str] = []
@@ -75,7 +68,7 @@ def _with_distinct_names(rows: pa.Table) -> pa.Table:
     return rows.rename_columns(names)
 
 
-def _scan(lake: "Lake", table: Table, version: int | None) -> ds.Dataset:
+def _scan(lake: "Lake", table: Table) -> ds.Dataset:
     """Partition values become guarantees, so that a filter on them skips files unopened."""
     log = lake.log(table)
     parquet, filesystem = ds.ParquetFileFormat(), log.location.filesystem
@@ -88,6 +81,6 @@ def _scan(lake: "Lake", table: Table, version: int | None) -> ds.Dataset:
             ),
             file_size=file.size,
         )
-        for file in log.files(version)
+        for file in log.files()
     ]
     return ds.FileSystemDataset(fragments, table.schema, parquet, filesystem)

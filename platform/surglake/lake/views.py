@@ -1,39 +1,72 @@
-"""SQL views. Each shows one source per video, so that a plain query counts nothing twice."""
+"""SQL views. Each shows one timeline per video, so that a plain query counts nothing twice."""
 
 from surglake.lake.graph_views import GRAPH_VIEWS
 
-_PHASE_VIEWS = {
-    # Runs of one predicted phase, for every model.
-    "predicted_segments": """
+
+def _runs_of(samples: str) -> str:
+    """Runs of one predicted phase."""
+    return f"""
         WITH samples AS (
-            SELECT p.dataset, p.video_id, model, phase, confidence, time_s,
-                   coalesce(lead(time_s) OVER video, greatest(v.duration_s, time_s)) AS next_s,
+            SELECT dataset, video_id, model, phase, confidence, time_s,
+                   coalesce(lead(time_s) OVER video, greatest(duration_s, time_s)) AS next_s,
                    row_number() OVER video
-                       - row_number() OVER (PARTITION BY p.dataset, p.video_id, model, phase ORDER BY time_s)
+                       - row_number() OVER (PARTITION BY dataset, video_id, model, phase ORDER BY time_s)
                        AS run
-            FROM predictions p JOIN videos v USING (dataset, video_id)
-            WHERE v.status = 'ready'
-            WINDOW video AS (PARTITION BY p.dataset, p.video_id, model ORDER BY time_s)
+            FROM ({samples}) JOIN videos USING (dataset, video_id)
+            WINDOW video AS (PARTITION BY dataset, video_id, model ORDER BY time_s)
         )
         SELECT dataset, video_id, model AS source, phase, min(time_s) AS start_s, max(next_s) AS end_s,
                max(next_s) - min(time_s) AS duration_s, avg(confidence) AS confidence
         FROM samples GROUP BY dataset, video_id, model, phase, run
+    """
+
+
+_CHOSEN_SAMPLES = "FROM predicted_samples SEMI JOIN phase_sources USING (dataset, video_id, model)"
+_PHASE_VIEWS = {
+    # The predictions for each video as it is now, under the dataset's names for the phases.
+    "predicted_samples": """
+        SELECT p.dataset, video_id, p.model, frame_index, time_s, coalesce(n.phase, p.phase) AS phase,
+               confidence
+        FROM (FROM predictions SEMI JOIN current_predictions USING (dataset, video_id, model, fingerprint)) p
+        LEFT JOIN model_phases n ON (n.dataset, n.model, model_phase) = (p.dataset, p.model, p.phase)
     """,
-    # A video's labels if it has any, else its newest model's prediction.
-    "phase_segments": """
-        SELECT dataset, video_id, if(origin = 'model', 'model_labels', 'labels') AS source, phase,
-               start_s, end_s, end_s - start_s AS duration_s
-        FROM phase_labels SEMI JOIN (FROM videos WHERE status = 'ready') USING (dataset, video_id)
-        UNION ALL
-        SELECT s.dataset, video_id, source, phase, start_s, end_s, duration_s
-        FROM (FROM predicted_segments ANTI JOIN phase_labels USING (dataset, video_id)) s
-        JOIN models m ON m.model = s.source
-        QUALIFY m.created_at = max(m.created_at) OVER (PARTITION BY s.dataset, video_id)
+    "predicted_segments": _runs_of("FROM predicted_samples"),
+    # A video's labels, and in their gaps the prediction of the model that `phase_sources` names, if any.
+    "phase_segments": f"""
+        WITH predicted AS ({_runs_of(_CHOSEN_SAMPLES)}),
+        bounds AS (
+            SELECT dataset, video_id, start_s, end_s FROM phase_labels
+            UNION ALL SELECT dataset, video_id, 'infinity'::DOUBLE, NULL FROM phase_sources
+        ),
+        gaps AS (
+            SELECT dataset, video_id, start_s AS to_s,
+                   lag(end_s, 1, 0) OVER (PARTITION BY dataset, video_id ORDER BY start_s) AS from_s
+            FROM bounds
+        ),
+        pieces AS (
+            SELECT dataset, video_id, if(origin = 'model', 'model_labels', 'labels') AS source, phase,
+                   start_s, end_s
+            FROM phase_labels
+            UNION ALL
+            SELECT dataset, video_id, source, phase, greatest(start_s, from_s), least(end_s, to_s)
+            FROM predicted JOIN gaps USING (dataset, video_id)
+            WHERE greatest(start_s, from_s) < least(end_s, to_s)
+        )
+        SELECT pieces.*, end_s - start_s AS duration_s, partial
+        FROM pieces JOIN phase_sources USING (dataset, video_id)
     """,
+    # One row for each video and phase. Pieces that touch are one segment, whoever gave them.
     "phase_durations": """
-        SELECT dataset, video_id, source, phase, sum(duration_s) AS duration_s, count(*) AS segments,
-               min(start_s) AS first_start_s
-        FROM phase_segments GROUP BY ALL
+        WITH pieces AS (
+            SELECT *, lag(end_s) OVER (PARTITION BY dataset, video_id, phase ORDER BY start_s) AS last_end_s,
+                   list(DISTINCT source) OVER (PARTITION BY dataset, video_id) AS sources
+            FROM phase_segments
+        )
+        SELECT dataset, video_id, array_to_string(list_sort(any_value(sources)), '+') AS source, phase,
+               sum(duration_s) AS duration_s,
+               count(*) FILTER (start_s IS DISTINCT FROM last_end_s) AS segments,
+               min(start_s) AS first_start_s, partial
+        FROM pieces GROUP BY dataset, video_id, phase, partial
     """,
 }
 

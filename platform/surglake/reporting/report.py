@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 
 from surglake.lake import Lake
+from surglake.lake.completeness import FILE_GAPS, Gaps
 from surglake.reporting import tables
 from surglake.reporting.stills import small_jpeg
 from surglake.scoring.result import Result
 from surglake.storage import Location
+from surglake.timeline import phase_seconds
 from surglake_schemas.errors import UsageError
 from surglake_schemas.records import fingerprint
 
@@ -106,14 +108,27 @@ def _timeline(result: Result, video: str) -> dict[str, Any]:
     return {"video": video, "duration_s": max(lane["segments"][-1][1] for lane in lanes), "lanes": lanes}
 
 
+def _durations(result: Result, timelines: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """Truth and models are timed over the same stretches, and only where those are the whole surgery."""
+    return [
+        {"video": timeline["video"], "phase": phase, "group": lane["name"], "seconds": seconds}
+        for timeline in timelines
+        if Gaps.of(truth := result.truths[timeline["video"]], timeline["duration_s"]).are_within(FILE_GAPS)
+        for lane in timeline["lanes"]
+        for phase, seconds in phase_seconds(lane["segments"], truth).items()
+    ]
+
+
 def _report(result: Result, stills: Stills) -> str:
     described = result.described
     title = ", ".join(map(tables.model_label, described["models"]))
+    timelines = [_timeline(result, video) for video in result.videos if video in result.truths]
     data = {
         "title": title,
         "subtitle": tables.headline(described),
         "result": described,
-        "timelines": [_timeline(result, video) for video in result.videos if video in result.truths],
+        "timelines": timelines,
+        "durations": _durations(result, timelines),
         "images": [
             (video, [_data_url("image/jpeg", jpeg) for jpeg in jpegs]) for video, jpegs in stills.items()
         ],

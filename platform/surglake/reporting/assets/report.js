@@ -1,10 +1,10 @@
 // The single-file report: the page's own charts, drawn from the JSON inside the file.
-import { durationChart, durationRows } from "./charts.js";
-import { card, h, percent, show } from "./dom.js";
+import { durationChart } from "./charts.js";
+import { card, count, h, percent, show } from "./dom.js";
 import { resultCards } from "./results.js";
 import { colouring, lane, legend, ribbon, timeAxis } from "./ribbons.js";
 
-const { title, subtitle, result, timelines, images } = JSON.parse(
+const { title, subtitle, result, timelines, durations, images } = JSON.parse(
   document.getElementById("data").textContent,
 );
 const colourOf = colouring(result.phases);
@@ -34,8 +34,12 @@ function surgery({ video, duration_s, lanes }) {
   );
 }
 
-const everyLane = timelines.flatMap(({ video, lanes }) => lanes.map((one) => ({ video, ...one })));
-const durations = durationRows(everyLane, ({ name }) => name);
+const timed = new Set(durations.map(({ video }) => video));
+const partial = timelines.length - timed.size;
+const durationsNote = [
+  "One dot for each video. Only labelled time counts, for the models too.",
+  partial > 0 && ` Left out: ${count(partial, "partly labelled video")}.`,
+];
 
 const [scores, ...details] = resultCards(result);
 show(
@@ -44,6 +48,5 @@ show(
   scores,
   timelines.length > 0 && card("Timelines", null, legend(result.phases), timelines.map(surgery)),
   details,
-  timelines.length > 1 &&
-    card("Phase durations", "One dot for each video.", durationChart(durations, result.phases)),
+  timed.size > 1 && card("Phase durations", durationsNote, durationChart(durations, result.phases)),
 );
