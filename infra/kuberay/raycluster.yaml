@@ -56,5 +56,8 @@ spec:
             - name: ray
               image: surglake
               envFrom: *settings
+              env:
+                # Where GKE mounts the driver.
+                - { name: LD_LIBRARY_PATH, value: /usr/local/nvidia/lib64 }
               resources:
                 limits: { cpu: "8", memory: 32Gi, nvidia.com/gpu: "1" }

@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 from torch import nn
 
-from surglake.devices import usable_gpus
+from surglake.devices import choose_device, usable_gpus
 from surglake.models.backbones import Backbone
 from surglake.models.pixels import decode
 from surglake.models.replay import Replayed
@@ -76,8 +76,8 @@ def test_decoding_agrees_with_pillow():
 @needs_cuda
 @torch.inference_mode()
 def test_cuda_graphs_give_the_eager_features_at_any_batch_size():
-    network = Backbone("test_resnet", 64, 0, 0).eval().cuda()
+    network = Backbone("test_resnet", 64, 0, 0).eval().to(choose_device())
     replayed = Replayed(network)
     for size in (1, 5, 8, 3, 1):
-        pixels = torch.randint(256, (size, 3, 64, 64), dtype=torch.uint8, device="cuda")
+        pixels = torch.randint(256, (size, 3, 64, 64), dtype=torch.uint8, device=choose_device())
         torch.testing.assert_close(replayed(pixels), network(pixels).cpu(), atol=1e-2, rtol=1e-2)

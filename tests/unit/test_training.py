@@ -5,6 +5,7 @@ import pytest
 import torch
 from sklearn.metrics import log_loss
 
+from surglake.devices import usable_gpus
 from surglake.lake import Lake
 from surglake.storage import Location
 from surglake.training.loop import fit
@@ -129,10 +130,10 @@ def test_the_test_split_is_not_in_a_plan(phantom_lake):
     assert hashes == sorted(v.content_hash for v in phantom_lake.videos("phantom") if v.split != "test")
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+@pytest.mark.skipif(not usable_gpus(), reason="needs CUDA")
 @pytest.mark.parametrize("kind", ["backbone", "tcn", "lstm"])
 def test_training_on_cuda_lowers_the_loss(phantom_lake, kind):
-    planned, device = plan(phantom_lake, kind, epochs=4), torch.device("cuda")
+    planned, device = plan(phantom_lake, kind, epochs=4), torch.device("cuda", usable_gpus()[0])
     history = fit(task_of(planned, device), planned.settings, Team(device)).history
     assert history[-1]["train_loss"] < history[0]["train_loss"]
 

@@ -44,6 +44,7 @@ def load_model(
 
     `device` is auto, cpu, cuda or cuda:N. It and `lake` default as on the command line.
     """
+    choose_device(device)  # One that does not work is refused whatever the model.
     opened = lake if isinstance(lake, Lake) else Lake(lake)
     return PhaseModel(opened.models.get(os.fspath(model), PHASE_KINDS), device)
 
@@ -62,8 +63,7 @@ def check_reads_video(manifest: Manifest) -> None:
 
 class PhaseModel:
     def __init__(self, bundle: Bundle, device: str | None = None) -> None:
-        self.device = choose_device(device)
-        """Of the image networks. The recognizer is small, and runs on the CPU."""
+        """`device` is for the image networks. The recognizer is small, and runs on the CPU."""
         self.bundle, self.manifest = bundle, bundle.manifest
         self.recognizer = Recognizer(bundle)
         self.backbone: FeatureExtractor | None = None
