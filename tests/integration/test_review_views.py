@@ -227,6 +227,14 @@ def test_medians_are_rounded_and_groups_keep_their_names_on_a_phone(page, lake):
     assert page.locator(".group").evaluate_all("all => all.every(g => g.scrollWidth <= g.clientWidth)")
 
 
+def test_five_labelled_seconds_are_not_a_surgerys_duration(page, lake):
+    lake.labels.correct("d", "b", [Interval(0, 5, "Open")], "Ann", 1)
+    page.goto("/#/compare?video=b")
+    expect(page.locator(".durations small").first).to_have_text("median 0:19, n = 1")
+    expect(page.get_by_text("Left out: 1 video")).to_contain_text("(b)")
+    expect(page.get_by_text("b has no whole timeline")).to_be_visible()
+
+
 def test_shortcuts_work_while_a_drop_down_has_the_focus(page):
     page.goto(SURGERY)
     speed = page.get_by_label("Speed")

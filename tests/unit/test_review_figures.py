@@ -94,3 +94,26 @@ def test_another_model_stands_in_only_where_there_is_no_truth(lake, client):
     for labels in ([], unconfirmed):
         found = disagreements(client, "v", model, labels, other=other)
         assert found == {"against": other, "stretches": [[22, 25]]}
+
+
+def test_the_cohorts_durations_are_sqls_and_leave_out_partial_timelines(lake, client):
+    add_videos(lake, dict.fromkeys(["whole", "begun", "unconfirmed", "unlabelled"], "test"))
+    lake.labels.ingest("d", {"unlabelled": Labels()})
+    lake.labels.correct("d", "begun", [Interval(0, 5, "Open")], "Ann", 1)
+    lake.labels.correct("d", "unconfirmed", [*TRUTH[:2], TRUTH[2]._replace(origin="model")], "Ann", 1)
+    model = add_model(lake, "m", {"unlabelled": switching_at(7, 50), "whole": switching_at(9, length=30)})
+
+    for source, video, seconds, partial_ones in (
+        (None, "whole", [20, 20, 20], ["begun", "unconfirmed"]),
+        (model, "unlabelled", [7, 43, 10], ["whole"]),
+    ):
+        query = {"dataset": "d"} | ({"model": source} if source else {})
+        videos = client.get("durations", params=query).json()["videos"]
+        rows = [(entry["video"], *pair) for entry in videos for pair in entry["seconds"]]
+        assert rows == [(video, *pair) for pair in zip(PHASES, seconds, strict=True)]
+        assert [entry["video"] for entry in videos if entry["is_partial"]] == partial_ones
+        by_sql = lake.sql(
+            "select video_id, phase, duration_s from phase_durations where source = ? and not partial",
+            [source or "labels"],
+        )
+        assert set(rows) == {tuple(row.values()) for row in by_sql.to_pylist()}

@@ -1,6 +1,9 @@
 """What the Library and Compare views read: whole datasets at a time."""
 
+import math
 from collections.abc import Hashable, Sequence
+
+from surglake.lake.completeness import label_completeness, prediction_is_partial
 
 from surglake.evaluation import PROTOCOLS
 from surglake.lake import Lake
@@ -8,8 +11,9 @@ from surglake.reporting.palette import legend
 from surglake.scoring import score_models
 from surglake.scoring.coverage import NothingToScore
 from surglake.scoring.models import match_phases, true_phases
+from surglake.timeline import phase_seconds
 from surglake_schemas.errors import UsageError
-from surglake_schemas.records import Labels
+from surglake_schemas.records import Interval, Labels
 from surglake_schemas.tables import PREDICTIONS
 from surglake_serving.review.agreement import Agreement
 from surglake_serving.review.models import Json, Reading, model_list, newest_first, phase_model
@@ -82,6 +86,37 @@ class Library:
             "phases": legend(dict.fromkeys([*self._lake.dataset(dataset).phases, *reading.phases])),
             "unscorable": unscorable,
             "videos": list(found.values()),
+        }
+
+    def durations(self, dataset: str, model: str | None) -> Json:
+        """Seconds in each phase of each video, by the labels or by a model. None for a partial timeline."""
+        videos = {video.video_id: video for video in self._lake.videos(dataset)}
+        seconds: dict[str, dict[str, float] | None] = {}
+        if model is None:
+            phases, labels = legend(self._lake.dataset(dataset).phases), self._lake.labels.read(dataset)
+            for video_id, state in label_completeness(self._lake, dataset).items():
+                intervals = labels[video_id].phases
+                is_whole = state == "whole" and all(interval.origin != "model" for interval in intervals)
+                seconds[video_id] = phase_seconds(intervals) if is_whole else None
+        else:
+            overview, stored = self.overview(dataset, model), self._lake.current(PREDICTIONS, dataset, model)
+            phases = overview["phases"]
+            for said in overview["videos"]:
+                video = videos[said["video"]]
+                is_whole = not prediction_is_partial(self._lake, video, stored[video.video_id])
+                within = [Interval(0, video.duration_s or math.inf)]
+                seconds[video.video_id] = phase_seconds(said["segments"], within) if is_whole else None
+        return {
+            "phases": phases,
+            "videos": [
+                {
+                    "video": video_id,
+                    "facts": [("split", video.split), *video.metadata.items()],
+                    "is_partial": video_id in seconds and seconds[video_id] is None,
+                    "seconds": list((seconds.get(video_id) or {}).items()),
+                }
+                for video_id, video in videos.items()
+            ],
         }
 
     def compare(self, dataset: str, models: Sequence[str], split: str, protocol: str) -> Json | None:

@@ -8,7 +8,7 @@ from surglake.lake import Lake
 from surglake_serving.review.library import Library
 from surglake_serving.review.surgery import Surgeries
 
-Question = Literal["videos", "overview", "compare", "why"]
+Question = Literal["videos", "overview", "durations", "compare", "why"]
 LookUp = Callable[..., Awaitable[str]]
 """`Lookups.answer`, run in another process if this one answers frames."""
 
@@ -19,6 +19,7 @@ class Lookups:
         self._ways: dict[Question, Callable[..., Any]] = {
             "videos": library.videos,
             "overview": library.overview,
+            "durations": library.durations,
             "compare": library.compare,
             "why": Surgeries(lake).why,
         }

@@ -99,6 +99,10 @@ def router(lake: Lake, look_up: LookUp) -> APIRouter:
     async def overview(dataset: str, model: str) -> Response:
         return await looked_up("overview", dataset, model)
 
+    @routes.get("/review/api/durations")
+    async def durations(dataset: str, model: str | None = None) -> Response:
+        return await looked_up("durations", dataset, model)
+
     @routes.get("/review/api/compare")
     async def compare(
         dataset: str, model: Annotated[list[str], Query()], split: str = "test", protocol: str = "strict"

@@ -1,6 +1,6 @@
 // Models side by side, and phase durations across the cohort.
-import { durationChart, durationRows } from "../charts/charts.js";
-import { card, choice, h, show } from "../charts/dom.js";
+import { durationChart } from "../charts/charts.js";
+import { card, choice, count, h, show } from "../charts/dom.js";
 import { resultCards } from "../charts/results.js";
 import { getJson } from "./api.js";
 import { chooseDataset, defaultModel, emptyLake, modelBadges, modelOption } from "./datasets.js";
@@ -70,27 +70,41 @@ function modelsSection(dataset, parameters, signal) {
   ];
 }
 
+const MOST_NAMED = 8;
+
+function leftOut(videos, model, marked) {
+  const partial = videos.filter(({ is_partial }) => is_partial).map(({ video }) => video);
+  const why = model ? "predicted only in part" : "whose labels are partial or not all confirmed";
+  const names = partial.slice(0, MOST_NAMED).join(", ") + (partial.length > MOST_NAMED ? ", …" : "");
+  const unmarked = marked && !videos.find(({ video }) => video === marked).seconds.length;
+  return [
+    partial.length > 0 &&
+      h("p", { class: "notice" }, `Left out: ${count(partial.length, "video")} ${why} (${names}).`),
+    unmarked && h("p", { class: "notice" }, `${marked} has no whole timeline here, so it is not marked.`),
+  ];
+}
+
 async function cohortSection(dataset, model, signal) {
-  const [videos, overview] = await Promise.all([
-    getJson("review/api/videos", { dataset: dataset.name }, { signal }),
-    model && getJson("review/api/overview", { dataset: dataset.name, model }, { signal }),
-  ]);
-  const predicted = new Map(overview?.videos.map(({ video, segments }) => [video, segments]));
-  const facts = (entry) => new Map([["split", entry.split], ...Object.entries(entry.metadata)]);
-  const keys = [...new Set(videos.flatMap((entry) => [...facts(entry).keys()]))];
+  const { phases, videos } = await getJson(
+    "review/api/durations",
+    { dataset: dataset.name, model },
+    { signal },
+  );
+  const keys = [...new Set(videos.flatMap(({ facts }) => facts.map(([key]) => key)))];
   const names = videos.map(({ video }) => video);
-  const timelines = videos.map((entry) => ({
-    video: entry.video,
-    facts: facts(entry),
-    segments: model ? (predicted.get(entry.video) ?? []) : entry.segments.filter((s) => s[3] !== "model"),
-  }));
   const [group, marked] = [() => chosen("group", keys, null), () => chosen("video", names, null)];
-  const chart = h("div");
+  const chart = h("div", { class: "stack" });
   function draw() {
     const key = group();
-    const rows = durationRows(timelines, ({ facts }) => (key ? facts.get(key) || "(none)" : ""));
-    const { phases } = overview ?? dataset;
-    show(chart, rows.length ? durationChart(rows, phases, marked()) : empty("No video has phases yet"));
+    const rows = videos.flatMap((entry) => {
+      const group = key ? new Map(entry.facts).get(key) || "(none)" : "";
+      return entry.seconds.map(([phase, seconds]) => ({ video: entry.video, phase, group, seconds }));
+    });
+    show(
+      chart,
+      leftOut(videos, model, marked()),
+      rows.length ? durationChart(rows, phases, marked()) : empty("No video has a whole timeline yet"),
+    );
   }
   const set = (key) => (value) => {
     note({ [key]: value });
