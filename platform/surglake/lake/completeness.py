@@ -1,9 +1,11 @@
-"""Whether a video's labels describe the whole surgery. Only then are their durations the phases' own."""
+"""Whether a video's labels or predictions describe the whole surgery. Only those give durations."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from surglake_schemas.records import Interval
+from surglake.lake.samples import Stored
+from surglake.lake.served import recording_folder
+from surglake_schemas.records import Interval, Video
 
 if TYPE_CHECKING:
     from surglake.lake import Lake
@@ -52,3 +54,8 @@ def label_completeness(lake: "Lake", dataset: str) -> dict[str, Completeness]:
         video_id: "whole" if gaps.are_within(limits) else "partial" if video_id in in_files else "unfinished"
         for video_id, gaps in current.items()
     }
+
+
+def prediction_is_partial(lake: "Lake", video: Video, predictions: Stored) -> bool:
+    is_running = video.is_recording and recording_folder(lake.root, video.video_id).exists()
+    return is_running or len(predictions) < video.frame_count

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
-from surglake.lake.completeness import label_completeness
+from surglake.lake.completeness import label_completeness, prediction_is_partial
 from surglake.lake.freshness import all_current
 from surglake.lake.rows import Row
 from surglake.lake.samples import Stored
-from surglake.lake.served import recording_folder
 from surglake.lake.service import History
 from surglake_schemas.tables import MODEL_EVENTS, PREDICTIONS, SCENE_GRAPHS, TEXT
 
@@ -69,8 +68,7 @@ def _phase_sources(lake: "Lake") -> Iterator[Row]:
         models = [model for model in answered if model in ranks or video.is_recording]
         if models and state in (None, "unfinished"):
             model = max(models, key=lambda model: ranks.get(model, -1))
-            is_running = video.is_recording and recording_folder(lake.root, video.video_id).exists()
-            yield {**row, "model": model, "partial": is_running or len(answered[model]) < video.frame_count}
+            yield {**row, "model": model, "partial": prediction_is_partial(lake, video, answered[model])}
         elif state:
             yield {**row, "model": None, "partial": state != "whole"}
 

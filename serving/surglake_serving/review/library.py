@@ -3,10 +3,9 @@
 import math
 from collections.abc import Hashable, Sequence
 
-from surglake.lake.completeness import label_completeness, prediction_is_partial
-
 from surglake.evaluation import PROTOCOLS
 from surglake.lake import Lake
+from surglake.lake.completeness import label_completeness, prediction_is_partial
 from surglake.reporting.palette import legend
 from surglake.scoring import score_models
 from surglake.scoring.coverage import NothingToScore

@@ -126,17 +126,6 @@ function spread(rows, longest_s, colour, marked) {
   return [track, `median ${duration(median)}, n = ${rows.length}`];
 }
 
-/** The seconds that each of the {video, segments} timelines spends in each of its phases. */
-export const durationRows = (timelines, groupOf) =>
-  timelines.flatMap((timeline) =>
-    [...Map.groupBy(timeline.segments, (segment) => segment[2])].map(([phase, parts]) => ({
-      video: timeline.video,
-      phase,
-      group: groupOf(timeline),
-      seconds: parts.reduce((sum, [start_s, end_s]) => sum + end_s - start_s, 0),
-    })),
-  );
-
 /** Box plots of {video, phase, group, seconds} rows, by phase and group, with one video marked. */
 export function durationChart(rows, phases, marked) {
   const longest_s = 1.02 * rows.reduce((most, row) => Math.max(most, row.seconds), 1);
