@@ -71,11 +71,12 @@ const nameOf = (option) => option.name ?? option;
 export const isNamed = (name) => (option) => nameOf(option) === name || option.aliases?.includes(name);
 
 const MOST_CHOICES = 12;
+const NOUNS = { t: "moment", only: "filter" };
 
 /** The address names something that is not there. `choices` are [text, link] pairs of what is. */
 export class NotThere extends Error {
-  constructor(key, name, options, noun = key) {
-    super(`There is no ${noun} “${name}” here`);
+  constructor(key, name, options) {
+    super(`There is no ${NOUNS[key] ?? key} “${name}” here`);
     const instead = (value) => link(here.view, merge(new URLSearchParams(here.parameters), { [key]: value }));
     const names = options.length > MOST_CHOICES ? [] : options.map(nameOf);
     this.choices = names.length

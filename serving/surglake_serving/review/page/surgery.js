@@ -61,8 +61,7 @@ export async function surgeryView(parameters, signal) {
   const surgery = await getJson("review/api/surgery", key, { signal });
   const playhead = new Playhead(surgery.times_s, signal);
   const asked_s = Number(parameters.get("t"));
-  if (!(asked_s >= 0 && asked_s <= surgery.duration_s))
-    throw new NotThere("t", parameters.get("t"), [], "moment");
+  if (!(asked_s >= 0 && asked_s <= surgery.duration_s)) throw new NotThere("t", parameters.get("t"), []);
   playhead.goTo(playhead.indexAt(asked_s));
   const speeds = SPEEDS.map(([speed]) => String(speed));
   playhead.speed = Number(chosen("speed", speeds, playhead.speed));
