@@ -11,6 +11,15 @@ CHOLEC80_PHASES = (
 )
 CHOLEC80_TOOLS = ("Grasper", "Bipolar", "Hook", "Scissors", "Clipper", "Irrigator", "SpecimenBag")
 M2CAI16_PHASES = ("TrocarPlacement", *CHOLEC80_PHASES)
+AUTOLAPARO_PHASES = (
+    "Preparation",
+    "Dividing Ligament and Peritoneum",
+    "Dividing Uterine Vessels and Ligament",
+    "Transecting the Vagina",
+    "Specimen Removal",
+    "Suturing",
+    "Washing",
+)
 
 IDLE = "Idle"
 CATARACTS_STEPS = (

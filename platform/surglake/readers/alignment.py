@@ -6,8 +6,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from surglake.readers.fit import TIME_OF_DAY_REMEDY
 from surglake.readers.intervals import Times
 from surglake.readers.records import Annotation, Recording
+from surglake.readers.timecodes import unpacked
 from surglake.video import VideoInfo, frame_edges_s
 from surglake.video.container import MAX_DURATION_S
 from surglake_schemas.errors import SurglakeError
@@ -16,7 +18,7 @@ from surglake_schemas.settings.ingest import IngestSettings
 
 _ROUNDING_S = 1e-3
 _SAME_RATE = 0.1
-"""A stated rate this near the video's is a rounded one (30 for 29.18), so the video's own frames count."""
+"""A stated rate this near the video's may be a rounded one, so that the video's own frames count."""
 
 
 @dataclass(frozen=True)
@@ -44,17 +46,33 @@ def frame_clock(recording: Recording, infos: Sequence[VideoInfo], settings: Inge
     """`infos` describes the recording's videos, whose frames are timed only if something counts them."""
     stated_fps = settings.source_fps or recording.source_fps
     if recording.stills and not infos:
-        return FrameClock(stated_fps, first_image=0 if recording.is_sparse else min(recording.stills))
-    counts_frames = recording.masks or any(a and a.in_frames for a in (recording.phases, recording.tools))
+        first_image = 0 if recording.is_sparse else min(recording.stills)
+        return FrameClock(recording.images_fps or stated_fps, first_image=first_image)
+    annotations = (recording.phases, recording.tools)
+    counts_frames = recording.masks or any(a and (a.in_frames or a.timecode) for a in annotations)
     if not infos or not counts_frames:
         return FrameClock(stated_fps)
     offsets_s = np.cumsum([0, *(info.duration_s for info in infos)])
     parts = [frame_edges_s(f.location)[:-1] + offsets_s[n] for n, f in enumerate(recording.videos)]
     edges_s = np.concatenate([*parts, offsets_s[-1:]])
     native_fps = float((len(edges_s) - 1) / edges_s[-1])
-    if stated_fps and abs(stated_fps / native_fps - 1) > _SAME_RATE:
+    if stated_fps and not _means_own_frames(stated_fps, native_fps, recording.phases, float(edges_s[-1])):
         return FrameClock(stated_fps)
     return FrameClock(native_fps, edges_s)
+
+
+def _means_own_frames(
+    stated_fps: float, native_fps: float, phases: Annotation | None, duration_s: float
+) -> bool:
+    """30 is a rounded 29.18, but 24 is no rounded 25. Labels that end with the video may settle it."""
+    if abs(stated_fps / native_fps - 1) > _SAME_RATE:
+        return False
+    if phases and phases.in_frames and not phases.is_open:
+        for fps in (native_fps, stated_fps):
+            if abs(phases.frames - duration_s * fps) <= 1 + (phases.step or 1):
+                return fps == native_fps
+    is_whole = native_fps >= 1 and abs(native_fps / round(native_fps) - 1) < 0.002
+    return not is_whole or round(stated_fps) == round(native_fps)
 
 
 @dataclass
@@ -70,8 +88,18 @@ def align(
     recording: Recording, clock: FrameClock, duration_s: float | None, settings: IngestSettings
 ) -> Aligned:
     """Labels in seconds, cut to the video's length. With no video, they decide the length themselves."""
-    phases, tools = (_from_first_image(a, clock, settings) for a in (recording.phases, recording.tools))
-    if phases and _counts_images_from_its_own_start(phases, recording):
+    label_fps = (settings.source_fps or recording.source_fps) if recording.images_fps else clock.fps
+    phases, tools = (
+        a and _from_first_image(unpacked(a, label_fps), clock, settings)
+        for a in (recording.phases, recording.tools)
+    )
+    if recording.images_fps and any(a and a.in_frames and a.first_frame is not None for a in (phases, tools)):
+        if (clock.first_image or 0) > 1:
+            raise SurglakeError(
+                f"with images_fps, its images must count from 0 or 1, not {clock.first_image}"
+            )
+        clock = FrameClock(label_fps)
+    elif phases and _counts_images_from_its_own_start(phases, recording):
         clock = FrameClock(clock.fps)
     step_s = None
     if phases and phases.step:
@@ -86,7 +114,9 @@ def align(
         raise SurglakeError(f"it lasts {aligned.duration_s:.0f} s ({limit}): check the unit of its times")
     for annotation, end_s in zip((phases, tools), ends_s, strict=True):
         if annotation:
-            aligned.warnings += _compare_lengths(annotation, end_s, aligned.duration_s, clock, settings)
+            aligned.warnings += _compare_lengths(
+                annotation, end_s, aligned.duration_s, clock, recording, settings
+            )
     if phases and not has_video and not recording.stated_frames and phases.intervals[-1].end_s == math.inf:
         aligned.warnings.append(
             f"with no video to say where it ends, the last {phases.intervals[-1].name!r} was left out"
@@ -107,12 +137,10 @@ def align(
     return aligned
 
 
-def _from_first_image(
-    annotation: Annotation | None, clock: FrameClock, settings: IngestSettings
-) -> Annotation | None:
+def _from_first_image(annotation: Annotation, clock: FrameClock, settings: IngestSettings) -> Annotation:
     """A frame folder starts at its first image, but times may count from a frame that was not kept."""
     first = clock.first_image or 0
-    if annotation is None or annotation.in_frames or first <= 1:
+    if annotation.in_frames or first <= 1:
         return annotation
     if settings.first_frame is None:
         raise SurglakeError(
@@ -143,21 +171,26 @@ def _timed(annotation: Annotation, interval: Interval, clock: FrameClock) -> Int
 
 
 def _end_s(annotation: Annotation, clock: FrameClock) -> float:
-    given = (_timed(annotation, interval, clock) for interval in (*annotation.intervals, *annotation.spans))
-    return max((i.start_s if i.end_s == math.inf else i.end_s for i in given), default=0.0)
+    return clock.seconds(annotation.end, annotation.first_frame) if annotation.in_frames else annotation.end
 
 
 def _compare_lengths(
-    annotation: Annotation, end_s: float, duration_s: float, clock: FrameClock, settings: IngestSettings
+    annotation: Annotation,
+    end_s: float,
+    duration_s: float,
+    clock: FrameClock,
+    recording: Recording,
+    settings: IngestSettings,
 ) -> list[str]:
     step_s = (annotation.step or 0) / (clock.fps or 1 if annotation.in_frames else 1)
     lengths = f"the labels in {annotation.file} end at {end_s:.2f} s and the video at {duration_s:.2f} s"
-    if annotation.in_frames:
-        remedy = f"Their frame numbers were read at {clock.fps:.4g} fps; for another rate give --source-fps"
-    else:
-        remedy = "For frame numbers or milliseconds, name the columns like start_frame or start_ms"
+    remedy = _remedy(annotation, duration_s, clock, recording)
     # The last per-sample label may reach up to one step beyond the last frame.
-    over_s, short_s = end_s - step_s - duration_s, duration_s - end_s
+    short_s = duration_s - end_s
+    image_s = 1 / recording.images_fps if recording.images_fps else 0
+    if -annotation.slack_s - image_s - _ROUNDING_S <= short_s <= image_s:
+        return []
+    over_s = -short_s - step_s - annotation.slack_s
     limit = f"more than label_tolerance_s = {settings.label_tolerance_s:g} apart"
     if over_s > settings.label_tolerance_s:
         raise SurglakeError(f"{lengths}, {limit}. {remedy}")
@@ -177,3 +210,20 @@ def _compare_lengths(
     if not is_open and not annotation.step and end_s < duration_s / 20:
         return [f"{lengths}: check their unit"]
     return []
+
+
+def _remedy(annotation: Annotation, duration_s: float, clock: FrameClock, recording: Recording) -> str:
+    if not annotation.in_frames:
+        if min((interval.start_s for interval in annotation.intervals), default=0) > duration_s / 4:
+            return TIME_OF_DAY_REMEDY
+        return "For frame numbers or milliseconds, name the columns like start_frame or start_ms"
+    read_at = f"Their frame numbers were read at {clock.fps:.4g} fps"
+    if recording.stills and not recording.videos:
+        return (
+            f"{read_at}. If the images are only some of those frames, give the frames' rate as --source-fps "
+            "and the images' as images_fps"
+        )
+    fitting = (
+        "" if annotation.is_open else f" (at {annotation.frames / duration_s:.4g} they would end with it)"
+    )
+    return f"{read_at}; for another rate give --source-fps{fitting}"

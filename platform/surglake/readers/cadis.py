@@ -13,19 +13,19 @@ from surglake_schemas.procedures import (
 )
 from surglake_schemas.settings.ingest import IngestSettings
 
-_FILES = r"(Images|Labels)/Video(\d+)_frame(\d+)\.png"
+LABEL_FILES = r"(Images|Labels)/Video(\d+)_frame(\d+)\.png"
 _VAL, _TEST = (5, 7, 16), (2, 12, 22)
 
 
 def matches(folder: Folder) -> bool:
-    return bool(folder.matching(_FILES))
+    return bool(folder.matching(LABEL_FILES))
 
 
 def read(folder: Folder, settings: IngestSettings) -> Collection:
     collection = Collection(
         has_media=True, classes=_classes(settings.class_map or CADIS_TASKS[settings.cadis_task])
     )
-    for entry, match in folder.matching(_FILES):
+    for entry, match in folder.matching(LABEL_FILES):
         number = int(match[2])
         recording = collection.recordings.get(f"Video{number:02d}") or collection.add(f"Video{number:02d}")
         (recording.stills if match[1].lower() == "images" else recording.masks)[int(match[3])] = entry.file

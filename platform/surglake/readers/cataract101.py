@@ -11,6 +11,7 @@ from surglake_schemas.errors import SurglakeError
 from surglake_schemas.settings.ingest import IngestSettings
 
 FPS = 25.0
+LABEL_FILES = f"(annotations|phases){SHEET_SUFFIX}"
 _ROLES = {"video": ("videoid",), "start": ("frameno",), "phase": ("phase",)}
 
 

@@ -14,6 +14,8 @@ from surglake_schemas.records import Interval
 from surglake_schemas.settings.ingest import IngestSettings
 
 _PHASE_FILES = rf"(case_\d+)_annotations_phases{SHEET_SUFFIX}"
+LABEL_FILES = rf"{_PHASE_FILES}|case_\d+/annotations/instances\.json"
+"""Its polygons come with no times, and are not read."""
 # One case's frame numbers count at another rate than its video, so only the seconds are read.
 _ROLES = {"phase": ("comment",), "start": ("sec",), "end": ("endsec",)}
 

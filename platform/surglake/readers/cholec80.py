@@ -19,6 +19,7 @@ from surglake_schemas.settings.ingest import IngestSettings
 
 FPS = 25.0
 PHASE_FILES = rf"(video\d+)-phase{SHEET_SUFFIX}"
+LABEL_FILES = rf"video\d+-(phase|tool|timestamp){SHEET_SUFFIX}"
 _LAST_TRAIN_AND_VAL = {"40/8/32": (40, 48), "32/8/40": (32, 40), "40/40": (40, 40)}
 
 

@@ -15,7 +15,7 @@ from surglake_schemas.procedures import CHOLEC80_PHASES, CHOLEC80_TOOLS
 from surglake_schemas.records import Interval
 from surglake_schemas.settings.ingest import IngestSettings
 
-_LABEL_FILES = r"(VID\d+)\.json"
+LABEL_FILES = r"(VID\d+)\.json"
 _INSTRUMENT, _PHASE = 1, -1
 """Positions in a row."""
 _CHOLEC80_NAMES = {
@@ -42,13 +42,13 @@ class _Document(BaseModel):
 
 
 def matches(folder: Folder) -> bool:
-    return bool(folder.matching(_LABEL_FILES))
+    return bool(folder.matching(LABEL_FILES))
 
 
 def read(folder: Folder, settings: IngestSettings) -> Collection:
     collection = find_media(folder, by_file_name=True)
     collection.phases, collection.tools = list(CHOLEC80_PHASES), list(CHOLEC80_TOOLS[:6])
-    attach_json_labels(collection, folder, _LABEL_FILES, _Document, _attach)
+    attach_json_labels(collection, folder, LABEL_FILES, _Document, _attach)
     return collection
 
 

@@ -27,6 +27,8 @@ class Collection:
     """If not, the labels alone say which videos there are."""
     _names: VideoNames = field(default_factory=VideoNames)
     _current_ids: dict[str, str] = field(default_factory=dict)
+    _former_ids: dict[str, set[str]] = field(default_factory=dict)
+    """The same links, from the other side."""
 
     def add(self, video_id: str, *other_names: str) -> Recording:
         for name in (video_id, *other_names):
@@ -61,9 +63,14 @@ class Collection:
         else:
             merged.video_id = video_id
             self.recordings[video_id] = merged
-        if len(self._current_ids) and old_ids & set(self._current_ids.values()):
-            self._current_ids |= {old: video_id for old, now in self._current_ids.items() if now in old_ids}
-        self._current_ids |= dict.fromkeys(old_ids, video_id)
+        former = {
+            old
+            for now in old_ids
+            for old in self._former_ids.pop(now, ())
+            if self._current_ids.get(old) == now
+        }
+        self._former_ids.setdefault(video_id, set()).update(former, old_ids)
+        self._current_ids |= dict.fromkeys(former | old_ids, video_id)
         self._current_ids.pop(video_id, None)
         return self.add(video_id)
 

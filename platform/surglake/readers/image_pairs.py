@@ -12,7 +12,7 @@ from surglake.readers.names import SPLIT_NAMES, tidy
 from surglake_schemas.settings.ingest import IngestSettings
 
 _SPLIT = "|".join(SPLIT_NAMES)
-_FILES = (
+LABEL_FILES = (
     rf"(images|labels|masks)/((?:(?:{_SPLIT})/)?[^/]+)(?:{'|'.join(map(re.escape, sorted(IMAGE_SUFFIXES)))})"
 )
 _VIDEO_AND_FRAME = re.compile(r"(.+?)[ _-]+(?:frame|img|f)?[ _-]?(\d{1,9})", re.IGNORECASE)
@@ -26,7 +26,7 @@ def matches(folder: Folder) -> bool:
 def _pairs(folder: Folder) -> tuple[dict[PurePosixPath, Entry], dict[PurePosixPath, Entry]]:
     images: dict[PurePosixPath, Entry] = {}
     masks: dict[PurePosixPath, Entry] = {}
-    for entry, match in folder.matching(_FILES):
+    for entry, match in folder.matching(LABEL_FILES):
         key = PurePosixPath(match.string[: match.start(1)], re.sub(r"_(mask|label|gt)$", "", match[2]))
         (images if match[1].lower() == "images" else masks)[key] = entry
     return images, masks

@@ -1,16 +1,14 @@
-"""Which columns of a label table mean what, and the numbers in them."""
+"""Which columns of a label table mean what."""
 
-import math
 import re
 from collections.abc import Set
 from dataclasses import replace
 from pathlib import PurePosixPath
 
 from surglake.readers.folder import IMAGE_SUFFIXES, Entry
-from surglake.readers.intervals import Times
 from surglake.readers.names import fold
 from surglake.readers.sheets import Roles, Sheet, read_sheets
-from surglake.readers.times import UNITS_S, parse_frames, parse_times
+from surglake.readers.times import UNITS_S
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.settings.ingest import IngestSettings
 
@@ -19,28 +17,45 @@ VIDEO_COLUMNS = (
     "video(name|id)?",
     "(case|surgery|recording)(name|id|no|number)?",
 )
-_UNIT = f"(?:time|timestamp|timecode)?(?:in)?(?:(?P<unit>{'|'.join(UNITS_S)})|(?:h?h)?m?mssf*)?"
+START, END = "(?:phase)?(?:start|begin|from|onset)", "(?:phase)?(?:end|stop|to|until|finish|offset)"
+DURATION = "(?:phase)?(?:duration|length|dauer|duree|durata|duracion|duracao|duur)"
+_CLOCK = "(?P<clock>(?:h?h)?m?mssf*|minsec|h?hmm)"
+_UNIT = f"(?:time|timestamp|timecode|tc)?(?:in)?(?:(?:decimal)?(?P<unit>{'|'.join(UNITS_S)})|{_CLOCK})?"
 _FRAME = "frames?(?:no|nr|num|number|id|idx|index)?"
-_START, _END = "(?:phase)?(?:start|begin|from|onset)", "(?:phase)?(?:end|stop|to|until|finish|offset)"
-_TIME_ROLES = {
-    "start": (f"(?:time|t)?{_START}{_UNIT}", f"{_START}{_FRAME}|{_FRAME}{_START}|firstframe"),
-    "end": (f"(?:time|t)?{_END}{_UNIT}", f"{_END}{_FRAME}|{_FRAME}{_END}|lastframe"),
-    "duration": (f"(?:duration|length){_UNIT}",),
+_EDITORS_MARK = "(?:timecode|tc|mark)"
+TIME_ROLES = {
+    "start": (
+        f"(?:time|t)?{START}{_UNIT}",
+        f"{START}{_FRAME}|{_FRAME}{START}|firstframe",
+        f"{_EDITORS_MARK}(?:in|{START})",
+    ),
+    "end": (
+        f"(?:time|t)?{END}{_UNIT}",
+        f"{END}{_FRAME}|{_FRAME}{END}|lastframe",
+        f"{_EDITORS_MARK}(?:out|{END})",
+    ),
+    "duration": (f"{DURATION}{_UNIT}", f"{DURATION}(?:in)?frames"),
     "at": (
-        f"(?:t|time|timestamp){_UNIT}",
+        f"(?:t|time|timestamp|timecode){_UNIT}",
         "seconds?|secs?",
         _FRAME,
         "(?:image|img)(?:name|file|path)?|framename",
     ),
 }
+"""Each role's first pattern captures the unit or the clock format that a header states."""
+_NOT_TIMES = re.compile(
+    r"\b(notes?|comments?|remarks?|id|no|nr|number|index|row|count|score|rating|grade|confidence|version"
+    r"|date|year|age|weight|height|bmi|room|surgeon|annotator|patient|fps|ml|mg|kg|mmhg|bpm)\b"
+)
 
 
-def _roles(settings: IngestSettings) -> Roles:
+def label_roles(settings: IngestSettings) -> Roles:
     levels = ("(surgical)?phases?(name|label)?", "(surgical)?steps?(name|label)?")
     names = levels if settings.label_level == "phases" else levels[::-1]
     return {
         "video": VIDEO_COLUMNS,
-        **_TIME_ROLES,
+        **TIME_ROLES,
+        "clock_at_start": ("clockatstart",),
         "phase": (
             *names,
             "label(name)?|class|stage|action|annotation",
@@ -51,11 +66,13 @@ def _roles(settings: IngestSettings) -> Roles:
 
 
 def read_label_sheets(entry: Entry, settings: IngestSettings) -> list[Sheet]:
+    """The file's tables that have a row for each segment, change or sample, under a header."""
+
     def is_header(roles: Set[str]) -> bool:
         return bool(roles & {"phase", "tool"} and roles & {"start", "at", "video"})
 
     sheets = []
-    for sheet in read_sheets(entry, _roles(settings), is_header):
+    for sheet in read_sheets(entry, label_roles(settings), is_header):
         if "start" in sheet and "end" not in sheet and "duration" not in sheet:
             for name in (
                 name for name in sheet.header if re.match("end(?!os)|stop|fin(ish|$)|bis", fold(name))
@@ -77,19 +94,13 @@ def names_images(sheet: Sheet, role: str) -> bool:
 
 
 def counts_frames(sheet: Sheet, role: str) -> bool:
-    return bool(re.search("frame|image|img", fold(sheet.header[sheet.roles[role]])))
+    return bool(re.search("frame|image|img", fold(sheet.title(role))))
 
 
-def parse_column(sheet: Sheet, role: str, in_frames: bool, mark: str | None) -> tuple[Times, dict[int, str]]:
-    """Frame numbers, or seconds from the unit in the header; and by row, what is wrong. "end" is infinite."""
-    if in_frames:
-        values, errors = parse_frames(sheet[role])
-    else:
-        match = re.fullmatch(_TIME_ROLES[role][0], fold(sheet.header[sheet.roles[role]]))
-        unit = (match and match["unit"]) or "s"
-        unit_s = next(seconds for pattern, seconds in UNITS_S.items() if re.fullmatch(pattern, unit))
-        values, errors = parse_times(sheet[role], unit_s, mark)
-    for row in [row for row in errors if role == "end" and sheet[role][row].lower() == "end"]:
-        values[row] = math.inf
-        del errors[row]
-    return values, errors
+def words_of(title: str) -> str:
+    """`bloodLoss_ml` is "blood loss ml"."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title).lower()))
+
+
+def may_hold_times(title: str) -> bool:
+    return not _NOT_TIMES.search(words_of(title))

@@ -3,17 +3,19 @@
 import math
 import re
 from collections import defaultdict
-from itertools import chain, pairwise
+from dataclasses import replace
+from itertools import chain
 from pathlib import PurePosixPath
 
 import numpy as np
 
 from surglake.readers.intervals import Times, disjoint, runs, sampling_step, spans
-from surglake.readers.label_columns import counts_frames, names_images, parse_column
 from surglake.readers.names import frame_number, tidy
 from surglake.readers.records import Annotation, Recording
+from surglake.readers.row_choice import chosen_rows
+from surglake.readers.row_doubts import RowDoubts
 from surglake.readers.sheets import Sheet
-from surglake.readers.times import decimal_mark
+from surglake.readers.time_columns import TimeColumns
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.records import Interval
 from surglake_schemas.settings.ingest import IngestSettings
@@ -21,43 +23,47 @@ from surglake_schemas.settings.ingest import IngestSettings
 _NO_LABEL = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "null", "unlabelled", "unlabeled"))
 _ROUNDING_S = 0.05
 _SHOWN_PROBLEMS = 20
+_EXPORTED_COLUMNS = {"dataset", "video_id", "start_s", "end_s"}
+"""In the lake's own tables, an end is never included."""
 
 
 class LabelSheet:
     """One table's columns, parsed once. `annotate` turns one video's rows into an `Annotation`."""
 
     def __init__(self, sheet: Sheet, settings: IngestSettings) -> None:
-        self.sheet = sheet
+        self.sheet = sheet = chosen_rows(sheet, settings.only_rows)
         self.kind = "phase" if "phase" in sheet else "tool"
+        self.warnings: list[str] = []
         spelling = {cell: "" if cell.lower() in _NO_LABEL else tidy(cell) for cell in set(sheet[self.kind])}
         if not any(spelling.values()):
             raise SurglakeError(f"{sheet.name} has a header but no labels: fill it in or remove it")
         self._names = np.array([spelling[cell] for cell in sheet[self.kind]], object)
-        self._start = "start" if "start" in sheet else "at"
-        self._end = next((role for role in ("end", "duration") if role in sheet), None)
-        self._names_images = names_images(sheet, self._start)
-        self._in_frames = self._names_images or counts_frames(sheet, self._start)
-        if self._end == "end" and counts_frames(sheet, "end") != self._in_frames:
-            raise SurglakeError(f"{sheet.name} gives one of start and end in frames and the other as a time")
+        self._parse_times()
+        if not self._times.names_images and self._times.ends is None and (role := self._doubts.unnamed_end()):
+            self.sheet = replace(sheet, roles=sheet.roles | role)
+            self._parse_times()
+        self._doubts.check_durations()
         broken = {cell for cell in spelling if re.fullmatch(r"#[A-Z/0]+[!?]", cell)}
         cells = enumerate(sheet[self.kind] if broken else ())
         self._errors = {row: f"{cell} is a spreadsheet's error" for row, cell in cells if cell in broken}
-        mark = "." if self._in_frames else decimal_mark(chain(sheet[self._start], sheet[self._end or ""]))
-        self._starts = np.zeros(0) if self._names_images else self._parse(self._start, mark)
-        self._ends = self._parse(self._end, mark) if self._end else None
-        if self._ends is not None and self._end == "duration":
-            self._ends = self._starts + self._ends
-        elif self._ends is not None and self._in_frames and self._ends_are_inclusive(self._ends):
-            self._ends = self._ends + 1
-        from_one = len(self._starts) and np.nan_to_num(self._starts, nan=math.inf).min() == 1
+        self._errors |= sheet.problems | self._times.errors
+        self._end_step = self._included_end()
+        starts = self._times.starts
+        from_one = len(starts) and np.nan_to_num(starts, nan=math.inf).min() == 1
         self._first_frame = int(bool(from_one)) if settings.first_frame is None else settings.first_frame
+
+    def _parse_times(self) -> None:
+        self._times = TimeColumns(self.sheet)
+        self._doubts = RowDoubts(self.sheet, self._times, self._names, self.rows_by_video().values())
 
     def rows_by_video(self) -> dict[str, list[int]]:
         """By the name in the file. Without a video column that is "", or the folder of each image."""
         if "video" in self.sheet:
             names = self.sheet["video"]
-        elif self._names_images:
-            names = [cell.replace("\\", "/").rpartition("/")[0] for cell in self.sheet[self._start]]
+        elif self._times.names_images:
+            names = [
+                cell.replace("\\", "/").rpartition("/")[0] for cell in self.sheet[self._times.start_role]
+            ]
         else:
             return {"": list(range(len(self._names)))}
         rows = defaultdict(list)
@@ -67,12 +73,23 @@ class LabelSheet:
 
     def annotate(self, rows: list[int], recording: Recording) -> Annotation | None:
         """None if the rows label nothing, or if they have problems, which are added to the recording."""
-        starts = self._image_numbers(rows, recording) if self._names_images else self._starts[rows]
+        rows = sorted(rows)
+        starts = (
+            self._image_numbers(rows, recording) if self._times.names_images else self._times.starts[rows]
+        )
         problems = [f"{self.sheet.where(row)}: {self._errors[row]}" for row in rows if row in self._errors]
+        problems = problems or self._times.mixed_notation(rows)
         annotation = None
         if not problems:
             order = np.argsort(starts, kind="stable")
             annotation, problems = self._read(np.asarray(rows)[order], starts[order])
+            if self.kind == "phase" and not self._times.names_images:
+                is_sound_per_sample = (
+                    annotation.step and not problems and len(rows) > 20 * len(annotation.intervals)
+                )
+                problems = ([] if is_sound_per_sample else self._doubts.several_timelines(rows)) or problems
+                if self._times.ends is None and not annotation.step:
+                    problems = problems or self._doubts.out_of_order(rows)
         recording.problems += problems[:_SHOWN_PROBLEMS]
         if len(problems) > _SHOWN_PROBLEMS:
             recording.problems.append(
@@ -83,8 +100,8 @@ class LabelSheet:
     def _read(self, rows: np.ndarray, starts: Times) -> tuple[Annotation, list[str]]:
         names, step = self._names[rows], None
         given: tuple[Interval, ...] = ()
-        if self._ends is not None:
-            intervals, problems = self._segments(rows, starts, self._ends[rows])
+        if self._times.ends is not None:
+            intervals, problems = self._segments(rows, starts, self._times.ends[rows] + self._end_step)
         else:
             repeated = np.append(False, np.diff(starts) == 0)
             problems = [
@@ -104,20 +121,23 @@ class LabelSheet:
         return Annotation(
             self.sheet.name,
             intervals,
-            self._in_frames,
-            None if self._names_images else self._first_frame,
+            self._times.in_frames,
+            None if self._times.names_images else self._first_frame,
             step,
             given,
-            covers_video=len(given) == 1 and self._in_frames and given[0].start_s <= 1,
+            covers_video=len(given) == 1 and self._times.in_frames and given[0].start_s <= 1,
             places={name: self.sheet.where(row) for name, row in first_rows.items()},
+            guess=self._times.guess(rows.tolist()),
+            timecode=self._times.timecode,
+            slack_s=0 if self._times.in_frames else self._end_step,
         ), problems
 
     def _is_per_sample(self, starts: Times, names: np.ndarray) -> bool:
         """A list of changes names another phase on nearly every row, at uneven times."""
-        if self._start == "start":
+        if self._times.start_role == "start":
             return False
         is_even = len(starts) > 2 and np.ptp(np.diff(starts)) < 0.01 * np.diff(starts).min()
-        return self._names_images or is_even or 2 * np.sum(names[1:] == names[:-1]) >= len(names)
+        return self._times.names_images or is_even or 2 * np.sum(names[1:] == names[:-1]) >= len(names)
 
     def _segments(
         self, rows: np.ndarray, starts: Times, ends: Times
@@ -129,31 +149,39 @@ class LabelSheet:
         problems = [f"{place}: it ends before it starts" for i, place in found if i.end_s < i.start_s]
         segments = [(i, place) for i, place in found if i.name and i.start_s < i.end_s]
         if self.kind == "tool":
-            tools = sorted({i.name for i, _ in segments})
-            merged = (disjoint((s for s in segments if s[0].name == tool), 0)[0] for tool in tools)
+            by_tool = defaultdict(list)
+            for segment in segments:
+                by_tool[segment[0].name].append(segment)
+            merged = (disjoint(by_tool[tool], 0)[0] for tool in sorted(by_tool))
             return tuple(chain.from_iterable(merged)), problems
-        intervals, overlaps = disjoint(segments, 1 if self._in_frames else _ROUNDING_S)
+        intervals, overlaps = disjoint(segments, 1 if self._times.in_frames else _ROUNDING_S + self._end_step)
         return intervals, problems + overlaps
 
-    def _parse(self, role: str, mark: str | None) -> Times:
-        values, errors = parse_column(self.sheet, role, self._in_frames, mark)
-        self._errors |= errors
-        return values
-
-    def _ends_are_inclusive(self, ends: Times) -> bool:
-        """Unless segments mostly start on the very frame that ends the one before."""
-        gaps = [
-            self._starts[later] - ends[earlier]
-            for rows in self.rows_by_video().values()
-            for earlier, later in pairwise(sorted(rows, key=self._starts.__getitem__))
-        ]
-        return gaps.count(1) >= gaps.count(0)
+    def _included_end(self) -> float:
+        """What to add to each end: a frame or a unit of time, if segments mostly start one after an end."""
+        times = self._times
+        if times.ends is None or times.end_role != "end" or times.names_images:
+            return 0
+        gaps = self._doubts.gaps(times.ends)
+        if times.in_frames:
+            return int(np.sum(gaps == 1) >= np.sum(gaps == 0))
+        given = np.concatenate([times.starts, times.ends]) / times.unit_s
+        is_coarse = np.allclose(given, np.round(given), rtol=0, atol=1e-6, equal_nan=True)
+        count = np.sum(np.isclose(gaps, times.unit_s))
+        is_export = set(self.sheet.header) >= _EXPORTED_COLUMNS
+        if self.kind == "tool" or is_export or not is_coarse or count < 2 or count <= len(gaps) / 2:
+            return 0
+        self.warnings.append(
+            f"{self.sheet.name}: phases start {times.unit_s:g} s after the one before ends, so the ends were "
+            "read as included. To keep such a gap, give it a row with no phase"
+        )
+        return times.unit_s
 
     def _image_numbers(self, rows: list[int], recording: Recording) -> Times:
         known = {tidy(file.location.stem): number for number, file in recording.stills.items()}
         numbers = []
         for row in rows:
-            name = PurePosixPath(tidy(self.sheet[self._start][row]).replace("\\", "/"))
+            name = PurePosixPath(tidy(self.sheet[self._times.start_role][row]).replace("\\", "/"))
             number = known.get(name.stem, frame_number(name.name))
             if number is None:
                 self._errors[row] = f"there is no image {name.name!r}"

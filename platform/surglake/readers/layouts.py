@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 
 from surglake.readers import (
+    autolaparo,
     cadis,
     cataract1k,
     cataract101,
@@ -12,11 +13,14 @@ from surglake.readers import (
     cholect50,
     image_pairs,
     m2cai16,
+    mstcn,
     multibypass140,
     plain,
 )
 from surglake.readers.collection import Collection
 from surglake.readers.folder import Folder
+from surglake.readers.image_rate import set_image_rates
+from surglake.readers.label_files import ROOT_TABLES, name_unread
 from surglake.readers.video_sheets import describe, give_ids, read_video_sheet, withhold_unnamed
 from surglake.readers.vocabulary import unify_names
 from surglake_schemas.errors import SurglakeError
@@ -31,9 +35,11 @@ _READERS: dict[str, ModuleType] = {
     "cataract-101": cataract101,
     "cataract-1k": cataract1k,
     "cadis": cadis,
+    "autolaparo": autolaparo,
+    "ms-tcn": mstcn,
     "images": image_pairs,
 }
-"""Each has `matches(folder)` and `read(folder, settings)`. What none matches is a plain folder."""
+"""Each has `matches`, `read` and the `LABEL_FILES` that it knows. What none matches is a plain folder."""
 
 
 def read_collection(
@@ -55,6 +61,9 @@ def read_collection(
         collection = plain.read(folder, settings, predictions)
     else:
         collection = _READERS[layout].read(folder, settings)
+        name_unread(
+            collection, folder, folder.without(f"{_READERS[layout].LABEL_FILES}|{ROOT_TABLES}").entries
+        )
     collection.layout = layout
     if not collection.recordings:
         raise SurglakeError(
@@ -71,6 +80,7 @@ def read_collection(
         describe(collection, splits, as_metadata=False)
     if videos:
         withhold_unnamed(collection, videos)
+    set_image_rates(collection, settings)
     admit(collection)
     unify_names(collection, "phases", known_phases, settings.phase_names)
     unify_names(collection, "tools", known_tools, {})

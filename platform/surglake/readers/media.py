@@ -91,7 +91,7 @@ def _add_features_and_masks(
         recording = (
             collection.find(video_id_of(path))
             if has_pixels
-            else collection.add(video_id_of(path) or path.name)
+            else collection.add(video_id_of(path) or path.name, str(path))
         )
         if recording is None:
             collection.problems.append(f"{path} belongs to no video here")

@@ -12,7 +12,7 @@ from surglake.readers.records import Annotation, Recording
 from surglake_schemas.records import Interval
 from surglake_schemas.settings.ingest import IngestSettings
 
-_LABEL_FILES = r"([BS]BP\d+)(?:\.mp4)?\.json"
+LABEL_FILES = r"([BS]BP\d+)(?:\.mp4)?\.json"
 _SITES = {"B": "Bern", "S": "Strasbourg"}
 _OVERLAY_PHASE_IDS = (12, 13)
 """Out of body, and severe events: they are marked on top of the real phase."""
@@ -31,7 +31,7 @@ class _Document(BaseModel):
 
 
 def matches(folder: Folder) -> bool:
-    return bool(folder.matching(_LABEL_FILES))
+    return bool(folder.matching(LABEL_FILES))
 
 
 def read(folder: Folder, settings: IngestSettings) -> Collection:
@@ -54,6 +54,6 @@ def read(folder: Folder, settings: IngestSettings) -> Collection:
         recording.phases = Annotation(file, intervals) if intervals else None
         recording.metadata["site"] = _SITES.get(recording.video_id[0].upper(), "")
 
-    attach_json_labels(collection, folder, _LABEL_FILES, _Document, attach)
+    attach_json_labels(collection, folder, LABEL_FILES, _Document, attach)
     collection.phases = [names[label_id] for label_id in sorted(names)]
     return collection

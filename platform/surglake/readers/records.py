@@ -2,9 +2,19 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 from surglake.storage import File
 from surglake_schemas.records import Interval, Split
+
+Guess = Literal["seconds", "mm:ss"]
+"""How times were read that do not state their unit: 21 could also be minutes, and 8:15 hours and minutes."""
+
+
+class Timecode(NamedTuple):
+    highest_frame: int
+    drops_frames: bool
 
 
 @dataclass(frozen=True)
@@ -25,12 +35,22 @@ class Annotation:
     """The format labels every moment, so it must end where the video does."""
     places: dict[str, str] = field(default_factory=dict, compare=False)
     """Where each name first appears, for messages."""
+    guess: Guess | None = None
+    timecode: Timecode | None = None
+    """Set while its times are packed timecodes, which need the video's rate."""
+    slack_s: float = 0
+    """How far its times may reach beyond the video only because they are coarse."""
 
-    @property
+    @cached_property
     def end(self) -> float:
         """The last time or frame number that the file gives."""
         given = (*self.intervals, *self.spans)
         return max((i.start_s if i.end_s == math.inf else i.end_s for i in given), default=0.0)
+
+    @property
+    def frames(self) -> float:
+        """How many there are up to `end`, if it counts frames."""
+        return self.end - (self.first_frame or 0)
 
     @property
     def is_open(self) -> bool:

@@ -5,8 +5,9 @@ import datetime
 import io
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import accumulate, islice
 
 from charset_normalizer import from_bytes
 from python_calamine import CalamineError, CalamineWorkbook
@@ -39,16 +40,48 @@ class Sheet:
     roles: dict[str, int]
     columns: list[list[str]]
     lines: list[int]
+    problems: dict[int, str] = field(default_factory=dict)
+    """By row: what was found wrong while the table was brought into this form."""
 
     def __contains__(self, role: str) -> bool:
         return role in self.roles
 
     def __getitem__(self, role: str) -> list[str]:
         """Empty cells if no column has this role."""
-        return self.columns[self.roles[role]] if role in self else [""] * len(self.lines)
+        return self.columns[self.roles[role]] if role in self else self._empty_column
+
+    @cached_property
+    def _empty_column(self) -> list[str]:
+        return [""] * len(self.lines)
+
+    @cached_property
+    def unused(self) -> list[int]:
+        """The positions of the columns that have no role."""
+        return sorted(set(range(len(self.header))) - set(self.roles.values()))
+
+    def title(self, role: str) -> str:
+        return self.header[self.roles[role]]
+
+    def with_cells(self, role: str, cells: list[str]) -> "Sheet":
+        return replace(
+            self, columns=[cells if n == self.roles[role] else c for n, c in enumerate(self.columns)]
+        )
+
+    def with_rows(self, rows: Sequence[int]) -> "Sheet":
+        return replace(
+            self,
+            columns=[[cells[row] for row in rows] for cells in self.columns],
+            lines=[self.lines[row] for row in rows],
+            problems={new: self.problems[old] for new, old in enumerate(rows) if old in self.problems},
+        )
 
     def where(self, row: int) -> str:
         return f"{self.name} line {self.lines[row]}"
+
+
+def filled_down(cells: Iterable[str]) -> list[str]:
+    """An empty cell repeats the one above."""
+    return list(accumulate(cells, lambda above, cell: cell or above))
 
 
 def read_text(entry: Entry) -> str:
@@ -79,6 +112,16 @@ def read_sheets(entry: Entry, roles: Roles, is_header: Callable[[Set[str]], bool
         return sheets
     except (CalamineError, csv.Error) as error:
         raise SurglakeError(f"{entry.path} cannot be read: {error}") from error
+
+
+def timed_worksheets(entry: Entry) -> list[str]:
+    """The titles of a workbook's sheets in which most rows hold both a name and a time or number."""
+
+    def is_timed(row: Sequence[str]) -> bool:
+        return {bool(re.fullmatch(r"\d[\d:.,]*", cell)) for cell in row if cell} == {True, False}
+
+    tables = _worksheets(entry) if entry.suffix in WORKBOOK_SUFFIXES else {}
+    return [title for title, rows in tables.items() if 2 * sum(map(is_timed, rows.values())) > len(rows)]
 
 
 def require_sheet(entry: Entry, roles: Roles, *needed: str) -> Sheet:
@@ -168,6 +211,11 @@ def _as_text(cell: object) -> str:
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
+def _as_name(cell: str) -> str:
+    """Spreadsheets turn the id 7 into 7.0, and our own exports put an apostrophe before =, +, - and @."""
+    return f"{float(cell):.0f}" if _WHOLE_NUMBER.fullmatch(cell) else re.sub(r"^'(?=[=+@-])", "", cell)
+
+
 def _sheet(name: str, worksheet: str, rows: Rows, roles: Roles) -> Sheet:
     header_line, header = next(iter(rows.items()))
     found, width = _assign(header, roles), len(header)
@@ -188,8 +236,6 @@ def _sheet(name: str, worksheet: str, rows: Rows, roles: Roles) -> Sheet:
         body[line] += ("",) * (width - len(body[line]))
     columns = [[row[position].strip() for row in body.values()] for position in range(width)]
     for position in (found[role] for role in _NAMING_ROLES if role in found):
-        # Spreadsheets and data frames turn the id 7 into 7.0.
-        cells = columns[position]
-        if whole := {cell: f"{float(cell):.0f}" for cell in set(cells) if _WHOLE_NUMBER.fullmatch(cell)}:
-            columns[position] = [whole.get(cell, cell) for cell in cells]
+        meant = {cell: _as_name(cell) for cell in set(columns[position])}
+        columns[position] = [meant[cell] for cell in columns[position]]
     return Sheet(name, worksheet, [cell.strip() for cell in header], found, columns, list(body))

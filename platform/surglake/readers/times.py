@@ -9,13 +9,18 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
+DAY_S = 86_400.0
 UNITS_S = {
     "ms|msec|millis|milliseconds?": 0.001,
     "s|secs?|seconds?": 1.0,
     "m|mins?|minutes?": 60.0,
     "h|hours?": 3600.0,
+    "days?": DAY_S,
 }
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d+)?)(?: ?([ap]m))?")
+_TIME_OF_DAY = re.compile(
+    r"(?:\S{8,10}[ t])?([01]?\d|2[0-3])[:.]([0-5]\d)(?:[:.]([0-5]\d(?:\.\d+)?))?(?::00)? ?([ap]m)?", re.I
+)
 _AMOUNT = re.compile(r"(\d[\d.,]*) ?([a-z]+) ?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:([ '\u2019.,])\d{3})(?:\1\d{3})*([.,]\d+)?")
 
@@ -54,6 +59,19 @@ def parse_times(
     return values, errors
 
 
+def parse_times_of_day(cells: Sequence[str]) -> tuple[NDArray[np.float64], dict[int, str]]:
+    """Like `parse_times`, since midnight. Here 8:15 is hours and minutes, and a date before it is skipped."""
+    values, errors = np.full(len(cells), np.nan), {}
+    for row, cell in enumerate(cells):
+        if match := _TIME_OF_DAY.fullmatch(cell):
+            hours, minutes, seconds, half_day = match.groups()
+            hour = int(hours) % 12 + (12 if half_day.lower() == "pm" else 0) if half_day else int(hours)
+            values[row] = 3600 * hour + 60 * int(minutes) + float(seconds or 0)
+        else:
+            errors[row] = f"{cell[:40]!r} is not a time of day (such as 8:15, 08:15:30 or 2:15 PM)"
+    return values, errors
+
+
 def parse_frames(cells: Sequence[str]) -> tuple[NDArray[np.float64], dict[int, str]]:
     """Like `parse_times`, for whole numbers. In those, 1.250 can only be 1250."""
     with suppress(ValueError, OverflowError):
@@ -85,11 +103,12 @@ def _seconds(text: str, unit_s: float, mark: str | None) -> float:
         whole_hours = int(hours or 0) % 12 if half_day else int(hours or 0)
         return 3600 * whole_hours + 60 * int(minutes) + float(seconds.replace(",", "."))
     if text and not _AMOUNT.sub("", text):
-        return sum(_number(amount, mark) * _unit_s(unit) for amount, unit in _AMOUNT.findall(text))
+        return sum(_number(amount, mark) * unit_of(unit) for amount, unit in _AMOUNT.findall(text))
     return _number(text, mark) * unit_s
 
 
-def _unit_s(word: str) -> float:
+def unit_of(word: str) -> float:
+    """In seconds."""
     for pattern, unit_s in UNITS_S.items():
         if re.fullmatch(pattern, word):
             return unit_s

@@ -15,6 +15,8 @@ Layout = Literal[
     "cataract-101",
     "cataract-1k",
     "cadis",
+    "autolaparo",
+    "ms-tcn",
     "images",
     "plain",
 ]
@@ -45,6 +47,7 @@ class IngestSettings(Sampling):
         {}, max_length=255, description="CaDIS classes of your own: each name with its raw ids"
     )
     split: Literal["published", "40/8/32", "32/8/40", "40/40", "seeded"] = "published"
+    split_number: int = Field(1, ge=0, description="Which of the MS-TCN layout's splits")
     val_fraction: float = Field(0.15, ge=0, lt=1)
     test_fraction: float = Field(0.15, ge=0, lt=1)
     seed: int = Field(0, ge=0)
