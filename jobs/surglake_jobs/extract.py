@@ -1,6 +1,7 @@
 """Extraction on Ray Data."""
 
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Literal
 
@@ -8,9 +9,10 @@ from surglake.bundle import Bundle
 from surglake.extraction.features import extract_features
 from surglake.extraction.fill import Filled
 from surglake.lake import Lake
+from surglake.scoring.result import listed
 from surglake_jobs.cluster import check_reachable
 from surglake_jobs.mapping import job_map
-from surglake_schemas.errors import UsageError
+from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.manifest import INT8
 from surglake_schemas.tables import SCENE_GRAPHS
 
@@ -51,3 +53,21 @@ def extract_inputs(lake: Lake, dataset: str, model: Bundle, only: Collection[str
     if SCENE_GRAPHS.name in model.manifest.inputs:
         reports += extract(lake, "graphs", dataset, model.parents.get("segmenter"), only)
     return reports
+
+
+def failures_of(steps: Sequence[Filled]) -> dict[str, str]:
+    """By video, the cause from the earliest step that failed on it, which says most."""
+    return {video_id: cause for step in reversed(steps) for video_id, cause in step.failed.items()}
+
+
+def require_extracted(steps: Sequence[Filled], needed: Collection[str]) -> None:
+    """Stop with the cause if a video that the next step cannot do without has failed."""
+    failed = {video_id: cause for video_id, cause in failures_of(steps).items() if video_id in needed}
+    videos_by_cause = defaultdict(list)
+    for video_id, cause in sorted(failed.items()):
+        videos_by_cause[cause].append(video_id)
+    if failed:
+        causes = [f"{listed(videos)}: {cause}" for cause, videos in videos_by_cause.items()]
+        raise SurglakeError(
+            f"Extraction failed, and `surglake status` lists each case. {'; '.join(causes[:3])}"
+        )

@@ -11,7 +11,7 @@ from surglake.scoring import Result, score_model
 from surglake.scoring.coverage import NothingToScore
 from surglake.storage import Location
 from surglake.training.plan import Request, settings_for
-from surglake_jobs.extract import Product, extract
+from surglake_jobs.extract import Product, extract, require_extracted
 from surglake_jobs.predict import predict_dataset
 from surglake_jobs.train import train
 from surglake_schemas.errors import UsageError
@@ -82,6 +82,8 @@ def fit(lake: Lake, dataset: str, recipe: Recipe) -> Fitted:
         inputs = {"input": "tools"}
     from_tools = {**inputs, **recipe.overrides.get("tcn", {})}.get("input") == "tools"
 
+    labelled = {video_id for video_id, labels in lake.labels.read(dataset).items() if labels.confirmed.phases}
+    learnt_from = labelled & {v.video_id for v in lake.videos(dataset) if v.split in ("train", "val")}
     parents: dict[Role, str] = {}
     for role in () if from_tools else _ROLES[recipe.method]:
         part: Bundle | None
@@ -98,7 +100,7 @@ def fit(lake: Lake, dataset: str, recipe: Recipe) -> Fitted:
             part = None
         else:
             part = train(lake, recipe.request(role, dataset, {}), recipe.workers, any_name=True)
-        extract(lake, _PRODUCTS[role], dataset, part)
+        require_extracted(extract(lake, _PRODUCTS[role], dataset, part), learnt_from)
         parents[role] = part.id if part else GROUND_TRUTH
 
     model = train(lake, recipe.request(recipe.kind, dataset, parents, **inputs), recipe.workers)

@@ -7,7 +7,7 @@ from surglake.extraction.fill import Filled
 from surglake.extraction.predictions import check_fits, extract_predictions
 from surglake.lake import Lake
 from surglake_jobs.cluster import check_reachable
-from surglake_jobs.extract import extract, extract_inputs
+from surglake_jobs.extract import extract, extract_inputs, failures_of
 from surglake_jobs.mapping import job_map
 from surglake_schemas.manifest import PHASE_KINDS
 
@@ -24,6 +24,5 @@ def predict_dataset(lake: Lake, model: Bundle | str, dataset: str, split: str | 
     report = extract_predictions(
         lake, dataset, bundle, only, partial(job_map, label="Predictions", uses_torch=True)
     )
-    for step in reversed(earlier):
-        report.failed |= step.failed  # The first cause says most.
+    report.failed = failures_of([*earlier, report])
     return report

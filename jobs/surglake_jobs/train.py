@@ -22,18 +22,10 @@ from surglake_schemas.errors import SurglakeError, UsageError
 
 
 def train(lake: Lake, request: Request, workers: int = 1, any_name: bool = False) -> Bundle:
-    """Train and register a model, unless its newest version is up to date. A broken run continues.
-
-    With `any_name`, a new name makes do with another model that has the same settings and data.
-    """
+    """Train and register a model, unless its newest version is up to date. A broken run continues."""
     check_reachable(lake)
-    plan, newest = make_plan(lake, replace(request, has_gpu=has_gpu())), lake.models.newest()
-    if any_name and request.name not in newest:
-        for twin in newest.values():
-            if twin.manifest.fingerprint == plan.manifest.fingerprint:
-                logging.getLogger("surglake").info("Using %s, which has the same settings and data", twin.id)
-                return twin
-    return runs.train(lake, plan, partial(on_ray, workers=workers))
+    plan = make_plan(lake, replace(request, has_gpu=has_gpu()))
+    return runs.train(lake, plan, partial(on_ray, workers=workers), any_name)
 
 
 def on_ray(run: runs.Run, workers: int) -> None:

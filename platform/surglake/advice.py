@@ -1,15 +1,28 @@
-"""The next step for a dataset that no phase model has learnt from, as arguments for `surglake`."""
+"""What to do next with a dataset that no phase model has learnt from, or with a new version of a model."""
 
 import re
 
+from surglake.bundle import Bundle
 from surglake.lake import Lake
+from surglake.lake.registry import Registry
 from surglake_schemas.manifest import PHASE_KINDS
 from surglake_schemas.tables import FEATURES, SCENE_GRAPHS, SampleTable
 
 
+def awaiting_promotion(registry: Registry) -> list[Bundle]:
+    """The newest version of each phase model, if it has never been live. One that was rolled back has."""
+    history = registry.history()
+    return [
+        bundle
+        for bundle in registry.newest().values()
+        if bundle.manifest.kind in PHASE_KINDS and not bundle.manifest.guest and not history.was_live(bundle)
+    ]
+
+
 def next_for_dataset(lake: Lake, dataset: str) -> list[str]:
+    """As arguments for `surglake`."""
     names, has_frames = lake.dataset(dataset), bool(lake.frames(dataset))
-    models = [bundle.manifest for bundle in lake.models.newest().values()]
+    models = [bundle.manifest for bundle in lake.models.newest().values() if not bundle.manifest.guest]
     trained = {model.kind for model in models if model.dataset == dataset}
 
     def holds(table: SampleTable) -> bool:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from surglake.advice import next_for_dataset
+from surglake.advice import awaiting_promotion, next_for_dataset
 from surglake.bundle import Bundle
 from surglake.lake import Lake
 from surglake.lake.freshness import changes_since_training, expected_fingerprints, fresh
@@ -46,6 +46,8 @@ class TableStatus:
 @dataclass(frozen=True)
 class ModelStatus:
     model: str
+    """The newest version."""
+    live: str
     kind: str
     dataset: str
     val_score: float | None
@@ -57,8 +59,9 @@ class ModelStatus:
 class Status:
     datasets: list[DatasetStatus] = field(default_factory=list)
     tables: list[TableStatus] = field(default_factory=list)
-    """Only what the newest version of each model reads or writes."""
+    """Only what the newest and the live version of each model read or write."""
     models: list[ModelStatus] = field(default_factory=list)
+    awaiting_promotion: list[str] = field(default_factory=list)
     failures: list[dict[str, str]] = field(default_factory=list)
     stale_scores: list[dict[str, str]] = field(default_factory=list)
     """Evaluations whose videos or labels have changed since."""
@@ -67,7 +70,9 @@ class Status:
 
 
 def lake_status(lake: Lake) -> Status:
-    status, newest = Status(), lake.models.newest()
+    status, newest, live = Status(), lake.models.newest(), lake.models.live()
+    residents = [bundle for bundle in newest.values() if bundle.manifest.name in live]
+    in_use = {bundle.id: bundle for bundle in (*residents, *live.values())}
     for dataset in lake.datasets():
         videos = lake.videos(dataset.dataset, status=None)
         ready = [video for video in videos if video.status == "ready"]
@@ -96,18 +101,17 @@ def lake_status(lake: Lake) -> Status:
         status.stale_scores += [
             {"model": model, "dataset": dataset.dataset, "split": split, "protocol": protocol}
             for model, split, protocol in stale_scores(lake, dataset.dataset)
-            if any(model == bundle.id for bundle in newest.values())
+            if model in in_use
         ]
     status.failures += lake.rows.read(FAILURES).to_pylist()
-    status.models = [
-        ModelStatus(
-            b.id, b.manifest.kind, b.manifest.dataset, b.manifest.val_score, _why_stale(lake, b, newest)
+    imported = lake.models.imported()
+    for bundle in sorted(residents, key=lambda bundle: bundle.manifest.created_at):
+        about, stale = bundle.manifest, _why_stale(lake, bundle, newest, imported)
+        status.models.append(
+            ModelStatus(bundle.id, live[about.name].id, about.kind, about.dataset, about.val_score, stale)
         )
-        for b in sorted(newest.values(), key=lambda bundle: bundle.manifest.created_at)
-    ]
-    status.tables = [
-        found for table in _COMMANDS for found in _table_status(lake, table, list(newest.values()))
-    ]
+    status.awaiting_promotion = [bundle.id for bundle in awaiting_promotion(lake.models)]
+    status.tables = [found for table in _COMMANDS for found in _table_status(lake, table, [*in_use.values()])]
     status.next = _next_command(lake, status, newest)
     return status
 
@@ -116,22 +120,26 @@ def _name_of(model: str) -> str:
     return model.partition("@")[0]
 
 
-def _why_stale(lake: Lake, bundle: Bundle, newest: dict[str, Bundle]) -> str | None:
+def _why_stale(lake: Lake, bundle: Bundle, newest: dict[str, Bundle], imported: set[str]) -> str | None:
     manifest = bundle.manifest
+    if bundle.id in imported:
+        here = {video.content_hash for video in lake.videos(manifest.dataset)}
+        if manifest.quantized or here.isdisjoint(manifest.content_hashes):
+            return None  # Its original, or its data, is in another lake, whatever has the same name here.
     if manifest.quantized:
         source = newest.get(_name_of(manifest.quantized.source))
         if source is None or source.manifest.quantized:
-            return None  # Imported without its original.
-        if source.id != manifest.quantized.source:
+            return None  # Its original has been removed.
+        if source.manifest.version > int(manifest.quantized.source.partition("@")[2]):
             return f"it is a copy of {manifest.quantized.source}, and there is now {source.id}"
-        return _why_stale(lake, source, newest) and f"{source.id} is stale"
+        return _why_stale(lake, source, newest, imported) and f"{source.id} is stale"
     for parent in bundle.parents.values():
         if (latest := newest[parent.manifest.name]).id != parent.id:
             return f"it reads {parent.id}, and there is now {latest.id}"
-        if _why_stale(lake, parent, newest):
+        if _why_stale(lake, parent, newest, imported):
             return f"{parent.id} is stale"
     if not manifest.trained_on or not lake.videos(manifest.dataset, status=None):
-        return None  # Pretrained, or imported without its data.
+        return None  # Pretrained, or its dataset has been removed.
     changed, gone = changes_since_training(lake, manifest)
     if changed:
         return f"new or changed: {', '.join(changed[:3])}{', ...' * (len(changed) > 3)}"
@@ -183,6 +191,7 @@ def _next_command(lake: Lake, status: Status, newest: dict[str, Bundle]) -> list
             f"--{name}={scored[name]}" for name in ("dataset", "split", "protocol") if scored[name] != "miou"
         )
         steps.append((4, ["evaluate", scored["model"], *chosen]))
+    steps += [(6, ["models", "promote", model]) for model in status.awaiting_promotion]
     if steps:
         return min(steps, key=lambda step: step[0])[1]
     if any(bundle.manifest.kind in PHASE_KINDS for bundle in newest.values()):

@@ -53,6 +53,8 @@ class Manifest(BaseModel):
     """Empty in the manifests of the first release."""
     parent_sha256: dict[Role, str] = {}
     """In an exported folder: the same for each parent."""
+    pretrained_sha256: str = ""
+    """Of the file that it started from, if `weights` named a folder."""
     imported_as: str | None = None
     """For a model from another lake: its `name@version` there."""
     guest: bool = False
@@ -62,7 +64,9 @@ class Manifest(BaseModel):
     trained_on: dict[str, str] = {}
     """For each training and validation video, by `video_key`: a digest of its pixels, labels and split."""
     held_out: dict[str, int] = {}
-    """Of those, by `video_key`: the member of a TCN or LSTM committee that did not learn from it."""
+    """Of those, by `video_key`: the member of a TCN or LSTM committee that did not learn from it.
+
+    Any other kind is its own member 0."""
     content_hashes: list[str] = []
     table_versions: dict[str, int] = {}
     fingerprint: str = ""
@@ -84,6 +88,30 @@ class Manifest(BaseModel):
     def spots_tools(self) -> bool:
         """Whether this is a backbone that learnt tools alone, and whose features start with their logits."""
         return bool(self.settings.get("spot_tools"))
+
+    @property
+    def reads_video(self) -> bool:
+        """Whether this is a phase model whose parents make all its inputs from frames."""
+        return self.kind in PHASE_KINDS and set(self.inputs.values()) <= set(self.parents.values())
+
+    def construction(self) -> dict[str, Any]:
+        """All that decides its answers, besides its own weights and its parents'. Phases can be renamed."""
+        names = {"tools", "classes", "anatomy_class_ids", "instrument_class_ids"}
+        network = {"kind", "settings", "sampling", "network", "offline", "precision"}
+        roles = {parent: role for role, parent in self.parents.items()}
+        inputs = {table: roles.get(source, source) for table, source in self.inputs.items()}
+        return {
+            **self.model_dump(mode="json", include=names | network),
+            "inputs": inputs,
+            "phases": len(self.phases),
+        }
+
+    def has_recipe_of(self, other: "Manifest") -> bool:
+        """An imported fingerprint names its parents as another lake did, so they are compared too."""
+        return bool(self.fingerprint) and (self.fingerprint, self.parents) == (
+            other.fingerprint,
+            other.parents,
+        )
 
     def summary(self) -> dict[str, Any]:
         """Without the lists of videos, which can be long."""

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import numpy as np
@@ -8,6 +9,7 @@ from surglake.bundle import Bundle
 from surglake.extraction.features import extract_features
 from surglake.inference.features import FeatureExtractor
 from surglake.inference.phase_model import PhaseModel
+from surglake.ingestion import ingest
 from surglake.lake import Lake
 from surglake.models.backbones import Backbone
 from surglake.models.int8 import Int8Network, to_int8
@@ -20,6 +22,8 @@ from surglake.video import sample_jpegs
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.manifest import PHASE_KINDS
 from surglake_schemas.settings.base import Sampling
+from surglake_schemas.settings.ingest import IngestSettings
+from tests.registered import damage
 
 
 @pytest.fixture(scope="module")
@@ -90,6 +94,33 @@ def test_a_model_records_the_precision_of_its_features(lake):
     plan = make_plan(lake, Request("tcn", "phantom", "next", "tiny", parents={"backbone": "fast-backbone"}))
     assert plan.manifest.feature_precisions == ["int8"]
     assert lake.models.get("phases").manifest.feature_precisions in (["bf16"], ["fp32"], ["fp16"])
+
+
+def test_a_dataset_that_spells_the_phases_otherwise_can_check_a_copy(lake, phantom_folder, tmp_path):
+    phases = lake.dataset("phantom").phases
+
+    def load(dataset, spell):
+        folder = shutil.copytree(phantom_folder, tmp_path / dataset)
+        for sheet in (file for file in folder.iterdir() if file.is_file()):
+            sheet.write_text(re.sub("|".join(phases), lambda name: spell(name[0]), sheet.read_text()))
+        ingest(other, Location.of(folder), dataset, IngestSettings())
+
+    other = Lake(tmp_path / "other")
+    model = other.models.add(lake.models.get("phases"))
+    unseen = {"trained_on": {}, "content_hashes": [], "held_out": {}, "name": "away"}
+    model = other.models.register(model.manifest.model_copy(update=unseen), model.read_weights())
+    load("loud", str.upper), load("strange", lambda name: f"step {phases.index(name)}")
+    with pytest.raises(UsageError, match="no phase named step 0"):
+        quantizing.check_quantizable(other, model, "strange", "x")
+    extract_features(other, "loud", model.parents["backbone"])
+    copy = quantizing.quantize(other, model, "loud", "x", largest_drop=0.1)
+    assert copy.manifest.quantized.accuracy_before == pytest.approx(model.manifest.val_score)
+
+
+def test_quantizing_again_mends_a_damaged_copy(lake):
+    damage(lake.models.get("fast-backbone"), "cut")
+    quantizing.quantize(lake, lake.models.get("phases"), "phantom", "fast", largest_drop=0.1)
+    lake.models.get("fast@live").check()
 
 
 @pytest.mark.acceptance

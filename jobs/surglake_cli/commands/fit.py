@@ -7,6 +7,7 @@ from surglake_cli import options
 from surglake_cli.commands.evaluate import score_text
 from surglake_cli.commands.ingest import log_problems, summary
 from surglake_cli.output import Rows, emit, exit_if_failed, next_step
+from surglake_cli.service import live_version
 from surglake_cli.startup import start_quickly
 from surglake_schemas.errors import SurglakeError, UsageError
 
@@ -80,9 +81,14 @@ def fit(
     if not opened.videos(loaded.dataset):
         raise SurglakeError(f"No video in {path} could be loaded")
     fitted = job.fit(opened, loaded.dataset, recipe)
-    emit({**fitted_json(fitted), "ingest": asdict(loaded)}, as_json, *summary(loaded), *fitted_text(fitted))
+    live, in_service = live_version(opened, fitted.model)
+    result = {**fitted_json(fitted), "live": live, "ingest": asdict(loaded)}
+    emit(result, as_json, *summary(loaded), *fitted_text(fitted), in_service)
     exit_if_failed(fitted.failed)
-    next_step(lake, *(["predict", "VIDEO", "--model"] if fitted.model.parents else ["evaluate"]), name)
+    if live == fitted.model.id:
+        next_step(lake, *(["predict", "VIDEO", "--model"] if fitted.model.parents else ["evaluate"]), name)
+    else:
+        next_step(lake, "models", "promote", fitted.model.id)
     if not loaded.ok:
         raise typer.Exit(1)
 

@@ -3,14 +3,18 @@ from typing import Annotated
 
 import typer
 
+from surglake_cli.commands import promotion
 from surglake_cli.options import DEFAULT_LAKE, AsJson, LakeUri, Preset, Verbose
 from surglake_cli.output import emit, next_step
+from surglake_cli.service import live_version
 from surglake_cli.startup import start_quickly
 
 models = typer.Typer()
 
 
 def register(app: typer.Typer) -> None:
+    for command in (promotion.promote, promotion.rollback, promotion.remove):
+        models.command()(command)
     app.add_typer(models, name="models", rich_help_panel="Look at the lake")
 
 
@@ -18,31 +22,36 @@ def register(app: typer.Typer) -> None:
 def list_models(
     context: typer.Context, lake: LakeUri = DEFAULT_LAKE, as_json: AsJson = False, verbose: Verbose = False
 ) -> None:
-    """List models, move one as a folder, or fetch pretrained weights."""
+    """List models, choose the live version, move one as a folder, or fetch pretrained weights."""
     if context.invoked_subcommand:
         # Options given before the subcommand count for it too.
         context.default_map = {context.invoked_subcommand: {"lake": lake, "as_json": as_json}}
         return
     start_quickly()
+    from surglake.advice import awaiting_promotion
     from surglake.lake import Lake
 
-    manifests = [bundle.manifest for bundle in Lake(lake).models.all()]
+    registry = Lake(lake).models
+    live = {bundle.id for bundle in registry.live().values()}
+    manifests = [bundle.manifest for bundle in registry.all()]
     rows = [
         {
             "model": manifest.id,
+            "live": "live" if manifest.id in live else "",
             **manifest.model_dump(include={"kind", "dataset", "val_score"}),
             "parents": list(manifest.parents.values()),
             "created": f"{manifest.created_at:%Y-%m-%d %H:%M} UTC",
         }
         for manifest in manifests
     ]
-    emit([manifest.summary() for manifest in manifests], as_json, rows or "No models")
-    next_step(lake, "status")
+    waiting = awaiting_promotion(registry)
+    emit([{**m.summary(), "live": m.id in live} for m in manifests], as_json, rows or "No models")
+    next_step(lake, *(["models", "promote", waiting[-1].id] if waiting else ["status"]))
 
 
 @models.command()
 def export(
-    model: Annotated[str, typer.Argument(help="A name, or name@version.")],
+    model: Annotated[str, typer.Argument(help="A name, name@version or name@live.")],
     folder: Annotated[str, typer.Argument(help="A new folder, or s3://bucket/prefix.")],
     lake: LakeUri = DEFAULT_LAKE,
     as_json: AsJson = False,
@@ -69,10 +78,20 @@ def import_model(
     """Add an exported model and its parents to the lake."""
     from surglake.bundle import Bundle
     from surglake.lake import Lake
+    from surglake.lake.importing import Importer
     from surglake.storage import Location
 
-    bundle = Lake(lake).models.add(Bundle.open(Location.of(folder)), name)
-    emit({"model": bundle.id}, as_json, f"Imported {bundle.id}")
+    opened = Lake(lake)
+    importer = Importer(opened.models)
+    bundle = importer.add(Bundle.open(Location.of(folder)), name)
+    live, in_service = live_version(opened, bundle)
+    outcome = f"{bundle.id} is this model already: nothing was imported"
+    if importer.added:
+        outcome = f"Imported {', '.join(reversed(importer.added))}"
+    elif importer.mended:
+        outcome = f"{bundle.id} is this model already, and is whole again"
+    result = {"model": bundle.id, "imported": importer.added, "mended": importer.mended, "live": live}
+    emit(result, as_json, outcome, in_service)
     next_step(lake, "predict", "VIDEO", "--model", bundle.id)
 
 

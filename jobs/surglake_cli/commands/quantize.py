@@ -4,6 +4,7 @@ import typer
 
 from surglake_cli.options import DEFAULT_LAKE, AsJson, DatasetName, Device, LakeUri, Verbose
 from surglake_cli.output import emit, next_step
+from surglake_cli.service import live_version
 from surglake_cli.startup import start_quickly
 
 
@@ -30,13 +31,15 @@ def quantize(
     bundle = opened.models.registered(model, PHASE_KINDS)
     home = bundle.manifest.dataset
     dataset = opened.dataset(dataset or (home if opened.videos(home) else None)).dataset
-    manifest = run(opened, bundle, dataset, name or f"{bundle.manifest.name}-int8").manifest
+    copy = run(opened, bundle, dataset, name or f"{bundle.manifest.name}-int8")
+    manifest, (live, in_service) = copy.manifest, live_version(opened, copy)
     outcome = manifest.quantized
     assert outcome is not None
     emit(
-        manifest.summary(),
+        {**manifest.summary(), "live": live},
         as_json,
         f"{manifest.id} is ready: accuracy {outcome.accuracy_after:.1%} on {outcome.videos} held-out videos, "
         f"where {outcome.source} has {outcome.accuracy_before:.1%}",
+        in_service,
     )
     next_step(lake, "predict", "VIDEO", "--model", manifest.name)

@@ -42,7 +42,10 @@ def sql(
         raise UsageError(f"Cannot write {out.name}: end the name in .csv or .parquet")
     opened = existing_lake(lake)
     if as_of is not None:
-        versions = {**opened.models.get(as_of).manifest.table_versions, **versions}
+        model = opened.models.version(as_of).id
+        if not (pinned := opened.models.pins().get(model)):
+            raise UsageError(f"{model} was trained in another lake, so it never read this one's tables")
+        versions = {**pinned, **versions}
     result = opened.sql(query, versions=versions)
     if out is None:
         rows = result.to_pylist(maps_as_pydicts="lossy")

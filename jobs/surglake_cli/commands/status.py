@@ -4,6 +4,7 @@ import typer
 
 from surglake_cli.options import DEFAULT_LAKE, AsJson, LakeUri, Verbose
 from surglake_cli.output import emit, next_step
+from surglake_cli.service import live_version
 from surglake_cli.startup import start_quickly
 
 
@@ -29,5 +30,6 @@ def status(lake: LakeUri = DEFAULT_LAKE, as_json: AsJson = False, verbose: Verbo
         "Failed": result["failures"],
     }
     text = [piece for title, rows in sections.items() if rows for piece in (f"\n{title}", rows)]
+    text += [f"\n{live_version(opened, opened.models.get(model))[1]}" for model in found.awaiting_promotion]
     emit(result, as_json, f"Lake {opened.root}{'' if text else ' is empty'}", *text)
     next_step(lake, *found.next)

@@ -4,6 +4,7 @@ import typer
 
 from surglake_cli import options
 from surglake_cli.output import emit, next_step
+from surglake_cli.service import live_version
 from surglake_cli.startup import start_quickly
 
 
@@ -62,7 +63,8 @@ def train(
         earlier = model.manifest.settings
         parents = {**{role: parent.manifest.name for role, parent in model.parents.items()}, **parents}
     overrides = merge(earlier, read_overrides(config, pairs or ()), flags)
-    manifest = run(opened, Request(kind, dataset, name, preset, overrides, parents), workers).manifest
+    model = run(opened, Request(kind, dataset, name, preset, overrides, parents), workers)
+    manifest, (live, in_service) = model.manifest, live_version(opened, model)
 
     outcome = ""
     if manifest.val_score is not None:
@@ -72,7 +74,7 @@ def train(
         outcome = f": pretrained weights, unchanged, and a spotter for {len(manifest.tools)} tools"
     elif not manifest.trained_on:
         outcome = ": pretrained weights, unchanged. To fine-tune them, pass --set epochs=N or --preset tecno"
-    emit(manifest.summary(), as_json, f"{manifest.id} is ready{outcome}")
+    emit({**manifest.summary(), "live": live}, as_json, f"{manifest.id} is ready{outcome}", in_service)
     product = {"backbone": "features", "segmenter": "graphs"}.get(kind)
     next_step(
         lake,

@@ -7,6 +7,7 @@ import typer
 
 from surglake_cli import options
 from surglake_cli.output import emit, exit_if_failed, next_step
+from surglake_cli.service import live_version
 from surglake_schemas.errors import UsageError
 
 if TYPE_CHECKING:
@@ -93,14 +94,14 @@ def tune(
     request = Request(kind, dataset, name or f"{kind}-tuned", preset or "default", overrides, parents)
     values = read_overrides(space) if space else DEFAULT_SPACES[kind]
     tuned = run(opened, request, values, trials, workers, parallel, min_epochs)
-    _show_sweep(tuned, as_json)
+    _show_sweep(tuned, *live_version(opened, tuned.model), as_json)
     product = {"backbone": "features", "segmenter": "graphs"}.get(kind)
     following = ["extract", product, "--dataset", dataset, "--model"] if product else ["evaluate"]
     next_step(lake, *following, tuned.model.id)
     exit_if_failed({f"trial {t.trial}": t.error for t in tuned.sweep.trials.values() if t.error})
 
 
-def _show_sweep(tuned: "Tuned", as_json: bool) -> None:
+def _show_sweep(tuned: "Tuned", live: str | None, in_service: str, as_json: bool) -> None:
     ranked = sorted(tuned.sweep.trials.values(), key=lambda t: (t.status != "finished", -(t.val_score or 0)))
     rows = [
         {"trial": t.trial, "status": t.status, "epochs": len(t.val_curve), "val_score": t.val_score}
@@ -109,6 +110,7 @@ def _show_sweep(tuned: "Tuned", as_json: bool) -> None:
     result = {
         "sweep": tuned.sweep.name,
         "model": tuned.model.id,
+        "live": live,
         "offline": tuned.model.manifest.offline,
         "val_score": tuned.winner.val_score,
         "settings": tuned.winner.settings,
@@ -123,7 +125,8 @@ def _show_sweep(tuned: "Tuned", as_json: bool) -> None:
         [{**row, **trial.settings} for row, trial in zip(rows[:_SHOWN_TRIALS], ranked, strict=False)],
         f"\n{tuned.model.id} is trial {tuned.winner.trial}, the best of {len(rows)} on validation. "
         "Trial 0000 is the preset, unchanged",
-        "It is offline: it looks at later frames" * tuned.model.manifest.offline,
+        "It is offline: it looks at later frames" if tuned.model.manifest.offline else "",
+        in_service,
     )
     print(f"Curves for TensorBoard: {tuned.sweep.curves}", file=sys.stderr)
 

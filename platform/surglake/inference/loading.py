@@ -1,7 +1,7 @@
 """Keeping a worker's networks loaded from one task to the next."""
 
 from collections.abc import Callable
-from threading import Lock
+from threading import Condition
 from typing import Any, TypeVar
 
 from cachetools import LRUCache, cached
@@ -11,8 +11,11 @@ from surglake.bundle import Bundle
 Part = TypeVar("Part")
 
 
+# With a condition, threads that ask for a network while it is being built wait for that one.
 @cached(
-    LRUCache(4), key=lambda build, bundle: (build, bundle.folder, bundle.manifest.created_at), lock=Lock()
+    LRUCache(4),
+    key=lambda build, bundle: (build, bundle.folder, bundle.manifest.created_at),
+    condition=Condition(),
 )
 def _load(build: Callable[[Bundle], Any], bundle: Bundle) -> Any:
     return build(bundle)

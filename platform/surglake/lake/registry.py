@@ -1,20 +1,24 @@
 """The model registry: a row in `models` for each version, and its files under `bundles/`."""
 
 import json
+import logging
 import re
 import uuid
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 import pyarrow as pa
 
 from surglake.bundle import BUNDLES, MANIFEST, WEIGHTS, Bundle, digest_of
 from surglake.lake.datasets import datasets_in, with_current_names
+from surglake.lake.importing import Importer, find_twin, imported_ids
 from surglake.lake.rows import Key, Row, Rows
-from surglake.lake.service import History, Service
+from surglake.lake.service import Action, History, Service, refuse_parent
 from surglake.storage import Location
-from surglake_schemas.errors import UsageError
+from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.manifest import NAME_PATTERN, Kind, Manifest
 from surglake_schemas.tables import DATASETS, MODEL_EVENTS, MODELS
+
+_log = logging.getLogger("surglake")
 
 
 class Registry:
@@ -22,9 +26,9 @@ class Registry:
         self._root, self._rows = root, rows
         self._service = Service(rows, self.all)
 
-    def all(self, table_version: int | None = None) -> list[Bundle]:
+    def all(self) -> list[Bundle]:
         """Every version, oldest first."""
-        return self._bundles(self._rows.read(MODELS, table_version))
+        return self._bundles(self._rows.read(MODELS))
 
     def _bundles(self, models: pa.Table) -> list[Bundle]:
         bundles: dict[str, Bundle] = {}
@@ -40,11 +44,12 @@ class Registry:
         """The newest version of each name."""
         return _newest(self.all())
 
-    def live(self, table_versions: Mapping[str, int] | None = None) -> dict[str, Bundle]:
+    def live(self) -> dict[str, Bundle]:
         """The version of each name that is in service."""
-        versions = table_versions or {}
-        bundles = self.all(versions.get(MODELS.name))
-        return History(bundles, self._rows.read(MODEL_EVENTS, versions.get(MODEL_EVENTS.name))).live()
+        return self.history().live()
+
+    def history(self) -> History:
+        return self._service.history()
 
     def names(self) -> dict[str, Bundle]:
         """By everything that names a version: `name` (its newest), `name@version` and `name@live`."""
@@ -56,12 +61,6 @@ class Registry:
             **{f"{name}@live": bundle for name, bundle in live.items()},
         }
 
-    def promote(self, model: str, *, forced: bool = False, over: str | None = None) -> Bundle:
-        """Put a version into service, with no comparison. It fails if `over` is no longer the live one."""
-        bundle = self.get(model)
-        self._service.promote(bundle, forced, over)
-        return bundle
-
     def get(self, model: str, kinds: Collection[Kind] | None = None) -> Bundle:
         """`model` is a name (its newest version), `name@version`, `name@live` or an exported folder."""
         known = self.names()
@@ -70,10 +69,7 @@ class Registry:
         elif (Location.of(model) / MANIFEST).exists():
             bundle = Bundle.open(Location.of(model))
         else:
-            choices = ", ".join(b.id for b in self.newest().values()) or "none; make one with `surglake fit`"
-            raise UsageError(
-                f"{model!r} is neither an exported folder nor a model in {self._root} (models: {choices})"
-            )
+            raise UsageError(self._not_found(model))
         if kinds is not None and bundle.manifest.kind not in kinds:
             raise UsageError(
                 f"{bundle.id} is a {bundle.manifest.kind}, but this needs a {' or '.join(kinds)}"
@@ -83,7 +79,23 @@ class Registry:
     def registered(self, model: str, kinds: Collection[Kind] | None = None) -> Bundle:
         """As `get`, but an exported folder is imported first: rows must name a model of this lake."""
         bundle = self.get(model, kinds)
-        return bundle if bundle.is_registered else self.add(bundle)
+        return bundle if bundle.is_registered else Importer(self).host(bundle)
+
+    def version(self, model: str) -> Bundle:
+        """As `get`, but only of this lake: an exported folder stands for the version that it is a copy of."""
+        bundle = self.get(model)
+        if not (found := bundle if bundle.is_registered else find_twin(bundle, self.all())):
+            raise UsageError(f"{model} is not a model of {self._root}: add it with `surglake models import`")
+        return found
+
+    def _not_found(self, model: str) -> str:
+        history, name = self.history(), model.partition("@")[0]
+        if model in history.removed:
+            return f"{model} has been removed"
+        if versions := history.versions[name]:
+            return f"There is no {model} (versions: {', '.join(versions)})"
+        choices = ", ".join(b.id for b in self.newest().values()) or "none; make one with `surglake fit`"
+        return f"{model!r} is neither an exported folder nor a model in {self._root} (models: {choices})"
 
     def choose(self, kind: Kind, dataset: str, model: str | None = None) -> Bundle | None:
         """`model` if given; else the only `kind` trained on `dataset`, or the only one at all."""
@@ -109,7 +121,7 @@ class Registry:
 
     def _originals(self, kinds: Collection[Kind]) -> list[Bundle]:
         """An int8 copy is taken without being named only where there is nothing else."""
-        bundles = [bundle for bundle in self.newest().values() if bundle.manifest.kind in kinds]
+        bundles = [b for b in self.newest().values() if b.manifest.kind in kinds and not b.manifest.guest]
         return [bundle for bundle in bundles if not bundle.manifest.quantized] or bundles
 
     def check_name(self, name: str, kind: Kind) -> None:
@@ -119,26 +131,53 @@ class Registry:
         if taken is not None and taken.manifest.kind != kind:
             raise UsageError(f"{name!r} already names a {taken.manifest.kind}: give this {kind} another name")
 
+    def up_to_date(self, manifest: Manifest) -> Bundle | None:
+        """The newest version of its name, if that has the same recipe and whole weights."""
+        newest = self.newest().get(manifest.name)
+        if newest is None or not newest.manifest.has_recipe_of(manifest):
+            return None
+        if damage := newest.damage():
+            _log.warning("Making it again: %s", damage.partition(" (")[0])
+            return None
+        return newest
+
     def register(self, manifest: Manifest, weights: bytes) -> Bundle:
-        """Store the next version of `manifest.name`, unless its newest has the same fingerprint."""
+        """Store the next version of `manifest.name`, unless its newest is the same model.
+
+        If these are the very weights that a damaged version has lost, it gets them back instead.
+        """
         self.check_name(manifest.name, manifest.kind)
-        folder = f"{BUNDLES}/{uuid.uuid4().hex}"
+        manifest = manifest.model_copy(update={"weights_sha256": digest_of(weights)})
+        repeats = [bundle for bundle in self.all() if _repeats(manifest, bundle.manifest)]
+        damaged = {bundle.id: bundle for bundle in repeats if bundle.damage()}
+        lost = [b for b in damaged.values() if b.manifest.weights_sha256 == manifest.weights_sha256]
+        for bundle in lost:
+            (bundle.folder / WEIGHTS).write_bytes(weights)
+            _log.info("Restored the weights of %s", bundle.id)
+        if lost:
+            return lost[-1]
+        folder, final = f"{BUNDLES}/{uuid.uuid4().hex}", manifest
         (self._root / folder / WEIGHTS).write_bytes(weights)
-        final = manifest = manifest.model_copy(update={"weights_sha256": digest_of(weights)})
 
         def decide(models: pa.Table) -> tuple[list[Row], list[Key]]:
             nonlocal final
-            rows = models.select(["name", "version", "fingerprint"]).to_pylist()
-            version, made_from = max(
-                ((row["version"], row["fingerprint"]) for row in rows if row["name"] == manifest.name),
-                default=(0, None),
+            bundles = self._bundles(models)
+            history, newest = (
+                History(bundles, self._rows.read(MODEL_EVENTS)),
+                _newest(bundles).get(manifest.name),
             )
-            repeated = bool(made_from) and made_from == manifest.fingerprint
-            final = manifest.model_copy(update={"version": version if repeated else version + 1})
-            if repeated:
+            if (
+                newest
+                and newest.id not in {*damaged, *history.removed}
+                and _repeats(manifest, newest.manifest)
+            ):
+                final = newest.manifest
                 return [], []
-            if version:
-                self._service.hold(manifest.name)
+            if gone := history.removed.intersection(manifest.parents.values()):
+                raise SurglakeError(f"{manifest.name} reads {gone.pop()}, which has been removed")
+            if newest:
+                self._service.change(lambda history: history.hold(manifest.name))
+            final = manifest.model_copy(update={"version": history.last_number(manifest.name) + 1})
             (self._root / folder / MANIFEST).write_bytes(final.model_dump_json(indent=2).encode())
             return [_row(final, folder)], []
 
@@ -147,20 +186,56 @@ class Registry:
 
     def add(self, bundle: Bundle, name: str | None = None) -> Bundle:
         """Import an exported model with its parents. One that is already here is not copied again."""
-        name = name or bundle.manifest.name
-        identity = (name, bundle.manifest.fingerprint, bundle.manifest.created_at)
-        for known in self.all():
-            if (known.manifest.name, known.manifest.fingerprint, known.manifest.created_at) == identity:
-                return known
-        renamed = {parent.id: self.add(parent).id for parent in bundle.parents.values()}
-        update = {
-            "name": name,
-            "parents": {role: renamed[parent] for role, parent in bundle.manifest.parents.items()},
-            "inputs": {
-                table: renamed.get(source, source) for table, source in bundle.manifest.inputs.items()
-            },
-        }
-        return self.register(bundle.manifest.model_copy(update=update), bundle.read_weights())
+        return Importer(self).add(bundle, name)
+
+    def promote(
+        self, model: str, *, forced: bool = False, over: str | None = None, action: Action = "promote"
+    ) -> Bundle:
+        """Put a version into service, with no comparison. It fails if `over` is no longer the live one."""
+        bundle = self.version(model)
+        self._service.promote(bundle, forced, over, action)
+        return bundle
+
+    def rollback(self, name: str) -> Bundle:
+        """Put back the version that was live before the present one. Each call goes one further back."""
+        if (own := self.version(name).manifest.name) != name:
+            raise UsageError(
+                f"Roll back the name alone, {own}. To choose a version, use `surglake models promote`"
+            )
+        return self._service.rollback(name)
+
+    def retire(self, bundle: Bundle, force: bool = False) -> None:
+        """The first step of `remove_model`: from now on it cannot go live or be built on."""
+        self._service.retire(bundle, force)
+
+    def delete(self, bundle: Bundle) -> None:
+        """The last step."""
+
+        def decide(models: pa.Table) -> tuple[list[Row], list[Key]]:
+            refuse_parent(bundle, self._bundles(models))
+            return [], [(bundle.id,)]
+
+        self._rows.transact(MODELS, decide)
+        bundle.folder.delete_folder()
+
+    def imported(self) -> set[str]:
+        """The versions that came from another lake."""
+        return imported_ids(self.all(), self._rows)
+
+    def pins(self) -> dict[str, dict[str, int]]:
+        """By model: the versions of this lake's tables that it read. An imported model read none."""
+        bundles = self.all()
+        imported = imported_ids(bundles, self._rows)
+        return {b.id: b.manifest.table_versions for b in bundles if b.id not in imported}
+
+
+def _repeats(new: Manifest, known: Manifest) -> bool:
+    """A training repeats a recipe. An import repeats weights: the same recipe can give others elsewhere."""
+    if (new.name, new.parents) != (known.name, known.parents):
+        return False
+    if new.imported_as:
+        return new.weights_sha256 == known.weights_sha256 and new.construction() == known.construction()
+    return new.has_recipe_of(known)
 
 
 def _newest(bundles: list[Bundle]) -> dict[str, Bundle]:

@@ -25,6 +25,7 @@ class History:
             self.versions[bundle.manifest.name][bundle.id] = bundle
         self.removed: set[str] = set()
         self.added: list[Row] = []
+        self._ever: set[str] = set()
         self._count = len(events)
         self._recorded: dict[str, list[str]] = defaultdict(list)
         for event in events.sort_by("position").select(["name", "model", "action"]).to_pylist():
@@ -40,6 +41,14 @@ class History:
 
     def live(self) -> dict[str, Bundle]:
         return {name: served[-1] for name in self.versions if (served := self.served(name))}
+
+    def was_live(self, bundle: Bundle) -> bool:
+        return bundle.id in self._ever or bundle.id in [b.id for b in self.served(bundle.manifest.name)]
+
+    def last_number(self, name: str) -> int:
+        """Removed versions count, so that an id never stands for two models."""
+        ids = (model.partition("@") for model in (*self.versions[name], *self.removed))
+        return max((int(number) for known, _, number in ids if known == name), default=0)
 
     def hold(self, name: str) -> None:
         """Record what is live only for want of an event, so that a new version does not take its place."""
@@ -75,6 +84,7 @@ class History:
                 recorded.pop()
         else:
             recorded.append(model)
+            self._ever.add(model)
 
 
 class Service:
@@ -94,14 +104,49 @@ class Service:
 
         self._rows.transact(MODEL_EVENTS, events_for)
 
-    def hold(self, name: str) -> None:
-        self.change(lambda history: history.hold(name))
-
-    def promote(self, bundle: Bundle, forced: bool, over: str | None) -> None:
+    def promote(self, bundle: Bundle, forced: bool, over: str | None, action: Action) -> None:
         def decide(history: History) -> None:
             live = history.live().get(bundle.manifest.name)
             if over and live and live.id not in (over, bundle.id):
                 raise SurglakeError(f"{live.id} went live meanwhile: promote again, to compare with it")
-            history.serve(bundle, "promote", forced)
+            history.serve(bundle, action, forced)
 
         self.change(decide)
+
+    def rollback(self, name: str) -> Bundle:
+        served = self.history().served(name)
+        earlier = [bundle for bundle in served if bundle.id != served[-1].id]
+        if not earlier:
+            raise UsageError(f"{name} had no other live version that is still here: see `surglake models`")
+        earlier[-1].check()
+
+        def decide(history: History) -> None:
+            if [bundle.id for bundle in history.served(name)] != [bundle.id for bundle in served]:
+                raise SurglakeError(f"The live version of {name} changed meanwhile: see `surglake models`")
+            history.serve(earlier[-1], "rollback")
+
+        self.change(decide)
+        return earlier[-1]
+
+    def retire(self, bundle: Bundle, force: bool) -> None:
+        name = bundle.manifest.name
+
+        def decide(history: History) -> None:
+            refuse_parent(bundle, [b for versions in history.versions.values() for b in versions.values()])
+            if (live := history.live().get(name)) and live.id == bundle.id:
+                if history.versions[name].keys() - {bundle.id, *history.removed}:
+                    raise UsageError(
+                        f"{bundle.id} is live: first promote another, or `surglake models rollback {name}`"
+                    )
+                if not force:
+                    raise UsageError(f"{bundle.id} is live, and the last version of {name}: pass --force")
+            if bundle.id not in history.removed:
+                history.hold(name)
+                history.note(bundle, "remove", force)
+
+        self.change(decide)
+
+
+def refuse_parent(bundle: Bundle, known: Sequence[Bundle]) -> None:
+    if readers := [other.id for other in known if bundle.id in other.manifest.parents.values()]:
+        raise UsageError(f"{bundle.id} cannot be removed before what reads it: {', '.join(readers)}")

@@ -5,6 +5,7 @@ from typing import Any
 
 import timm
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from safetensors import SafetensorError, safe_open
 from torch import nn
 
 HUB, RANDOM = "hub", "random"
@@ -17,11 +18,11 @@ def pretrained_file(repository: str, weights: str, filename: str = WEIGHTS_FILE)
         folder = Path(weights).expanduser()
         for path in (folder / repository / filename, folder / filename):
             if path.is_file():
-                return path
+                return _whole(path, repository)
         raise FileNotFoundError(f"{folder} holds neither {filename} nor {repository}/{filename}")
     # Asking the cache first spares a request to the hub on every run.
     if isinstance(cached := try_to_load_from_cache(repository, filename), str):
-        return Path(cached)
+        return _whole(Path(cached), repository)
     try:
         return Path(hf_hub_download(repository, filename))
     except Exception as error:
@@ -29,6 +30,18 @@ def pretrained_file(repository: str, weights: str, filename: str = WEIGHTS_FILE)
             f"Cannot download {repository} ({type(error).__name__}). On a machine with a network, run "
             f"`surglake models fetch {repository} --out FOLDER`; then pass --set weights=FOLDER"
         ) from error
+
+
+def _whole(file: Path, repository: str) -> Path:
+    try:
+        if file.name == WEIGHTS_FILE:
+            safe_open(file, "pt")
+    except SafetensorError as error:
+        raise OSError(
+            f"{file} is cut short, or is not safetensors. Delete it, and get it again: "
+            f"`surglake models fetch {repository}`"
+        ) from error
+    return file
 
 
 def timm_repository(name: str) -> str:

@@ -65,7 +65,8 @@ def _default_for(request: Request, videos_with_tools: int) -> Default:
 
 
 def pretrained_repository(settings: BackboneSettings) -> tuple[str, list[str]]:
-    return timm_repository(settings.architecture), [WEIGHTS_FILE]
+    name = settings.architecture
+    return name if name == backbones.ALEXNET else timm_repository(name), [WEIGHTS_FILE]
 
 
 def plan(lake: Lake, request: Request) -> Plan:

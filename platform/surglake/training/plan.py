@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from surglake.bundle import Bundle
+from surglake.bundle import Bundle, digest_of
 from surglake.lake import Lake
 from surglake.lake.freshness import training_fingerprints
 from surglake_schemas import tables
@@ -100,7 +101,7 @@ def draft_manifest(
             "learns from. `surglake status` shows what there is"
         )
     classes = (parents or {}).get("segmenter")
-    described = {
+    described: dict[str, Any] = {
         "kind": request.kind,
         "dataset": dataset.dataset,
         "settings": settings.model_dump(mode="json"),
@@ -117,14 +118,44 @@ def draft_manifest(
         "trained_on": {video_key(dataset.dataset, video_id): made for video_id, made in examples.items()},
     }
     first_names = [dataset.first_phase_names.get(phase, phase) for phase in described["phases"]]
+    file, digest = _pretrained_file(request.kind, settings), pretrained_digest(request.kind, settings)
+    validated = [video for video in videos if video.split == "val" and not tools_only]
     manifest = Manifest(
         **described,
         name=request.name,
-        fingerprint=fingerprint({**described, "phases": first_names}),
+        fingerprint=_fingerprint(lake, {**described, "phases": first_names}, file, digest),
+        pretrained_sha256=digest,
+        held_out={video_key(video.dataset, video.video_id): 0 for video in validated},
         content_hashes=sorted({video.content_hash for video in videos if video.content_hash}),
         table_versions=versions,
     )
     return manifest, videos
+
+
+def pretrained_digest(kind: Kind, settings: TrainingSettings) -> str:
+    """Of the file that `weights=FOLDER` stands for; empty for any other `weights`."""
+    file = _pretrained_file(kind, settings)
+    return digest_of(file.read_bytes()) if file else ""
+
+
+def _pretrained_file(kind: Kind, settings: TrainingSettings) -> Path | None:
+    if (folder := getattr(settings, "weights", "hub")) in ("hub", "random"):
+        return None
+    from surglake.models.pretrained import pretrained_file
+
+    return pretrained_file(planner(kind).pretrained_repository(settings)[0], folder)
+
+
+def _fingerprint(lake: Lake, described: dict[str, Any], file: Path | None, digest: str) -> str:
+    """A folder of weights counts by what it holds, not by where it is."""
+    by_path = fingerprint(described)
+    if file is None:
+        return by_path
+    # The first release counted the path. Its models stay up to date until the file is written again.
+    for earlier in (bundle.manifest for bundle in lake.models.newest().values()):
+        if earlier.fingerprint == by_path and file.stat().st_mtime < earlier.created_at.timestamp():
+            return by_path
+    return fingerprint({**described, "settings": {**described["settings"], "weights": digest}})
 
 
 def _common_sampling(videos: list[Video], timed: bool) -> Sampling:

@@ -20,7 +20,10 @@ from surglake.lake import Lake
 from surglake.lake.samples import Stored
 from surglake.models.pixels import decode
 from surglake.models.runtime import with_weights
+from surglake.scoring.models import match_phases
 from surglake.timeline import UNLABELLED, phase_ids
+from surglake.training.mending import stand_in
+from surglake.training.promotion import in_terms_of
 from surglake.training.runs import Run
 from surglake.training.sequences import find_sources
 from surglake_schemas.errors import SurglakeError, UsageError
@@ -45,6 +48,7 @@ def check_quantizable(lake: Lake, model: Bundle, dataset: str, name: str) -> lis
         raise UsageError(f"Give the int8 copy a name of its own, such as {name}-int8")
     lake.models.check_name(name, manifest.kind)
     lake.models.check_name(f"{name}-backbone", "backbone")
+    model.check()
 
     def is_unseen(video: Video) -> bool:
         key = video_key(dataset, video.video_id)
@@ -60,7 +64,9 @@ def check_quantizable(lake: Lake, model: Bundle, dataset: str, name: str) -> lis
             f"int8 is calibrated on training videos and checked on labelled val videos, and {dataset!r} "
             "lacks one of the two: mark some as train and val in splits.csv, and ingest again"
         )
-    return videos[:: math.ceil(len(videos) / _CHECKED_VIDEOS)]
+    videos = videos[:: math.ceil(len(videos) / _CHECKED_VIDEOS)]
+    match_phases(lake, [model], dataset, {v.video_id: labels[v.video_id].confirmed.phases for v in videos})
+    return videos
 
 
 def quantize(
@@ -74,16 +80,21 @@ def quantize(
     """Register `name` and `name-backbone`. The checked videos must have their inputs extracted."""
     videos, backbone = check_quantizable(lake, model, dataset, name), model.parents["backbone"]
     made_from = fingerprint(INT8, model.id, dataset)
-    if (existing := lake.models.newest().get(name)) and existing.manifest.fingerprint == made_from:
-        return existing
+    newest = lake.models.newest().get(name)
+    # An imported copy's fingerprint names a model of another lake.
+    is_ours = newest and newest.manifest.fingerprint == made_from and newest.id not in lake.models.imported()
+    if newest and is_ours and newest.is_whole():
+        stand_in(lake, newest)
+        return newest
     sources = find_sources(lake, model.manifest.model_copy(update={"dataset": dataset}), videos)
     frames = lake.frames(dataset)
-    trial, weights = _converted(lake, backbone, dataset, f"{name}-backbone")
+    trial, weights = _converted(lake, backbone, dataset, f"{name}-backbone", made_from)
     folder = Run.folder_of(lake, uuid.uuid4().hex)
-    write_bundle(folder, trial, weights)
+    phases, positions = in_terms_of(lake, dataset, model.manifest)
+    check = partial(_accuracies, model, write_bundle(folder, trial, weights), phases, positions)
     try:
         work = [(source, frames[source.video.video_id]) for source in sources]
-        scores = [pair for pair in mapper(partial(_accuracies, model, Bundle(trial, folder)), work) if pair]
+        scores = [pair for pair in mapper(check, work) if pair]
     finally:
         folder.delete_folder()
     if not scores:
@@ -102,7 +113,9 @@ def quantize(
         "inputs": {**model.manifest.inputs, FEATURES.name: part.id},
         "quantized": outcome,
     }
-    return lake.models.register(_derived(model.manifest, name, made_from, changes), model.read_weights())
+    copy = lake.models.register(_derived(model.manifest, name, made_from, changes), model.read_weights())
+    stand_in(lake, copy)
+    return copy
 
 
 def _training_videos(lake: Lake, dataset: str) -> list[Video]:
@@ -111,12 +124,13 @@ def _training_videos(lake: Lake, dataset: str) -> list[Video]:
 
 
 def _derived(manifest: Manifest, name: str, made_from: str, changes: dict[str, Any]) -> Manifest:
-    return manifest.model_copy(
-        update={"name": name, "fingerprint": made_from, "created_at": datetime.now(UTC), **changes}
-    )
+    made_here = {"created_at": datetime.now(UTC), "imported_as": None, "guest": False}
+    return manifest.model_copy(update={"name": name, "fingerprint": made_from, **made_here, **changes})
 
 
-def _converted(lake: Lake, backbone: Bundle, dataset: str, name: str) -> tuple[Manifest, bytes]:
+def _converted(
+    lake: Lake, backbone: Bundle, dataset: str, name: str, made_from: str
+) -> tuple[Manifest, bytes]:
     """Calibrated on frames spread evenly over the training videos, which it lists as seen."""
     manifest, frames, videos = backbone.manifest, lake.frames(dataset), _training_videos(lake, dataset)
     videos = videos[:: math.ceil(len(videos) / _CALIBRATION_FRAMES)]
@@ -129,14 +143,20 @@ def _converted(lake: Lake, backbone: Bundle, dataset: str, name: str) -> tuple[M
     seen = {video_key(dataset, video.video_id): frames[video.video_id].fingerprint for video in videos}
     hashes = {*manifest.content_hashes, *(video.content_hash for video in videos if video.content_hash)}
     changes = {"precision": INT8, "trained_on": seen | manifest.trained_on, "content_hashes": sorted(hashes)}
-    return _derived(manifest, name, uuid.uuid4().hex, changes), weights
+    return _derived(manifest, name, fingerprint(made_from, seen), changes), weights
 
 
 @torch.no_grad()
-def _accuracies(model: Bundle, int8_backbone: Bundle, work: tuple[VideoInputs, Stored]) -> Sequence[float]:
+def _accuracies(
+    model: Bundle,
+    int8_backbone: Bundle,
+    phases: list[str],
+    positions: np.ndarray,
+    work: tuple[VideoInputs, Stored],
+) -> Sequence[float]:
     """On one video, before and after; nothing if it has no true label."""
     (source, frames), manifest = work, model.manifest
-    truth = phase_ids(source.labels, source.grid()[1], manifest.phases)
+    truth = phase_ids(source.labels, source.grid()[1], phases)
     known = truth != UNLABELLED
     if not known.any():
         return ()
@@ -150,6 +170,6 @@ def _accuracies(model: Bundle, int8_backbone: Bundle, work: tuple[VideoInputs, S
     def accuracy(inputs: np.ndarray) -> float:
         x = torch.from_numpy(inputs)
         logits = committee(x) if member is None else committee.members[member](committee.context(x))
-        return float((logits[-1].argmax(dim=1).numpy() == truth)[known].mean())
+        return float((positions[logits[-1].argmax(dim=1).numpy()] == truth)[known].mean())
 
     return accuracy(before), accuracy(after)

@@ -1,18 +1,21 @@
 """A run: a plan, trained by its workers and then registered. They talk through a folder in the lake."""
 
 import json
+import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from surglake.bundle import MANIFEST, Bundle, write_bundle
+from surglake.bundle import Bundle, write_bundle
 from surglake.devices import CPU, choose_device
 from surglake.heap import keep_freed_memory
 from surglake.lake import Lake
 from surglake.storage import Location
 from surglake.training.curves import split_and_metric, write_curves
-from surglake.training.plan import Plan
+from surglake.training.mending import stand_in
+from surglake.training.plan import Plan, pretrained_digest
+from surglake_schemas.errors import DamagedModel, SurglakeError
 from surglake_schemas.manifest import TRAINING, Manifest
 from surglake_schemas.tables import METRICS
 
@@ -53,7 +56,11 @@ class Run:
 
     @property
     def is_trained(self) -> bool:
-        return (self.folder / MANIFEST).exists()
+        try:
+            Bundle.open_part(self.folder).read_weights()
+        except DamagedModel:
+            return False
+        return True
 
     def work(
         self, rank: int = 0, size: int = 1, device: str | None = None, until_epoch: int | None = None
@@ -84,6 +91,10 @@ class Run:
                 report(len(progress.history), progress.history, always=True)
                 raise _Paused
 
+        if pretrained_digest(self.plan.manifest.kind, settings) != self.plan.manifest.pretrained_sha256:
+            raise SurglakeError(
+                "The folder in `weights` holds another file here than where the command began"
+            )
         torch.manual_seed(settings.seed)
         task = self.plan.make_task(team)
         outcome: dict[str, Any] = {}
@@ -112,14 +123,17 @@ class Run:
 
     def finish(self, lake: Lake, execute: Callable[["Run"], None]) -> Bundle:
         """Do what is left of training, registering and clearing up."""
-        bundle = lake.models.newest().get(self.plan.manifest.name)
-        if bundle is None or bundle.manifest.fingerprint != self.plan.manifest.fingerprint:
+        bundle = lake.models.up_to_date(self.plan.manifest)
+        for parent in self.plan.manifest.parents.values():
+            lake.models.get(parent).check()
+        if bundle is None:
             if not self.plan.settings.epochs:
                 self.work(device=CPU)  # It only copies weights, which is worth no worker and no GPU.
             elif not self.is_trained:
                 execute(self)
             trained = Bundle.open_part(self.folder)
             bundle = lake.models.register(trained.manifest, trained.read_weights())
+        stand_in(lake, bundle)
         about = {"dataset": bundle.manifest.dataset, "model": bundle.id, "protocol": TRAINING}
         curve = [
             {**about, "epoch": epoch, "split": split, "metric": metric, "value": value}
@@ -132,8 +146,18 @@ class Run:
         return bundle
 
 
-def train(lake: Lake, plan: Plan, execute: Callable[[Run], None] = Run.work) -> Bundle:
-    """Train in this process, or wherever `execute` does. A model that is up to date is returned as it is."""
+def train(
+    lake: Lake, plan: Plan, execute: Callable[[Run], None] = Run.work, any_name: bool = False
+) -> Bundle:
+    """Train in this process, or wherever `execute` does. A model that is up to date is returned as it is.
+
+    With `any_name`, a new name makes do with another model that has the same settings and data.
+    """
+    newest = {name: bundle.manifest for name, bundle in lake.models.newest().items()}
+    twins = [other for other in newest.values() if other.has_recipe_of(plan.manifest) and not other.guest]
+    if any_name and twins and plan.manifest.name not in newest:
+        logging.getLogger("surglake").info("Using %s, which has the same settings and data", twins[0].id)
+        plan = replace(plan, manifest=plan.manifest.model_copy(update={"name": twins[0].name}))
     return Run.of(lake, plan).finish(lake, execute)
 
 

@@ -156,8 +156,7 @@ class Ablation:
 
 
 def _has_answered(lake: Lake, plan: Plan, videos: list[str]) -> bool:
-    model = lake.models.newest().get(plan.manifest.name)
-    if model is None or model.manifest.fingerprint != plan.manifest.fingerprint:
+    if (model := lake.models.up_to_date(plan.manifest)) is None:
         return False
     return lake.current(PREDICTIONS, plan.manifest.dataset, model.id).keys() >= set(videos)
 

@@ -132,7 +132,8 @@ class Sweep:
         if (winner := self._leader()) is None:
             errors = [trial.error for trial in self.trials.values() if trial.error]
             raise SurglakeError(f"No trial of {self.name} finished{f': {errors[0]}' if errors else ''}")
-        if winner.model is None:
+        registered = self._lake.models.names().get(winner.model or "")
+        if registered is None or registered.damage():
             winner = replace(winner, model=self.trainer.run(winner).finish(self._lake, execute).id)
             self._save(winner)
         return winner, self._lake.models.get(str(winner.model))
