@@ -34,12 +34,13 @@ def local_service(lake, copies=None, before_call=None, **settings):
 
 
 @contextmanager
-def local_server(lake, token=None, **options):
+def local_server(lake, token=None, port=0, **options):
     config = web_config(*local_service(lake, **options), token)
     config.loop = "asyncio"
     server = uvicorn.Server(config)
     with socket.socket(proto=socket.IPPROTO_TCP) as listener:
-        listener.bind(("127.0.0.1", 0))
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(("127.0.0.1", port))
         listener.listen()
         thread = Thread(target=server.run, args=([listener],), daemon=True)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 import time
 from functools import cache
 
@@ -70,3 +71,12 @@ def wait_for(condition, timeout_s=60):
         assert time.monotonic() < deadline
         time.sleep(0.05)
     return found
+
+
+def cut_off(video, target, share=0.45):
+    """The first `share` of the video's bytes, in the format that `target` names, under a whole header."""
+    index_first = ["-movflags", "+faststart"] if target.suffix == ".mp4" else []
+    subprocess.run(["ffmpeg", "-v", "error", "-i", video, "-c", "copy", *index_first, target], check=True)
+    whole = target.read_bytes()
+    target.write_bytes(whole[: round(share * len(whole))])
+    return target

@@ -1,7 +1,8 @@
 """The bodies of the HTTP API, shared by the server and its client."""
 
 import struct
-from typing import Literal
+from datetime import datetime
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -16,6 +17,11 @@ FRAME_HEADER = struct.Struct(">d")
 """On the WebSocket, `time_s` comes before the image."""
 MAX_WAIT_S = 4
 """For a phase change. A server that is stopping lets requests finish for a little longer than this."""
+QUIET_S = 5
+"""A sender that is silent for this long, beyond the time between two samples, is taken to have stopped."""
+ONE_LINE = r"^[^\x00-\x1f\x7f]+$"
+
+_Name = Annotated[str, Field(min_length=1, max_length=200, pattern=ONE_LINE)]
 
 
 class Refusal(SurglakeError):
@@ -52,12 +58,15 @@ class NewStream(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     model: str | None = Field(None, max_length=200, description="Needed if several are served")
-    record_as: str | None = Field(
+    record_as: _Name | None = Field(
         None,
-        min_length=1,
-        max_length=200,
-        pattern=r"^[^\x00-\x1f\x7f]+$",
-        description=f"Keep the predictions in the lake, under this video_id of the dataset `{LIVE_DATASET}`",
+        description=f"Keep the predictions in the lake, under this video_id of the dataset `{LIVE_DATASET}`. "
+        "If that recording is still open and its sender has stopped, this stream carries it on",
+    )
+    room: _Name | None = Field(None, description="The name to show; by default, `record_as`")
+    source: _Name | None = Field(
+        None,
+        description="Any text that stands for the camera or file. Only the same one carries a recording on",
     )
 
 
@@ -116,29 +125,38 @@ class StreamSummary(BaseModel):
     id: str
     model: str
     record_as: str | None
+    room: str | None = Field(description="The name to show")
+    silent_s: float = Field(description="Since its last new frame, or since it was opened")
+    fps: float
+    phases: list[str]
     time_s: float | None = None
     phase: str | None = None
     since_s: float | None = None
     confidence: float | None = None
+    probabilities: dict[str, float] | None = None
 
 
 class StreamDetail(StreamSummary):
-    fps: float
     sampling: Sampling
-    phases: list[str]
-    probabilities: dict[str, float] | None = None
+    last_frame_s: float | None = Field(description="The `time_s` that its last frame was sent with")
     graph: Graph | None = None
     segments: list[Segment]
 
 
-class Analysis(BaseModel):
+class AnalysisSummary(BaseModel):
     id: str
+    name: str | None = Field(None, description="Of the file, if its sender gave it")
+    uploaded_at: datetime | None = None
     model: str
     offline: bool
-    phases: list[str]
     duration_s: float
-    content_hash: str
     status: Literal["queued", "running", "done", "failed"] = "queued"
     error: str | None = None
     progress: float = Field(0.0, description="From 0 to 1")
+    warnings: list[str] = Field([], description="About the video, such as that it was cut off")
+
+
+class Analysis(AnalysisSummary):
+    phases: list[str]
+    content_hash: str
     segments: list[Segment] = Field([], description="So far; an offline model gives them at the end")

@@ -3,18 +3,21 @@
 import asyncio
 import logging
 import time
-from collections import defaultdict
+from contextlib import suppress
 
 from surglake.lake import Lake
+from surglake.lake.served import ANALYSES, UPLOAD_NOTE, UPLOAD_VIDEO, delete_broken_uploads, uploads
 from surglake.storage import Location
-from surglake_schemas.errors import SurglakeError
+from surglake_schemas.errors import DamageError, StorageError, SurglakeError
 from surglake_schemas.http import Analysis, Refusal
 from surglake_schemas.settings.serve import ServeSettings
 from surglake_serving.catalog import Catalog
 from surglake_serving.chain import Deployments
 from surglake_serving.metrics import Metrics
+from surglake_serving.refusals import UNEXPECTED
 
-_ROOT, _VIDEO, _REQUEST, _PROGRESS = "analyses", "video", "analysis.json", "progress.json"
+_PROGRESS = "progress.json"
+_OUTAGE_WAIT_S = 5
 _log = logging.getLogger("surglake.serving")
 
 
@@ -22,8 +25,8 @@ class AnalysisFolder:
     """The request is written once, and marks the analysis as existing. The video stays until it has ended."""
 
     def __init__(self, lake: Lake, analysis_id: str) -> None:
-        self._folder = lake.root / _ROOT / analysis_id
-        self.video, self._request = self._folder / _VIDEO, self._folder / _REQUEST
+        self._folder = lake.root / ANALYSES / analysis_id
+        self.video, self._request = self._folder / UPLOAD_VIDEO, self._folder / UPLOAD_NOTE
 
     def result(self, extension: str) -> Location:
         return self._folder / f"result.{extension}"
@@ -50,9 +53,29 @@ class AnalysisFolder:
             self.delete()
         return exists
 
+    def fail(self, why: str) -> None:
+        """Unless it has been deleted, or another server has finished it."""
+        with suppress(Refusal):
+            if (analysis := self.read()).status != "done":
+                self.update(analysis.model_copy(update={"status": "failed", "error": why}))
+
     def delete(self) -> None:
         self._request.delete()
         self._folder.delete_folder()
+
+
+def all_analyses(lake: Lake) -> list[Analysis]:
+    """Newest first."""
+    noted = [
+        (files[UPLOAD_NOTE].mtime_ns, key)
+        for key, files in uploads(lake.root).items()
+        if UPLOAD_NOTE in files
+    ]
+    found = []
+    for _, analysis_id in sorted(noted, reverse=True):
+        with suppress(Refusal):  # It has just been deleted.
+            found.append(AnalysisFolder(lake, analysis_id).read())
+    return found
 
 
 class Analyses:
@@ -76,32 +99,36 @@ class Analyses:
             raise Refusal(429, f"The limit of {self._settings.max_analyses} unfinished analyses is reached")
         return manifest.id
 
-    async def begin(self, model: str, analysis_id: str) -> Analysis:
+    async def begin(self, model: str, analysis_id: str, name: str | None) -> Analysis:
         """Once its video is in place."""
         analysis: Analysis = await self._deployments.ask(
-            "background", "inspect", model, analysis_id, timeout_s=None
+            "background", "inspect", model, analysis_id, name, timeout_s=None
         )
         await asyncio.to_thread(AnalysisFolder(self._lake, analysis_id).create, analysis)
+        # After writing, so that an erasure either finds the upload or is seen here.
+        if analysis.content_hash in (await asyncio.to_thread(self._lake.erased)).digests:
+            raise Refusal(409, f"{name or 'That video'} was erased from this lake, which keeps nothing of it")
         self._enqueue(analysis)
         return analysis
 
+    async def forget(self, analysis_id: str) -> None:
+        """Once it has been deleted: it gives up its place. A replica at work on it stops by itself."""
+        if analysis_id in self._unfinished:
+            self._unfinished[analysis_id].cancel()
+
     async def resume(self) -> None:
         """Those that an earlier server left unfinished."""
-        for analysis_id, files in (await asyncio.to_thread(self._listing)).items():
-            if {_VIDEO, _REQUEST} <= files.keys():
+        for analysis_id, files in (await asyncio.to_thread(uploads, self._lake.root)).items():
+            if {UPLOAD_VIDEO, UPLOAD_NOTE} <= files.keys():
                 self._enqueue(await asyncio.to_thread(AnalysisFolder(self._lake, analysis_id).read))
 
     async def expire(self) -> None:
         oldest_ns = time.time_ns() - self._settings.keep_analyses_s * 1e9
-        for analysis_id, files in (await asyncio.to_thread(self._listing)).items():
-            if analysis_id not in self._unfinished and max(files.values()) < oldest_ns:
+        for analysis_id, files in (await asyncio.to_thread(uploads, self._lake.root)).items():
+            is_old = all(file.mtime_ns < oldest_ns for file in files.values())
+            if is_old and UPLOAD_NOTE in files and analysis_id not in self._unfinished:
                 await asyncio.to_thread(AnalysisFolder(self._lake, analysis_id).delete)
-
-    def _listing(self) -> dict[str, dict[str, int]]:
-        written_ns: dict[str, dict[str, int]] = defaultdict(dict)
-        for file in (self._lake.root / _ROOT).walk():
-            written_ns[file.location.parent.name][file.location.name] = file.mtime_ns
-        return written_ns
+        await asyncio.to_thread(delete_broken_uploads, self._lake.root)
 
     def _enqueue(self, analysis: Analysis) -> None:
         if analysis.id not in self._unfinished:
@@ -109,13 +136,27 @@ class Analyses:
             task.add_done_callback(lambda _: self._unfinished.pop(analysis.id))
 
     async def _run(self, analysis: Analysis) -> None:
+        """An outage of the lake only delays it."""
+        async with self._turns:
+            while True:
+                try:
+                    return await self._attempt(analysis)
+                except (StorageError, OSError) as error:
+                    _log.warning("Analysis %s waits for the lake: %s", analysis.id, error)
+                    await asyncio.sleep(_OUTAGE_WAIT_S)
+
+    async def _attempt(self, analysis: Analysis) -> None:
         folder = AnalysisFolder(self._lake, analysis.id)
         try:
-            async with self._turns:
-                await self._deployments.ask("background", "analyse", analysis.model, analysis, timeout_s=None)
+            await self._deployments.ask("background", "analyse", analysis.model, analysis, timeout_s=None)
         except Exception as error:
+            if isinstance(error, StorageError | OSError) and not isinstance(
+                error, DamageError | FileNotFoundError
+            ):
+                raise
             if not isinstance(error, SurglakeError):
                 _log.exception("Analysis %s failed", analysis.id)
-            failed = analysis.model_copy(update={"status": "failed", "error": str(error)})
-            await asyncio.to_thread(folder.update, failed)
+            await asyncio.to_thread(
+                folder.fail, str(error) if isinstance(error, SurglakeError) else UNEXPECTED
+            )
         await asyncio.to_thread(folder.video.delete)

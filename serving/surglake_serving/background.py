@@ -3,7 +3,9 @@
 import json
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +16,9 @@ from surglake.lake import Lake
 from surglake.reporting.timelines import timeline_csv, timeline_json
 from surglake.timeline import Timeline
 from surglake.video import first_sample_from, probe
+from surglake.video.container import VideoError
 from surglake_schemas.http import Analysis
+from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.serve import StageName
 from surglake_serving.analyses import AnalysisFolder
 from surglake_serving.bodies import segments_body
@@ -25,10 +29,20 @@ if TYPE_CHECKING:
     from surglake_serving.review.lookups import Lookups, Question
 
 _REPORT_EVERY_S = 0.5
+_UNNAMED = "The upload"
 
 
 class _Withdrawn(Exception):
     """The analysis was deleted while it ran."""
+
+
+@contextmanager
+def _called(name: str | None) -> Iterator[None]:
+    """The sender does not know the name that an upload has in the lake."""
+    try:
+        yield
+    except VideoError as error:
+        raise VideoError(name or _UNNAMED, error.problem) from error
 
 
 class Background(Stage):
@@ -39,37 +53,45 @@ class Background(Stage):
     def look_up(self, question: "Question", *arguments: Any) -> str:
         return self._lookups.answer(question, *arguments)
 
-    def explain(self, model: str, memory: bytes, time_s: float, phase: str) -> Explanation:
+    def explain(self, manifest: Manifest, memory: bytes, time_s: float, phase: str) -> Explanation:
         from surglake.inference.explaining import explain_state
         from surglake.inference.recognizer import RecognizerState
 
-        return explain_state(self._bundle(model), RecognizerState.from_bytes(memory), time_s, phase)
+        bundle = replace(self._bundle(manifest.id), manifest=manifest)  # With the stream's names for phases.
+        return explain_state(bundle, RecognizerState.from_bytes(memory), time_s, phase)
 
-    def inspect(self, model: str, analysis_id: str) -> Analysis:
+    def inspect(self, model: str, analysis_id: str, name: str | None) -> Analysis:
         """Here rather than in the gateway, which a decoder must not be able to crash."""
         from surglake.ingestion.hashing import content_hash
 
-        manifest, video = self._bundle(model).manifest, AnalysisFolder(self.lake, analysis_id).video
+        # Not the remembered one, whose phases may have been renamed since.
+        manifest, video = self.lake.models.get(model).manifest, AnalysisFolder(self.lake, analysis_id).video
+        with _called(name):
+            info = probe(video)
         return Analysis(
             id=analysis_id,
+            name=name,
+            uploaded_at=datetime.now(UTC),
             model=model,
             offline=manifest.offline,
             phases=manifest.phases,
-            duration_s=probe(video).duration_s,
+            duration_s=info.duration_s,
             content_hash=content_hash([video.stat()]),
+            warnings=info.warnings(name or _UNNAMED),
         )
 
     def analyse(self, model: str, analysis: Analysis) -> None:
         folder = AnalysisFolder(self.lake, analysis.id)
-        try:
+        with suppress(_Withdrawn), _called(analysis.name):
+            if not folder.video.exists():
+                return  # It was deleted, or another server has finished it.
             self._report(folder, analysis, status="running")
             loaded = self._model(model)
             timeline = loaded.recognizer.run(self._watched(loaded, folder, analysis))
+            timeline = replace(timeline, phases=analysis.phases, warnings=tuple(analysis.warnings))
             folder.result("json").write_bytes(json.dumps(timeline_json(timeline)).encode())
             folder.result("csv").write_bytes(timeline_csv(timeline).encode())
             self._report(folder, analysis, status="done", progress=1.0, segments=segments_body(timeline))
-        except _Withdrawn:
-            pass
 
     def _watched(
         self, model: "PhaseModel", folder: AnalysisFolder, analysis: Analysis

@@ -1,4 +1,4 @@
-"""The models being served. A name follows its newest version; `name@version` stays."""
+"""The models being served. A name follows its live version; `name@version` stays."""
 
 import asyncio
 import logging
@@ -9,6 +9,7 @@ from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.http import Refusal, ServedModel
 from surglake_schemas.manifest import PHASE_KINDS, Manifest
 from surglake_schemas.settings.serve import StageName
+from surglake_schemas.tables import MODELS
 
 _log = logging.getLogger("surglake.serving")
 
@@ -34,18 +35,20 @@ def stages_of(manifest: Manifest) -> list[StageName]:
 
 
 def choose_models(lake: Lake, wanted: list[str]) -> dict[str, Manifest]:
-    """By the name or `name@version` to follow. A folder is imported, since replicas load from the lake."""
+    """By the `name@live` or `name@version` to follow. A folder is imported: replicas load from the lake."""
+    live = {f"{name}@live": bundle.manifest for name, bundle in lake.models.live().items()}
     if not wanted:
-        return {name: b.manifest for name, b in lake.models.newest().items() if reads_video(b.manifest)}
+        return {followed: manifest for followed, manifest in live.items() if reads_video(manifest)}
     chosen = {}
-    for model in wanted:
+    for asked in wanted:
+        model = f"{asked}@live" if asked in lake.models.newest() else asked
         if not reads_video(manifest := lake.models.get(model, PHASE_KINDS).manifest):
             raise UsageError(
                 f"{manifest.id} reads {', '.join(manifest.inputs)} that it cannot make from a video, "
                 "so it cannot be served"
             )
         manifest = lake.models.registered(model).manifest
-        chosen[model if model == manifest.name else manifest.id] = manifest
+        chosen[model if model in live else manifest.id] = manifest
     return chosen
 
 
@@ -53,11 +56,15 @@ class Catalog:
     def __init__(self, lake: Lake, chosen: dict[str, Manifest]) -> None:
         self._lake, self._current = lake, dict(chosen)
         self._stages = {stage for manifest in chosen.values() for stage in stages_of(manifest)}
+        self._found: dict[str, str | None] = {followed: manifest.id for followed, manifest in chosen.items()}
+        """What each last stood for in the lake, so that a change is logged once."""
+        self._is_blind = False
 
     def can_run(self, manifest: Manifest) -> bool:
         return reads_video(manifest) and self._stages.issuperset(stages_of(manifest))
 
     async def models(self) -> list[ServedModel]:
+        await self.refresh()
         return [
             ServedModel(
                 **manifest.model_dump(include={"name", "kind", "phases", "sampling", "offline"}),
@@ -65,11 +72,15 @@ class Catalog:
                 classes=manifest.classes if "segmenter" in manifest.parents else [],
                 fps=manifest.sampling.fps,
             )
-            for manifest in await self._refreshed()
+            for manifest in self._served()
         ]
 
     async def find(self, model: str | None) -> Manifest:
-        served = await self._refreshed()
+        """A bare name is its live version; failing that, the newest of its versions that is served."""
+        await self.refresh()
+        if found := self._current.get(f"{model}@live") or self._current.get(f"{model}"):
+            return found
+        served = self._served()
         with suppress(ValueError):
             return max(
                 (m for m in served if model in (m.id, m.name) or (model is None and len(served) == 1)),
@@ -82,14 +93,39 @@ class Catalog:
             404, f"{'No model' if model is None else f'No model {model!r}'} is served (served: {choices})"
         )
 
-    async def _refreshed(self) -> list[Manifest]:
+    async def refresh(self) -> None:
+        """While the lake cannot be read, the same versions are served."""
+        if not self._found:
+            return
         try:
-            newest = await asyncio.to_thread(self._lake.models.newest)
+            names = await asyncio.to_thread(self._lake.models.names)
         except (OSError, SurglakeError) as error:
-            _log.warning("Cannot look for new model versions: %s", error)
-            newest = {}
-        for name in self._current.keys() & newest.keys():
-            manifest = newest[name].manifest
-            if self.can_run(manifest) and manifest.offline == self._current[name].offline:
-                self._current[name] = manifest
+            if not self._is_blind:
+                _log.warning("Cannot look for new model versions: %s", error)
+            self._is_blind = True
+            return
+        self._is_blind = False
+        # A disk that is no longer mounted looks like an empty lake.
+        if names or await asyncio.to_thread((self._lake.root / MODELS.name).exists):
+            for followed in self._found:
+                self._follow(followed, names[followed].manifest if followed in names else None)
+
+    def _follow(self, followed: str, manifest: Manifest | None) -> None:
+        before = self._current.get(followed)
+        if manifest is None:
+            self._current.pop(followed, None)
+            news = "is no longer in the lake, and takes no new stream"
+        elif self.can_run(manifest) and (before is None or manifest.offline <= before.offline):
+            self._current[followed] = manifest
+            news = f"is now {manifest.id}{f', in place of {before.id}' if before else ''}, for new streams"
+        else:
+            why = "it cannot stream" if self.can_run(manifest) else "it needs other deployments"
+            kept = f"{before.id} is" if before else "nothing is"
+            news = f"is now {manifest.id}, but {why}: {kept} served until the server is restarted"
+        found = manifest.id if manifest else None
+        if self._found[followed] != found:
+            self._found[followed] = found
+            _log.warning("%s %s", followed, news)
+
+    def _served(self) -> list[Manifest]:
         return list({manifest.id: manifest for manifest in self._current.values()}.values())

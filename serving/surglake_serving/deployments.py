@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import os
+import re
 import secrets
 from collections.abc import Mapping
 from functools import partial
@@ -20,7 +21,7 @@ from ray.serve.exceptions import DeploymentUnavailableError
 from surglake.lake import Lake
 from surglake_jobs.cluster import is_verbose
 from surglake_jobs.gpus import cluster_gpus, use_reserved_device
-from surglake_schemas.errors import SurglakeError, UsageError
+from surglake_schemas.errors import StorageError, SurglakeError, UsageError
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.serve import ServeSettings, StageName, StageSettings
 from surglake_serving.background import STAGES
@@ -65,7 +66,8 @@ class Replica:
         try:
             self._stage.prepare(model)
         except Exception as error:
-            raise SurglakeError(f"{model} cannot be loaded: {error}") from error
+            kind = StorageError if isinstance(error, StorageError | OSError) else SurglakeError
+            raise kind(f"{model} cannot be loaded: {error}") from error
 
 
 def _keep_to_loopback() -> None:
@@ -118,7 +120,7 @@ def _causes(targets: list[serve.RunTarget]) -> str:
     """Serve's own error names only the deployment. The replica's is at the end of a traceback."""
     applications = serve.status().applications
     return "; ".join(
-        status.message.rpartition(f"{SurglakeError.__name__}: ")[2].strip()
+        re.split(f"(?:{SurglakeError.__name__}|{StorageError.__name__}): ", status.message)[-1].strip()
         for target in targets
         for status in applications[target.name].deployments.values()
         if status.status == "DEPLOY_FAILED"

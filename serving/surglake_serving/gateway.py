@@ -9,6 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from surglake.lake import Lake
@@ -17,7 +18,7 @@ from surglake_schemas.http import Health, ServedModel
 from surglake_schemas.settings.serve import ServeSettings
 from surglake_serving import review
 from surglake_serving.guard import DOCS_ASSETS, Guard
-from surglake_serving.refusals import as_refusal, refuse
+from surglake_serving.refusals import UNEXPECTED, as_refusal, refuse
 from surglake_serving.routes import analyses, frames, streams
 from surglake_serving.routes.common import PROBLEMS
 from surglake_serving.service import Service
@@ -28,7 +29,7 @@ def gateway(service: Service, settings: ServeSettings, token: str | None) -> Fas
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         await service.start()
         yield
-        await service.streams.record_all()
+        await service.stop()
 
     app = FastAPIOffline(
         title="surglake",
@@ -44,6 +45,9 @@ def gateway(service: Service, settings: ServeSettings, token: str | None) -> Fas
     app.add_middleware(Guard, settings=settings, token=token)
     for kind in (SurglakeError, OSError, RequestValidationError, ClientDisconnect):
         app.add_exception_handler(kind, _explain)
+    for status in (404, 405):
+        app.add_exception_handler(status, _no_route)
+    app.add_exception_handler(Exception, lambda *_: refuse(500, UNEXPECTED))
     # The guard checks the token. This only tells readers of the docs about it.
     documented = [Depends(HTTPBearer(auto_error=False))] if token else []
 
@@ -73,3 +77,12 @@ def gateway(service: Service, settings: ServeSettings, token: str | None) -> Fas
 async def _explain(_: Request, error: Exception) -> Response:
     refusal = as_refusal(error)
     return refuse(refusal.status, refusal.detail)
+
+
+async def _no_route(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    response = refuse(
+        error.status_code, f"There is no {request.method} {request.url.path}: /docs lists the routes"
+    )
+    response.headers.update(error.headers or {})
+    return response

@@ -92,7 +92,7 @@ class Guard:
             raise Refusal(403, "Pages from another origin may not use this server")
         if self._token is not None and not is_public:
             scheme, _, given = headers.get("authorization", "").partition(" ")
-            if scheme.lower() != "bearer" or not secrets.compare_digest(
-                given.strip().encode(), self._token.encode()
-            ):
-                raise Refusal(401, "Send the server's token as `Authorization: Bearer TOKEN`")
+            if scheme.lower() != "bearer":
+                raise Refusal(401, f"Send the server's {TOKEN_VARIABLE} as `Authorization: Bearer TOKEN`")
+            if not secrets.compare_digest(given.strip().encode(), self._token.encode()):
+                raise Refusal(401, f"That token is wrong: it is not the server's {TOKEN_VARIABLE}")

@@ -6,16 +6,17 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from surglake.lake import Lake
+from surglake_schemas.errors import SurglakeError
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.serve import ServeSettings
 from surglake_serving.analyses import Analyses
 from surglake_serving.catalog import Catalog
 from surglake_serving.chain import Deployments
-from surglake_serving.live_stream import Copies
 from surglake_serving.metrics import Metrics
+from surglake_serving.open_streams import Copies
 from surglake_serving.streams import Streams
 
-RECORD_EVERY_S = 300
+SAVE_EVERY_S, RECORD_EVERY_S, FOLLOW_EVERY_S = 2, 300, 5
 _log = logging.getLogger("surglake.serving")
 
 
@@ -33,22 +34,33 @@ class Service:
         self.catalog = Catalog(lake, models)
         self.streams = Streams(lake, settings, self.catalog, deployments, self.metrics, copies)
         self.analyses = Analyses(lake, settings, self.catalog, deployments, self.metrics)
+        self._starting: asyncio.Task[None] | None = None
         self._chores: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
-        """The periodic tasks, once."""
-        if self._chores:
-            return
+        """Once: take up what an earlier server left unfinished, and begin the periodic tasks."""
+        if self._starting is None:
+            self._starting = asyncio.create_task(self._start())
+        await asyncio.shield(self._starting)
+
+    async def stop(self) -> None:
+        """Recordings stay open, for the next server."""
+        await self.streams.recorder.record_all()
+
+    async def _start(self) -> None:
+        if self._has_models:
+            await _logged(self.streams.recorder.restore)
+            await _logged(self.analyses.resume)
         periods_s = {
             self.streams.expire: min(10, self._settings.idle_timeout_s / 4),
-            self.streams.record_all: RECORD_EVERY_S,
+            self.streams.recorder.save_all: SAVE_EVERY_S,
+            self.streams.recorder.record_all: RECORD_EVERY_S,
+            self.catalog.refresh: FOLLOW_EVERY_S,
             self.analyses.expire: min(600, self._settings.keep_analyses_s / 4),
         }
         self._chores = [
             asyncio.create_task(_repeat(chore, period_s)) for chore, period_s in periods_s.items()
         ]
-        if self._has_models:
-            await self.analyses.resume()
 
     async def look_up(self, *arguments: Any) -> Any:
         """One of the review page's slow questions."""
@@ -57,8 +69,14 @@ class Service:
 
 async def _repeat(chore: Callable[[], Awaitable[None]], period_s: float) -> None:
     while True:
-        try:
-            await chore()
-        except Exception:
-            _log.exception("A periodic task failed, and will be tried again")
+        await _logged(chore)
         await asyncio.sleep(period_s)
+
+
+async def _logged(chore: Callable[[], Awaitable[None]]) -> None:
+    try:
+        await chore()
+    except (SurglakeError, OSError) as error:
+        _log.error("%s", error)
+    except Exception:
+        _log.exception("A task of the server failed")

@@ -10,12 +10,15 @@ from queue import Queue
 from threading import Event, Thread
 
 import av
+import xxhash
 
 from surglake.inference.stream_state import Clock
 from surglake.storage import Location
 from surglake.video import sample_jpegs
 from surglake.video.pictures import Display, encode_image
+from surglake.video.sampling import EVERY_SAMPLE
 from surglake_schemas.errors import SurglakeError
+from surglake_schemas.records import fingerprint
 from surglake_schemas.settings.base import Sampling
 
 TimedJpeg = tuple[bytes, float]
@@ -24,6 +27,7 @@ RECONNECT_FOR_S = 60
 _SILENT_FOR_S = 10
 _CLOCK_JUMP_S = 10
 _BUFFERED_SAMPLES = 60
+_KEY_BYTES = 1 << 20
 _log = logging.getLogger("surglake.serving")
 
 
@@ -35,12 +39,24 @@ def is_live(source: str) -> bool:
     )
 
 
-def file_samples(video: Location, sampling: Sampling, speed: float) -> Iterator[TimedJpeg]:
+def source_key(source: str | Location) -> str:
+    """Tells cameras and files apart for the server, without giving it a file's name or a password."""
+    if isinstance(source, Location):
+        with source.open() as file:
+            return fingerprint(source.stat().size, xxhash.xxh3_128_hexdigest(file.read(_KEY_BYTES)))
+    return fingerprint(_shown(source))
+
+
+def file_samples(
+    video: Location, sampling: Sampling, speed: float, after_s: float | None = None
+) -> Iterator[TimedJpeg]:
     """At `speed` times real time; 0 does not wait."""
+    first = 0 if after_s is None else round(after_s * sampling.fps) + 1
     started_at = time.monotonic()
-    for sample in sample_jpegs(video, sampling):
+    for sample in sample_jpegs(video, sampling, EVERY_SAMPLE[first:]):
         if speed:
-            time.sleep(max(0.0, started_at + sample.time_s / speed - time.monotonic()))
+            due_at = started_at + (sample.time_s - first / sampling.fps) / speed
+            time.sleep(max(0.0, due_at - time.monotonic()))
         yield sample.jpeg, sample.time_s
 
 
@@ -88,7 +104,7 @@ def _sampled(
 
 def _frames(source: str, reconnect_for_s: float) -> Iterator[tuple[av.VideoFrame, Display, float]]:
     """On one clock: where the feed's own restarts or jumps, the time that has really passed counts."""
-    name = re.sub(r"://.*@", "://", source).partition("?")[0]  # An address may hold a password.
+    name = _shown(source)
     time_s, offset_s, seen_at = 0.0, 0.0, None
     while True:
         why, is_new = "it ended", True
@@ -110,11 +126,17 @@ def _frames(source: str, reconnect_for_s: float) -> Iterator[tuple[av.VideoFrame
                     time_s, seen_at = stamp_s + offset_s, now
                     yield frame, display, time_s
         except av.FFmpegError as error:
-            why = error.strerror or "an error"
+            is_unreadable = isinstance(error, ValueError) or not error.strerror
+            why = "what it sends cannot be read as video" if is_unreadable else error.strerror
         if seen_at is None or time.monotonic() - seen_at >= reconnect_for_s:
             raise SurglakeError(f"No video comes from {name}: {why}")
         _log.warning("Reconnecting to %s: %s", name, why)
         time.sleep(1)
+
+
+def _shown(source: str) -> str:
+    """An address may hold a password."""
+    return re.sub(r"://.*@", "://", source).partition("?")[0]
 
 
 def _decoded(packets: Iterator[av.Packet]) -> Iterator[av.VideoFrame]:

@@ -1,7 +1,6 @@
 """The one owner of every open stream. It sends a stream's frames down its chain, one at a time."""
 
 import asyncio
-import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,17 +19,17 @@ from surglake_schemas.http import (
 )
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.serve import ServeSettings
-from surglake_serving import recording
 from surglake_serving.bodies import graph_body
 from surglake_serving.catalog import Catalog
 from surglake_serving.chain import Chain, Deployments
-from surglake_serving.live_stream import Copies, LiveStream
+from surglake_serving.live_stream import LiveStream
 from surglake_serving.metrics import Metrics
+from surglake_serving.open_streams import Copies, OpenStreams
+from surglake_serving.recorder import Recorder
 
 MAX_EXPLANATIONS = 4
 _FULL_FOR_S = 2.0
 """For this long after a frame was refused, new streams are too: running surgeries come first."""
-_log = logging.getLogger("surglake.serving")
 
 
 class Streams:
@@ -43,48 +42,50 @@ class Streams:
         metrics: Metrics,
         copies: Copies | None,
     ) -> None:
-        self._lake, self._settings, self._catalog = lake, settings, catalog
-        self._deployments, self._metrics, self._copies = deployments, metrics, copies
-        self._open: dict[str, LiveStream] = {}
-        self._chains: dict[str, Chain] = {}
+        self._settings, self._catalog, self._deployments, self._metrics = (
+            settings,
+            catalog,
+            deployments,
+            metrics,
+        )
+        self._open = OpenStreams(lake, copies)
+        self.recorder = Recorder(lake, self._open)
+        self._chains: dict[tuple[str, ...], Chain] = {}
         self._queued = self._explaining = 0
         self._full_until = 0.0
-        self._recording = asyncio.Lock()
-        if copies:
-            manifests = {bundle.id: bundle.manifest for bundle in lake.models.all()}
-            self._open = {stream.id: stream for stream in LiveStream.restore(copies, manifests)}
         metrics.streams.set_function(lambda: len(self._open))
         metrics.queued_frames.set_function(lambda: self._queued)
 
     async def open(self, stream_id: str, request: NewStream) -> StreamDetail:
         """The caller makes the id, so that a repeated call opens one stream."""
-        if stream_id not in self._open:
-            self._check_room()
-            manifest, name = await self._catalog.find(request.model), request.record_as
-            stream = LiveStream(stream_id, manifest, name, StreamState.start(manifest))
+        if (stream := self._open.get(stream_id)) is None:
+            self._check_capacity(request)
+            manifest = await self._catalog.find(request.model)
+            state = StreamState.start(manifest)
             await self._chain(manifest).prepare()
-            if name is not None:
-                async with self._recording:
-                    is_open = any(other.record_as == name for other in self._open.values())
-                    if is_open or await asyncio.to_thread(recording.is_recorded, self._lake, name):
-                        raise Refusal(409, f"A stream was already recorded as {name!r}: choose another name")
-            self._check_room()
-            stream.advance(stream.state, [], self._copies)
-            stream.active_at, self._open[stream_id] = time.monotonic(), stream
-        return self._open[stream_id].detail()
+            self._check_capacity(request)
+            stream = LiveStream(stream_id, manifest, state, request.record_as, request.room, request.source)
+            if request.record_as is None:
+                self._open.keep(stream)
+            else:
+                stream = await self.recorder.open(stream)
+        return stream.detail()
 
     async def push(self, stream_id: str, frame: bytes, time_s: float) -> FrameAnswer:
-        stream = self._find(stream_id)
+        stream = await self._find(stream_id)
         model, started_at = stream.manifest.id, time.monotonic()
-        stream.active_at = started_at
-        settled = stream.state.clock.advance(time_s)
+        stream.active_at, stream.is_restored = started_at, False
+        settled = stream.state.clock.advance(time_s + stream.offset_for(time_s))
         needs_model = settled is not None and any(settled[1:])
         with self._place_in_queue(model, is_free=not (needs_model or stream.turn.locked())):
             async with stream.turn:
-                self._find(stream_id)
-                state, decided = await stream.state.show(frame, time_s, self._chain(stream.manifest))
+                self._check_open(stream_id, stream)
+                offset_s, chain = stream.offset_for(time_s), self._chain(stream.manifest)
+                state, decided = await stream.state.show(frame, time_s + offset_s, chain)
+                self._check_open(stream_id, stream)
                 if accepted := state is not stream.state:
-                    stream.advance(state, decided, self._copies)
+                    stream.advance(state, decided, offset_s)
+                    self._open.keep(stream)
                 stream.active_at = time.monotonic()
         self._metrics.frames.labels(model, "sampled" if decided else "held" if accepted else "ignored").inc()
         if decided:
@@ -94,32 +95,31 @@ class Streams:
 
     async def close(self, stream_id: str) -> None:
         """If its recording cannot be written, the stream stays open, so nothing is lost."""
-        stream = self._find(stream_id)
+        stream = await self._find(stream_id)
         async with stream.turn:
-            await self._record(stream)
-            stream.forget(self._copies)
-            self._open.pop(stream_id, None)
-            stream.wake_watchers()
+            if stream.id == stream_id:
+                await self.recorder.record(stream, has_ended=True)
+                self._open.remove(stream)
 
     async def summaries(self) -> list[StreamSummary]:
-        return [stream.summary() for stream in self._open.values()]
+        return [stream.summary() for stream in self._open]
 
     async def detail(self, stream_id: str) -> StreamDetail:
-        return self._find(stream_id).detail()
+        return (await self._find(stream_id)).detail()
 
     async def changes(self, stream_id: str, after_s: float, wait_s: float) -> list[PhaseChange]:
-        stream = self._find(stream_id)
+        stream = await self._find(stream_id)
         with suppress(TimeoutError):
             async with asyncio.timeout(wait_s):
-                while stream_id in self._open and not stream.has_changed(after_s):
+                while self._open.get(stream_id) is stream and not stream.has_changed(after_s):
                     await stream.stirred.wait()
         return stream.changes(after_s) if stream.has_changed(after_s) else []
 
     async def frame(self, stream_id: str) -> bytes:
-        return bytes(self._find(stream_id).state.on_screen)
+        return bytes((await self._find(stream_id)).state.on_screen)
 
     async def explain(self, stream_id: str) -> Explanation:
-        stream = self._find(stream_id)
+        stream = await self._find(stream_id)
         if stream.manifest.kind != "gcn":
             raise Refusal(
                 422, f"{stream.manifest.id} is a {stream.manifest.kind}: only graph models can be explained"
@@ -128,7 +128,7 @@ class Streams:
             raise Refusal(409, "The stream has had no frame yet")
         if self._explaining >= MAX_EXPLANATIONS:
             raise Refusal(429, f"{MAX_EXPLANATIONS} explanations are already being computed: try again")
-        arguments = stream.manifest.id, stream.state.memory, answer.time_s, answer.phase
+        arguments = stream.manifest, stream.state.memory, answer.time_s, answer.phase
         self._explaining += 1
         try:
             return await self._deployments.ask("background", "explain", *arguments)
@@ -146,33 +146,12 @@ class Streams:
         return graph_body(graph, manifest.classes)
 
     async def expire(self) -> None:
-        for stream in list(self._open.values()):
+        for stream in self._open:
             is_idle = time.monotonic() - stream.active_at > self._settings.idle_timeout_s
-            if is_idle and stream.id in self._open and not stream.turn.locked():
-                with self._logged(stream):
+            if is_idle and stream in self._open and not stream.turn.locked():
+                with self.recorder.logged(stream):
                     await self.close(stream.id)
                     self._metrics.expired.inc()
-
-    async def record_all(self) -> None:
-        for stream in list(self._open.values()):
-            with self._logged(stream):
-                await self._record(stream)
-
-    async def _record(self, stream: LiveStream) -> None:
-        if stream.record_as is not None:
-            async with self._recording:
-                if (size := len(stream.history)) > stream.recorded_bytes:
-                    await asyncio.to_thread(
-                        recording.record, self._lake, stream.record_as, stream.id, stream.timeline()
-                    )
-                    stream.recorded_bytes = size
-
-    @contextmanager
-    def _logged(self, stream: LiveStream) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            _log.error("Cannot record stream %s yet: %s", stream.id, error)
 
     @contextmanager
     def _place_in_queue(self, model: str, is_free: bool) -> Iterator[None]:
@@ -189,26 +168,35 @@ class Streams:
         finally:
             self._queued -= 1
 
-    def _check_room(self) -> None:
+    def _check_capacity(self, request: NewStream) -> None:
+        if self._open.recorded_as(request.record_as) is not None:
+            return  # It would only take that one over.
         if len(self._open) >= self._settings.max_streams:
             raise Refusal(429, f"The limit of {self._settings.max_streams} open streams is reached")
         if time.monotonic() < self._full_until:
             raise Refusal(429, "The server is overloaded, and takes no new stream")
 
-    def _find(self, stream_id: str) -> LiveStream:
+    async def _find(self, stream_id: str) -> LiveStream:
+        if self._open.get(stream_id) is None:
+            await self.recorder.restore(stream_id)
         if (stream := self._open.get(stream_id)) is None:
             raise Refusal(
                 404,
-                f"There is no such stream: it was closed, ended with the server, "
-                f"or had no frame for {self._settings.idle_timeout_s:g} s",
+                f"There is no such stream: it was closed or taken over, had no frame for "
+                f"{self._settings.idle_timeout_s:g} s, or was not being recorded when the server stopped",
             )
         return stream
 
+    def _check_open(self, stream_id: str, stream: LiveStream) -> None:
+        if self._open.get(stream_id) is not stream:
+            raise Refusal(404, "The stream was closed or taken over while this frame waited")
+
     def _chain(self, manifest: Manifest) -> Chain:
-        if manifest.id not in self._chains:
+        """An open stream keeps the names that its phases had when it began."""
+        if (key := (manifest.id, *manifest.phases)) not in self._chains:
             if not self._catalog.can_run(manifest):
                 raise Refusal(
                     409, f"The deployments that {manifest.id} needs were removed: close this stream"
                 )
-            self._chains[manifest.id] = Chain(manifest, self._deployments, self._settings, self._metrics)
-        return self._chains[manifest.id]
+            self._chains[key] = Chain(manifest, self._deployments, self._settings, self._metrics)
+        return self._chains[key]

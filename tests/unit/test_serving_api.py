@@ -97,7 +97,7 @@ def test_bad_input_is_named_and_leaves_the_stream_as_it_was(url, video):
         (httpx.post(f"{url}/v1/graphs?model=phases", content=jpeg), 422, "scene graphs"),
         (httpx.post(f"{url}/v1/analyses?model=phases", content=b"text"), 422, "video"),
         (httpx.post(f"{url}/v1/analyses?model=phases", content=iter([bytes(10**6)] * 6)), 413, "5 MB"),
-        (httpx.delete(f"{url}/v1/analyses/%2e%2e"), 422, "pattern"),
+        (httpx.delete(f"{url}/v1/analyses/%2e%2e"), 422, "not the id of an analysis"),
     ]
     for response, status, cause in others:
         assert (response.status_code, cause in response.json()["detail"]) == (status, True), response.text

@@ -158,6 +158,8 @@ def test_a_stream_keeps_its_version_while_a_new_one_rolls_out(phantom_lake, vide
         await following.open("old", NewStream())
         first = lake.models.get("phases")
         lake.models.register(first.manifest.model_copy(update={"fingerprint": "new"}), first.read_weights())
+        assert (await following.open("unpromoted", NewStream())).model == "phases@1"
+        lake.models.promote("phases@2")
         assert (await following.open("new", NewStream())).model == "phases@2"
         assert (await pinned.open("new", NewStream(model="phases"))).model == "phases@1"
         answers = await asyncio.gather(*(following.push(n, jpegs_of(video)[0], 0) for n in ("old", "new")))

@@ -16,7 +16,7 @@ def register(app: typer.Typer) -> None:
 def serve(
     model: Annotated[
         list[str] | None,
-        typer.Option(help="A name, name@version or exported folder. Default: all that read video."),
+        typer.Option(help="A name (its live version), name@version or exported folder. Default: all."),
     ] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
     host: Annotated[str, typer.Option(help="Any address but loopback needs SURGLAKE_TOKEN.")] = "127.0.0.1",

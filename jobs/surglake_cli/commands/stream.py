@@ -20,42 +20,44 @@ def stream(
     record_as: Annotated[
         str | None, typer.Option(metavar="VIDEO_ID", help="Keep the predictions in the server's lake.")
     ] = None,
+    room: Annotated[
+        str | None, typer.Option(metavar="NAME", help="What Live calls it. Default: its --record-as.")
+    ] = None,
     speed: Annotated[float, typer.Option(min=0, help="For a file: times real time. 0 does not wait.")] = 1.0,
     lake: LakeUri = DEFAULT_LAKE,
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
-    """Send video to a running `surglake serve`, and show the phase as it changes. Ctrl-C ends the stream."""
+    """Send video to a running `surglake serve`, and show the phase as it changes.
+
+    Ctrl-C or SIGTERM ends the stream. A recorded stream carries on through a restart of the server, and
+    the same command carries it on after a crash of its own.
+    """
     from rich.console import Console
     from rich.live import Live
     from rich.text import Text
 
     from surglake.reporting.timelines import clock
-    from surglake.storage import Location
     from surglake_schemas.http import LIVE_DATASET
     from surglake_serving.client import Client
-    from surglake_serving.sources import file_samples, is_live, live_samples
+    from surglake_serving.sender import Sender
 
-    video = None if is_live(source) else Location.of(source).stat().location
     console = Console(stderr=True)
     answers: list[dict[str, object]] = []
-    with Client(server) as client, client.stream(model, record_as) as remote:
-        samples = (
-            file_samples(video, remote.sampling, speed) if video else live_samples(source, remote.sampling)
-        )
+    with Client(server) as client, Sender(client, source, model, record_as, room) as sender:
+        remote = sender.stream
         with (
             Live(console=console, transient=True, auto_refresh=False) as display,
             suppress(KeyboardInterrupt),
         ):
-            for jpeg, time_s in samples:
-                answer = remote.push(jpeg, time_s)
+            for answer in sender.answers(speed):
                 phase = "".join(filter(str.isprintable, answer.phase))
                 line = Text(f"{clock(answer.time_s):>7}  {phase}  {answer.confidence:.0%}")
                 if not answers or answer.phase != answers[-1]["phase"]:
                     console.print(line)
                 display.update(Text.assemble(line, "  now", style="bold"), refresh=True)
                 answers.append(answer.model_dump(include={"time_s", "phase", "confidence", "probabilities"}))
-        segments = remote.detail().segments
+        segments = sender.finish().segments
     rows = [{"start": clock(s.start_s), "end": clock(s.end_s), "phase": s.phase} for s in segments]
     emit({"model": remote.model, "segments": segments, "samples": answers}, as_json, remote.model, rows)
     if record_as is not None:

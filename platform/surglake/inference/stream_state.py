@@ -124,7 +124,11 @@ class StreamState:
         if (settled := self.clock.advance(time_s)) is None:
             return self, []
         clock, held, own = settled
-        state, before = await self._sample(held, networks)
+        # A state that was saved without its picture has only this one to fill a gap with.
+        has_picture = self.vector is not None or len(self.on_screen) > 0
+        state, before = await (self if has_picture else replace(self, on_screen=frame))._sample(
+            held, networks
+        )
         state, after = await replace(state, clock=clock, on_screen=frame, vector=None)._sample(own, networks)
         return state, before + after
 

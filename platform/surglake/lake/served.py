@@ -1,9 +1,11 @@
 """What a server keeps in the lake outside the tables: uploads, and the state of running recordings."""
 
 import fcntl
+import json
 import time
 from collections import defaultdict
 from contextlib import suppress
+from typing import BinaryIO
 
 from surglake.storage import File, Location
 from surglake_schemas.http import LIVE_DATASET
@@ -21,6 +23,13 @@ def recording_folder(root: Location, video_id: str) -> Location:
     return root / RECORDINGS / video_key(LIVE_DATASET, video_id)
 
 
+def recording_note(folder: Location) -> dict[str, str]:
+    """Its stream's `id`, and the `content_hash` that its rows carry. Empty if no recording is running."""
+    with suppress(FileNotFoundError):
+        return dict(json.loads((folder / RECORDING_NOTE).read_bytes()))
+    return {}
+
+
 def delete_recording(folder: Location) -> None:
     """The note goes first: a server that misses it stops recording, and deletes what it wrote meanwhile."""
     (folder / RECORDING_NOTE).delete()
@@ -35,6 +44,14 @@ def uploads(root: Location) -> dict[str, dict[str, File]]:
     return found
 
 
+def arriving(video: Location) -> BinaryIO:
+    """A new file on a disk. A lock marks it as still arriving, until it is closed or its server dies."""
+    video.parent.make_folder()
+    file = open(video.path, "wb")  # noqa: SIM115
+    fcntl.flock(file, fcntl.LOCK_EX)
+    return file
+
+
 def delete_broken_uploads(root: Location) -> None:
     """Those whose server died before it had the whole video. No content hash will ever find them."""
     for upload_id, files in uploads(root).items():
@@ -47,7 +64,6 @@ def delete_broken_uploads(root: Location) -> None:
 
 
 def _is_arriving(file: File) -> bool:
-    """On a disk, the server that receives an upload holds a lock on it, which ends with that server."""
     if not file.location.is_local:
         return time.time_ns() - file.mtime_ns < _S3_UPLOAD_S * 1e9
     try:

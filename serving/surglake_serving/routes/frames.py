@@ -65,7 +65,7 @@ def routers(service: Service, settings: ServeSettings) -> tuple[APIRouter, APIRo
                     return None
                 try:
                     await socket.send_text((await answer(id, message.get("bytes"))).model_dump_json())
-                except SurglakeError as error:
+                except (SurglakeError, OSError) as error:
                     refusal = as_refusal(error)
                     await socket.send_json({"status": refusal.status, "detail": refusal.detail})
                     if refusal.status == 404:

@@ -44,7 +44,7 @@ export async function getImage(...args) {
 }
 
 /** Only XMLHttpRequest reports how much of a body has been sent. */
-export const sendFile = (path, parameters, file, onProgress) =>
+export const sendFile = (path, parameters, file, onProgress, signal) =>
   new Promise((resolve, reject) => {
     const xhr = new XMLHttpRequest();
     xhr.open("POST", withQuery(path, parameters));
@@ -56,6 +56,7 @@ export const sendFile = (path, parameters, file, onProgress) =>
       xhr.status >= 200 && xhr.status < 300
         ? resolve(xhr.response)
         : reject(new ApiError(xhr.status, xhr.response));
+    signal.addEventListener("abort", () => xhr.abort());
     xhr.send(file);
   });
 

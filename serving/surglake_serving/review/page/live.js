@@ -1,106 +1,125 @@
-// Watch a stream that a camera or `surglake stream` is sending to this server.
+// Watch the streams that cameras or `surglake stream` are sending to this server.
 import { card, clock, h, percent, show } from "../charts/dom.js";
 import { bars, colouring, phaseChip } from "../charts/ribbons.js";
-import { getImage, getJson, poll } from "./api.js";
-import { growingTimeline, noModel, servedModels } from "./served.js";
-import { button, empty, failure, loading, shellWord } from "./states.js";
+import { getImage, getJson } from "./api.js";
+import { note } from "./navigation.js";
+import { age, createRooms, heldAgainst, isStalled, roomName } from "./rooms.js";
+import { growingTimeline, keepPolling, noModel, promptly, servedModels } from "./served.js";
+import { empty, loading, shellWord } from "./states.js";
 import { createViewer } from "./viewer.js";
 
-const STALL_MS = 5000;
+const POLL_MS = 500;
+
+const path = ({ id }) => `v1/streams/${encodeURIComponent(id)}`;
+
+const byName = (one, other) => roomName(one).localeCompare(roomName(other), "en", { numeric: true });
+
+/** A room's name outlasts its streams. Another room is never swapped in for one that has ended. */
+function chosenOf(streams, parameters) {
+  if (parameters.has("stream")) return streams.find(({ id }) => id === parameters.get("stream"));
+  const named = streams.filter(({ room }) => room !== null && room === parameters.get("room"));
+  return named.find((stream) => !isStalled(stream)) ?? named.at(-1);
+}
+
+function reading(stream, phases) {
+  const colourOf = colouring(phases);
+  const caption = `${stream.model} at ${clock(stream.time_s)}, ${percent(stream.confidence)} confident`;
+  const inView = stream.graph?.nodes.map((node) => node.class_name).join(", ");
+  return [
+    h("div", { class: "reading large" }, h("small", {}, caption), phaseChip(stream.phase, colourOf)),
+    h("p", { class: "held" }, heldAgainst(stream)),
+    bars(
+      stream.phases.map((name) => [name, stream.probabilities[name]]),
+      colourOf,
+    ),
+    stream.graph && h("p", { class: "note" }, `In view: ${inView || "nothing"}`),
+  ];
+}
 
 export async function liveView(parameters, signal) {
   const [models, coloured] = await servedModels(signal);
   const online = models.find(({ offline }) => !offline);
   if (!online) return noModel();
-  const viewer = createViewer();
-  const [tabs, state, now, timeline] = [
-    h("div", { class: "toolbar" }),
-    h("div", {}, loading()),
-    h("aside", { class: "card" }),
-    h("div"),
-  ];
+  const picture = (stream) => getImage(`${path(stream)}/frame`, {}, promptly(signal));
+  const [viewer, rooms] = [createViewer(), createRooms(coloured, picture, choose)];
+  const [trouble, state, title, timeline] = [h("div"), h("div", {}, loading()), h("h2"), h("div")];
+  const [now, silence] = [h("aside", { class: "card" }), h("p", { class: "notice bad", role: "alert" })];
   const stage = h(
     "div",
-    { class: "stack", hidden: true },
+    { class: "stack chosen-room", hidden: true },
+    h("div", { class: "toolbar" }, title, silence),
     h("div", { class: "stage" }, viewer.element, now),
     timeline,
   );
-  let [chosen, listed, seen] = [parameters.get("stream"), null, {}];
+  let [listed, drawn, said] = [null, null, null];
 
-  const promptly = () => ({ signal: AbortSignal.any([signal, AbortSignal.timeout(2 * STALL_MS)]) });
-
-  function drawTabs(streams) {
-    const key = JSON.stringify([streams.map(({ id }) => id), chosen]);
-    if (key === listed) return;
-    listed = key;
-    const tab = ({ id, record_as }) =>
-      button(record_as ?? `Stream ${id.slice(0, 6)}`, () => (chosen = id), {
-        class: id === chosen && "primary",
-      });
-    show(tabs, streams.map(tab));
+  function choose({ id, room }) {
+    const isOnly = room !== null && listed.streams.filter((stream) => stream.room === room).length === 1;
+    note({ room, stream: isOnly ? null : id });
+    drawRooms();
   }
 
-  async function drawStream(id) {
-    const path = `v1/streams/${encodeURIComponent(id)}`;
-    const stream = await getJson(path, {}, promptly());
-    if (stream.time_s !== seen.time_s || id !== seen.id) {
-      viewer.draw(stream.phase && (await getImage(`${path}/frame`, {}, promptly())));
-      seen = { id, time_s: stream.time_s, at_ms: performance.now() };
-    }
+  function sayMissing(text) {
+    if (text === said) return; // Its command may be being selected.
+    const command = `surglake stream VIDEO --model ${shellWord(online.name)} --server ${location.origin}`;
+    show(state, (said = text) && empty(text, "Send a file, camera or RTSP feed:", command));
+  }
+
+  /** Ages go on growing while the server does not answer: an old answer must never pass for the current one. */
+  function drawRooms(isCurrent = false) {
+    if (!listed) return;
+    const passed_s = (performance.now() - listed.at_ms) / 1000;
+    const streams = listed.streams.map((stream) => ({ ...stream, silent_s: stream.silent_s + passed_s }));
+    const chosen = chosenOf(streams, parameters);
+    rooms.draw(streams, chosen?.id, isCurrent);
+    stage.hidden = !chosen || chosen.id !== drawn?.id;
+    if (chosen) {
+      const isSilent = isStalled(chosen);
+      stage.classList.toggle("stalled", isSilent);
+      show(title, roomName(chosen));
+      show(silence, isSilent && `No new frame for ${age(chosen.silent_s)}.`).hidden = !isSilent;
+      sayMissing(false);
+    } else if (parameters.has("stream")) sayMissing("That stream has ended");
+    else
+      sayMissing(
+        parameters.has("room") ? `${parameters.get("room")} is not streaming` : "No stream is running",
+      );
+  }
+
+  async function drawChosen(summary) {
+    if (summary.id === drawn?.id && summary.time_s === drawn.time_s) return;
+    const [stream, image] = await Promise.all([
+      getJson(path(summary), {}, promptly(signal)),
+      summary.phase && picture(summary),
+    ]);
+    viewer.draw(image);
+    if (!image) viewer.say(stream.phase ? "Waiting for the next frame…" : "Waiting for the first frame…");
     const phases = coloured(stream.phases);
-    const quiet_ms = performance.now() - seen.at_ms;
-    // An old answer must never pass for the current one.
-    show(
-      state,
-      quiet_ms > STALL_MS + 1000 / stream.fps &&
-        h("p", { class: "notice", role: "alert" }, `No new frame for ${Math.round(quiet_ms / 1000)} s.`),
-    );
-    if (!stream.phase) return [viewer.say("Waiting for the first frame…"), show(now), show(timeline)];
-    const colourOf = colouring(phases);
-    const caption = `${stream.model} at ${clock(stream.time_s)}, ${percent(stream.confidence)} confident`;
-    show(
-      now,
-      h("div", { class: "reading large" }, h("small", {}, caption), phaseChip(stream.phase, colourOf)),
-      bars(
-        stream.phases.map((name) => [name, stream.probabilities[name]]),
-        colourOf,
-      ),
-      stream.graph &&
-        h(
-          "p",
-          { class: "note" },
-          `In view: ${stream.graph.nodes.map((node) => node.class_name).join(", ") || "nothing"}`,
-        ),
-    );
     const span_s = 60 * Math.ceil((1.1 * stream.time_s + 1) / 60);
-    show(timeline, card("So far", null, growingTimeline(stream.model, stream.segments, span_s, phases)));
+    show(now, stream.phase && reading(stream, phases));
+    show(
+      timeline,
+      stream.phase && card("So far", null, growingTimeline(stream.model, stream.segments, span_s, phases)),
+    );
+    drawn = summary;
   }
 
-  poll(signal, 500, async () => {
-    try {
-      const streams = await getJson("v1/streams", {}, promptly());
-      const ids = streams.map(({ id }) => id);
-      // Another room's stream is never swapped in for one that has ended.
-      chosen ??= ids[0];
-      drawTabs(streams);
-      if (ids.includes(chosen)) await drawStream(chosen);
-      else {
-        const command = `surglake stream VIDEO --model ${shellWord(online.model)} --server ${location.origin}`;
-        show(
-          state,
-          empty(
-            chosen ? "That stream has ended" : "No stream is running",
-            "Send a file, camera or RTSP feed:",
-            command,
-          ),
-        );
-      }
-      stage.hidden = !ids.includes(chosen);
-    } catch (error) {
-      stage.hidden = true;
-      if (!signal.aborted) show(state, failure(error, error.status === 401 && (() => location.reload())));
-      return error.status === 401;
-    }
+  keepPolling(signal, POLL_MS, trouble, async () => {
+    const streams = (await getJson("v1/streams", {}, promptly(signal))).sort(byName);
+    signal.throwIfAborted();
+    listed = { streams, at_ms: performance.now() };
+    if (streams.length && !parameters.has("room") && !parameters.has("stream")) choose(streams[0]);
+    drawRooms(true);
+    const chosen = chosenOf(streams, parameters);
+    if (!chosen) return;
+    await drawChosen(chosen)
+      .catch((error) => {
+        drawn = null;
+        throw error;
+      })
+      .finally(drawRooms);
   });
-  return [h("div", { class: "toolbar" }, h("h1", {}, "Live"), tabs), state, stage];
+  const ticking = setInterval(drawRooms, POLL_MS);
+  signal.addEventListener("abort", () => clearInterval(ticking));
+  return [h("h1", {}, "Live"), trouble, rooms.element, state, stage];
 }

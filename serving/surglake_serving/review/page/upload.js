@@ -1,128 +1,123 @@
-// Send a video to the server, and watch its timeline fill in.
-import { card, choice, clock, h, offlineBadge, percent, show, table } from "../charts/dom.js";
-import { colouring, phaseChip } from "../charts/ribbons.js";
-import { getJson, poll, request, sendFile } from "./api.js";
+// Send videos to the server, and watch their timelines fill in.
+import { choice, h, show } from "../charts/dom.js";
+import { analysisCard, analysisPath, analysisRow, hasEnded, transferRow } from "./analyses.js";
+import { getJson, request } from "./api.js";
 import { modelOption } from "./datasets.js";
-import { guard, note } from "./navigation.js";
-import { growingTimeline, noModel, servedModels } from "./served.js";
-import { button, failure } from "./states.js";
+import { note } from "./navigation.js";
+import { keepPolling, keyedList, noModel, promptly, servedModels } from "./served.js";
+import { empty } from "./states.js";
+import { transferEvents, transfers, upload } from "./transfers.js";
 
-const progress = (text, fraction) =>
-  h(
+const POLL_MS = 500;
+/** While nothing is running, only every so many polls ask for the list. */
+const IDLE_POLLS = 10;
+
+function dropZone(send) {
+  const picker = h("input", { type: "file", multiple: true, hidden: true, "aria-label": "Video" });
+  picker.addEventListener("change", () => {
+    [...picker.files].forEach(send);
+    picker.value = "";
+  });
+  const ondrop = (event) => {
+    event.preventDefault();
+    [...event.dataTransfer.files].forEach(send);
+  };
+  return h(
     "div",
-    { class: "toolbar", role: "status" },
-    h("span", {}, `${text} ${percent(fraction)}`),
-    h("progress", { value: fraction ?? 0 }),
-  );
-
-/** A plain link could not carry the token. */
-function downloadButton(id, title) {
-  const problem = h("span", { class: "problem", role: "alert" });
-  async function download() {
-    const response = await request(`v1/analyses/${encodeURIComponent(id)}/result`, { format: "csv" });
-    const href = URL.createObjectURL(await response.blob());
-    h("a", { href, download: `${title.replace(/\.\w+$/, "")}.csv` }).click();
-    URL.revokeObjectURL(href);
-  }
-  return [button("Download CSV", () => download().catch((error) => show(problem, error.message))), problem];
-}
-
-function analysisCard(title, analysis, coloured) {
-  const { status, model, segments, duration_s } = analysis;
-  if (status === "failed")
-    return card(title, null, h("p", { class: "notice bad", role: "alert" }, analysis.error));
-  const phases = coloured(analysis.phases);
-  const rows = segments.map(({ start_s, end_s, phase }) => [
-    phaseChip(phase, colouring(phases)),
-    ...[start_s, end_s, end_s - start_s].map(clock),
-  ]);
-  return card(
-    [title, " ", offlineBadge(analysis.offline)],
-    null,
-    status === "done"
-      ? h(
-          "div",
-          { class: "toolbar" },
-          h("span", { role: "status" }, "Finished."),
-          downloadButton(analysis.id, title),
-        )
-      : progress(status === "queued" ? "Waiting…" : "Analysing…", analysis.progress),
-    duration_s > 0 && growingTimeline(model, segments, duration_s, phases),
-    rows.length > 0 && table(["Phase", "Start", "End", "Duration"], rows),
+    { class: "drop", ondrop, ondragover: (event) => event.preventDefault() },
+    h("h2", {}, "Drop a surgery's video here"),
+    h("button", { class: "primary", onclick: () => picker.click() }, "Choose a file"),
+    h("p", { class: "note" }, "It goes only to this server, and is not added to the library."),
+    picker,
   );
 }
 
 export async function uploadView(parameters, signal) {
   const [models, coloured] = await servedModels(signal);
   if (!models.length) return noModel();
-  const output = h("div");
-  let { model } = models[0];
-  let [sending, current] = [false, null];
+  const [trouble, output, list] = [h("div"), h("div", { class: "result" }), h("ul", { class: "analyses" })];
+  const refused = h("p", { class: "notice bad", role: "alert", hidden: true });
+  const drawRows = keyedList(list, (one) =>
+    one.cancel ? transferRow(one) : analysisRow(one, choose, remove),
+  );
+  // By name, so that an upload gets the version that is live by then.
+  const asked = (served) =>
+    models.filter(({ name }) => name === served.name).length > 1 ? served.model : served.name;
+  let model = asked(models[0]);
+  let [analyses, awaited, shown, pollsLeft] = [[], null, null, 0];
 
-  async function follow(id, title) {
-    note({ analysis: (current = id) });
-    await poll(signal, 300, async () => {
-      const analysis = await getJson(`v1/analyses/${encodeURIComponent(id)}`, {}, { signal });
-      if (id === current) show(output, analysisCard(title, analysis, coloured));
-      return id !== current || ["done", "failed"].includes(analysis.status);
-    }).catch(
-      (error) =>
-        signal.aborted ||
-        show(
-          output,
-          failure(error, () => follow(id, title)),
-        ),
+  const drawList = () => drawRows([...transfers, ...analyses], parameters.get("analysis"));
+
+  function choose(analysis) {
+    note({ analysis: analysis?.id });
+    [awaited, shown, pollsLeft] = [null, null, 0];
+    show(output);
+    drawList();
+  }
+
+  function send(file) {
+    choose(null); // Another file's result must not stand under this one's upload, or come back on a reload.
+    awaited = upload(file, model);
+  }
+
+  async function remove(analysis) {
+    refused.hidden = true;
+    try {
+      await request(analysisPath(analysis), {}, { method: "DELETE", ...promptly(signal) });
+    } catch (error) {
+      if (error.status !== 404) return void (show(refused, `Not removed: ${error.message}`).hidden = false);
+    }
+    analyses = analyses.filter(({ id }) => id !== analysis.id);
+    if (analysis.id === parameters.get("analysis")) choose(null);
+    drawList();
+  }
+
+  async function drawChosen() {
+    const id = parameters.get("analysis");
+    const listed = analyses.find((analysis) => analysis.id === id);
+    const version = JSON.stringify([id, listed]);
+    if (!id || version === shown) return;
+    const analysis = listed && (await getJson(analysisPath(listed), {}, promptly(signal)));
+    if (id !== parameters.get("analysis")) return;
+    shown = version;
+    show(
+      output,
+      analysis ? analysisCard(analysis, coloured) : empty("That analysis was deleted, or has expired"),
     );
   }
 
-  async function send(file) {
-    if (!file || sending) return;
-    [sending, current] = [true, null];
-    const onProgress = (fraction) => show(output, card(file.name, null, progress("Uploading…", fraction)));
-    onProgress(0);
-    try {
-      const { id } = await sendFile("v1/analyses", { model }, file, onProgress);
-      if (!signal.aborted) follow(id, file.name);
-    } catch (error) {
-      show(
-        output,
-        failure(error, () => send(file)),
-      );
-    }
-    sending = false;
-  }
-
-  const picker = h("input", { type: "file", hidden: true, "aria-label": "Video" });
-  picker.addEventListener("change", () => {
-    send(picker.files[0]);
-    picker.value = "";
+  transferEvents.addEventListener("change", drawList, { signal });
+  transferEvents.addEventListener(
+    "arrived",
+    ({ detail: { transfer, analysis } }) => {
+      analyses = [analysis, ...analyses.filter(({ id }) => id !== analysis.id)];
+      if (transfer === awaited) choose(analysis);
+    },
+    { signal },
+  );
+  keepPolling(signal, POLL_MS, trouble, async () => {
+    if (pollsLeft-- > 0 && analyses.every(hasEnded)) return;
+    const before = analyses;
+    const found = await getJson("v1/analyses", {}, promptly(signal));
+    if (analyses !== before) return; // This answer may be older than that upload or deletion.
+    analyses = found;
+    drawList();
+    await drawChosen();
+    pollsLeft = IDLE_POLLS;
   });
-  const ondrop = (event) => {
-    event.preventDefault();
-    send(event.dataTransfer.files[0]);
-  };
-  guard(signal, () => sending);
-  if (parameters.has("analysis")) follow(parameters.get("analysis"), "Uploaded video");
+  drawList();
+  const options = models.map((served) => [asked(served), modelOption({ ...served, name: served.model })[1]]);
   return [
     h(
       "div",
       { class: "toolbar" },
       h("h1", {}, "Upload"),
-      choice(
-        "Model",
-        models.map((served) => modelOption({ ...served, name: served.model })),
-        model,
-        (chosen) => (model = chosen),
-      ),
+      choice("Model", options, model, (chosen) => (model = chosen)),
     ),
-    h(
-      "div",
-      { class: "drop", ondrop, ondragover: (event) => event.preventDefault() },
-      h("h2", {}, "Drop a surgery's video here"),
-      h("button", { class: "primary", onclick: () => picker.click() }, "Choose a file"),
-      h("p", { class: "note" }, "It goes only to this server, and is not added to the library."),
-      picker,
-    ),
+    dropZone(send),
+    trouble,
+    refused,
+    list,
     output,
   ];
 }
