@@ -28,7 +28,7 @@ def score_folders(
 ) -> Result:
     """Each recipe is a list of seeds. `settings.fps` is the grid; `predictions_fps` numbers their frames."""
     settings = settings or IngestSettings()
-    truth = read_labels(truth_source, settings)
+    truth = read_labels(truth_source, settings, predictions=False)
     theirs = settings.model_copy(update={"source_fps": predictions_fps or settings.source_fps})
     sources = [source for seeds in recipes for source in seeds]
     unique = len({source.name for source in sources}) == len(set(sources))
