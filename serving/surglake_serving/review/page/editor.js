@@ -164,10 +164,12 @@ export function createEditor(view, signal, onChange) {
     leave.disabled = state.busy === "save";
     show(submit, state.busy === "save" ? "Saving…" : "Save");
     show(leave, state.draft ? "Discard" : "Close");
-    if (changed("outcome") || !state.outcome?.error)
-      show(message, state.outcome && outcomeNotice(state, unsaved, () => show(message)));
-    if (state.history && state.busy === "save")
-      show(message, h("p", { class: "notice", role: "status" }, "Saving…"));
+    // An alert is left alone while editing goes on: it may hold a half-typed token.
+    if (changed("outcome", "busy") || !state.outcome?.error)
+      show(
+        message,
+        outcomeNotice(state, unsaved, () => show(message)),
+      );
     if (changed("rival", "draft", "history", "busy"))
       show(
         panel,

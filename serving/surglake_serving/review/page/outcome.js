@@ -42,7 +42,11 @@ function problem({ error, kind, mayBeSaved }, hasDraft) {
 }
 
 /** `dismiss` is called once a new token has been typed. */
-export function outcomeNotice({ outcome, draft }, unsaved, dismiss) {
+export function outcomeNotice({ outcome, draft, busy }, unsaved, dismiss) {
+  // With a draft the Save button says this, so that the ribbons do not move from under a hand.
+  if (busy && !draft)
+    return h("p", { class: "notice", role: "status" }, busy === "save" ? "Saving…" : "Loading…");
+  if (!outcome) return null;
   if (outcome.error?.status === 401) return failure(outcome.error, dismiss);
   const sentences = outcome.error ? problem(outcome, draft !== null) : success(outcome, unsaved);
   const look = outcome.error
