@@ -199,9 +199,9 @@ def test_back_and_the_library_tab_return_to_the_place_and_the_model(page, lake):
     page.goto("/#/library?dataset=many&order=Name")
     page.get_by_label("Model").select_option(index=1)
     row = page.get_by_role("heading", name="case70")
-    while not row.count():
-        page.mouse.wheel(0, 900)
-    row.scroll_into_view_if_needed()
+    expect(page.locator(".video-row")).to_have_count(30)
+    page.evaluate("scrollTo(0, 5500)")
+    expect(page).to_have_url(re.compile(r"row=6\d"))
     expect(page.locator(".figure")).to_have_count(2)
     before = row.bounding_box()["y"]
     for leave in (page.go_back, page.get_by_role("link", name="Library").click):

@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 from functools import lru_cache
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow.parquet as pq
 from surglake.lake import Lake
 from surglake.lake.samples import Stored
 from surglake.storage import Location
-from surglake_schemas.tables import SampleTable
+from surglake_schemas.tables import TABLES, SampleTable
 
 _LISTING_LIFE_S = 5
 """How long a change to the lake may go unnoticed while scrubbing."""
@@ -61,11 +62,15 @@ class SampleReader:
         self._current = lru_cache(16)(
             lambda table, dataset, maker, _period: lake.current(table, dataset, maker)
         )
+        # A page asks for many thumbnails at once, and each would list the table for itself.
+        self._listing = {name: Lock() for name in TABLES}
 
     def stored(
         self, table: SampleTable, dataset: str, video_id: str, maker: str | None = None
     ) -> Stored | None:
-        return self._current(table, dataset, maker, time.monotonic() // _LISTING_LIFE_S).get(video_id)
+        period = time.monotonic() // _LISTING_LIFE_S
+        with self._listing[table.name]:
+            return self._current(table, dataset, maker, period).get(video_id)
 
     def row(
         self,

@@ -29,7 +29,7 @@ const FILTERS = new Map([
 function thumbnail(dataset, { video, has_frames, status }, signal) {
   const box = h("div", { class: "thumbnail" }, !has_frames && (status === "ready" ? "No video" : "–"));
   if (has_frames)
-    getImage("review/api/thumbnail", { dataset, video }, { signal }).then(
+    getImage("review/api/thumbnail", { dataset, video }, { signal, priority: "low" }).then(
       (image) => show(box, paint(h("canvas"), image)),
       () => show(box, "No picture"),
     );
@@ -107,16 +107,14 @@ export async function libraryView(parameters, signal) {
   async function addPredictions() {
     const name = model();
     for (const entry of videos) entry.prediction = null;
+    // Asked before the rows are drawn, or it would queue behind their thumbnails.
+    const asking = name && getJson("review/api/overview", { dataset: dataset.name, model: name }, { signal });
     show(problem);
     draw();
     if (!name) return;
     total.append(` · reading ${name}…`);
     try {
-      const overview = await getJson(
-        "review/api/overview",
-        { dataset: dataset.name, model: name },
-        { signal },
-      );
+      const overview = await asking;
       if (name !== model()) return;
       const byVideo = new Map(overview.videos.map((prediction) => [prediction.video, prediction]));
       for (const entry of videos) entry.prediction = byVideo.get(entry.video);

@@ -15,10 +15,13 @@ export function createLongList(attributes, parameters, signal) {
     unfilled.delete(batch);
     watcher.unobserve(batch);
   }
-  const watcher = new IntersectionObserver(
-    (entries) => entries.forEach(({ isIntersecting, target }) => isIntersecting && fill(target)),
-    { rootMargin: "600px" },
-  );
+  function fillInSight(entries) {
+    const seen = entries.filter(({ isIntersecting }) => isIntersecting);
+    for (const { target } of seen) fill(target);
+    // After a long jump, the row at the top exists only now.
+    if (seen.length) notePlace();
+  }
+  const watcher = new IntersectionObserver(fillInSight, { rootMargin: "600px" });
   signal.addEventListener("abort", () => watcher.disconnect());
 
   function notePlace() {
@@ -35,8 +38,8 @@ export function createLongList(attributes, parameters, signal) {
   function returnToPlace() {
     const place = Number(parameters.get("row"));
     const number = Math.floor(place / BATCH);
-    // Its neighbours too: their true heights would move it later.
-    for (const near of [-1, 0, 1]) fill(element.children[number + near]);
+    // The batch above too: its true height would move this one later.
+    for (const near of [number, number - 1]) fill(element.children[near]);
     const row = element.children[number]?.children[Math.floor(place % BATCH)];
     if (!place || !row || !element.isConnected) return;
     const { top, height } = row.getBoundingClientRect();
