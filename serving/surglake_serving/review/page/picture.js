@@ -86,7 +86,7 @@ export function createPicture({ surgery, playhead, key }, parameters, signal) {
   playhead.addEventListener("move", follow);
   follow();
   return {
-    element: h("div", { class: "picture" }, viewer.element, classes),
+    element: h("div", { class: "viewer-with-legend" }, viewer.element, classes),
     controls,
     weigh(scene) {
       weighed = scene;
