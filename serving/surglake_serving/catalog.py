@@ -14,10 +14,6 @@ from surglake_schemas.tables import MODELS
 _log = logging.getLogger("surglake.serving")
 
 
-def reads_video(manifest: Manifest) -> bool:
-    return manifest.kind in PHASE_KINDS and set(manifest.inputs.values()) <= set(manifest.parents.values())
-
-
 def temporal_stage(manifest: Manifest) -> StageName:
     return "gcn" if manifest.kind == "gcn" else "tcn"
 
@@ -38,11 +34,11 @@ def choose_models(lake: Lake, wanted: list[str]) -> dict[str, Manifest]:
     """By the `name@live` or `name@version` to follow. A folder is imported: replicas load from the lake."""
     live = {f"{name}@live": bundle.manifest for name, bundle in lake.models.live().items()}
     if not wanted:
-        return {followed: manifest for followed, manifest in live.items() if reads_video(manifest)}
+        return {followed: manifest for followed, manifest in live.items() if manifest.reads_video}
     chosen = {}
     for asked in wanted:
         model = f"{asked}@live" if asked in lake.models.newest() else asked
-        if not reads_video(manifest := lake.models.get(model, PHASE_KINDS).manifest):
+        if not (manifest := lake.models.get(model, PHASE_KINDS).manifest).reads_video:
             raise UsageError(
                 f"{manifest.id} reads {', '.join(manifest.inputs)} that it cannot make from a video, "
                 "so it cannot be served"
@@ -61,7 +57,7 @@ class Catalog:
         self._is_blind = False
 
     def can_run(self, manifest: Manifest) -> bool:
-        return reads_video(manifest) and self._stages.issuperset(stages_of(manifest))
+        return manifest.reads_video and self._stages.issuperset(stages_of(manifest))
 
     async def models(self) -> list[ServedModel]:
         await self.refresh()

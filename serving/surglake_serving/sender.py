@@ -3,8 +3,7 @@
 import logging
 import signal
 from collections.abc import Iterator
-from contextlib import ExitStack
-from typing import Any, Self
+from typing import Self
 
 from surglake.inference.stream_state import MAX_GAP_SAMPLES
 from surglake.reporting.timelines import clock
@@ -43,15 +42,15 @@ class Sender:
             _log.warning("Carrying on the recording from %s, with %s", clock(time_s), self.stream.model)
 
     def __enter__(self) -> Self:
-        self._exits = ExitStack()
-        self._exits.callback(
-            signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)
-        )
-        self._exits.enter_context(self.stream)
+        self._on_sigterm = signal.signal(signal.SIGTERM, signal.default_int_handler)
         return self
 
-    def __exit__(self, *outcome: Any) -> None:
-        self._exits.__exit__(*outcome)
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: object) -> None:
+        """A camera's recording is left open after a failure, so that the same command can carry it on."""
+        signal.signal(signal.SIGTERM, self._on_sigterm)
+        is_resumable = self._video is None and self.stream.opened.record_as is not None
+        if not (is_resumable and isinstance(error, Exception)):
+            self.stream.__exit__(kind)
 
     def answers(self, speed: float) -> Iterator[FrameAnswer]:
         """A file goes on from where its recording stands."""

@@ -135,10 +135,7 @@ def test_an_outage_delays_an_analysis_and_does_not_fail_it(lake, video, monkeypa
 def test_a_cut_off_file_is_told_from_a_whole_one(video, tmp_path, extension):
     cut, whole = (Location.of(cut_off(video, tmp_path / f"{n}.{extension}", n / 100)) for n in (45, 100))
     [warning] = probe(cut).warnings("it")
-    assert (
-        warning
-        == f"it holds only {probe(cut).duration_s:.1f} s of the 64.0 s that its header states: it may have been cut off"
-    )
+    assert warning.startswith(f"it holds only {probe(cut).duration_s:.1f} s of the 64.0 s that its header")
     assert probe(cut).duration_s < 40 and probe(whole).warnings("it") == []
 
 

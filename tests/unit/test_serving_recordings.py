@@ -16,7 +16,7 @@ from surglake.lake.served import RECORDINGS
 from surglake.storage import Location
 from surglake.upkeep.erasure import erase
 from surglake.upkeep.subject import find_subject
-from surglake_schemas.errors import StorageError
+from surglake_schemas.errors import StorageError, SurglakeError
 from surglake_schemas.http import NewStream, Refusal
 from surglake_schemas.tables import PREDICTIONS
 from surglake_serving import recorder, service
@@ -87,7 +87,8 @@ def test_a_new_server_goes_on_with_the_history_and_the_models_state_but_no_frame
         await streams.push("a", jpegs[0], 151.5)
         await streams.recorder.save_all()
         # The frame that was on screen is lost, so the next one fills the gap.
-        assert (await (streams := new_server(lake)).push("a", jpegs[1], 154)).frame_index == 154
+        streams = new_server(lake)
+        assert (await streams.push("a", jpegs[1], 154)).frame_index == 154
         await streams.close("a")
 
     asyncio.run(scenario())
@@ -125,7 +126,7 @@ def test_the_same_command_carries_a_file_on_from_where_it_stands(lake, video, pa
     with local_server(lake) as url, Client(url) as client:
         with Sender(client, str(video), "phases", "OR-1", None) as sender:
             assert [answer.time_s for answer in sender.answers(speed=0)] == list(range(20, 64))
-        with pytest.raises(Refusal, match="'OR-1' has ended.*another name"):
+        with pytest.raises(Refusal, match=r"'OR-1' has ended.*another name"):
             Sender(client, str(video), "phases", "OR-1", None)
     assert recorded(lake) == predicted(lake, "phases", video).names
 
@@ -271,6 +272,25 @@ def test_an_erasure_ends_a_recording_leaves_nothing_and_frees_its_name(lake, vid
 
     asyncio.run(scenario())
     assert recorded(lake, "time_s") == [0, 1]
+
+
+def test_a_sender_that_loses_its_camera_leaves_the_recording_to_its_next_run(
+    lake, video, pass_time, monkeypatch
+):
+    def two_samples(*_):
+        yield from zip(jpegs_of(video), [0, 1], strict=False)
+        raise SurglakeError("No video comes")
+
+    monkeypatch.setattr("surglake_serving.sender.live_samples", two_samples)
+    with local_server(lake) as url, Client(url) as client:
+        for _ in range(2):
+            with (
+                pytest.raises(SurglakeError, match="No video"),
+                Sender(client, "0", "phases", "OR-1", None) as sender,
+            ):
+                list(sender.answers(speed=1))
+            pass_time(30)
+    assert 31 < len(recorded(lake)) < 60
 
 
 def test_sigterm_ends_a_sender_as_ctrl_c_does(lake, video):
