@@ -18,7 +18,7 @@ from surglake_schemas.errors import ErasedError, StorageError
 from surglake_schemas.http import LIVE_DATASET
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.records import Video
-from surglake_schemas.tables import PREDICTIONS
+from surglake_schemas.tables import MODELS, PREDICTIONS
 from surglake_serving.live_stream import LiveStream, Packed
 
 
@@ -83,9 +83,9 @@ class SavedStream:
 
     def _check_note(self) -> None:
         if not self._note.exists():
-            # An erasure leaves the folder above, and a disk that is no longer mounted does not.
-            if self._folder.is_local and not self._folder.parent.exists():
-                raise StorageError(f"{self._folder.parent} is gone: is the lake's disk still there?")
+            # On a disk that is no longer mounted, everything looks erased.
+            if not (models := self._folder.parent.parent / MODELS.name).exists():
+                raise StorageError(f"{models} is gone: is the lake's disk still there?")
             raise RecordingGone
 
     def _page(self, page: int) -> Location:

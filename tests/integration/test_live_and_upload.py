@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from surglake.lake.served import ANALYSES
 from tests.browser import chromium, watched_page
 from tests.local_server import local_server
-from tests.served import copy_of, cut_off, jpegs_of, open_stream, over_http, predicted, wait_for
+from tests.served import copy_of, cut_off, jpegs_of, open_stream, over_http, wait_for
 
 expect.set_options(timeout=60_000)
 
@@ -110,20 +110,18 @@ def test_rooms_grow_old_while_the_server_is_lost_and_recover_with_it(page, url, 
     expect(page.get_by_role("alert")).to_have_count(0)
 
 
-def test_a_phase_that_is_held_against_a_more_probable_one_says_so(page, url, lake, video):
-    timeline = predicted(lake, "phases", video)
-    likeliest = timeline.probabilities.argmax(axis=1)
-    lead = timeline.probabilities.max(axis=1) - timeline.confidence
-    at, frames = int(lead.argmax()), list(enumerate(jpegs_of(video)))
-    assert lead[at] > 0.05 and lead[0] == 0
-    stream = open_stream(url, "phases")
-    over_http(stream, frames[:1])
+def test_a_phase_that_is_held_against_a_more_probable_one_says_so(page, url, video):
+    jpegs, stream = jpegs_of(video), open_stream(url, "phases")
+    over_http(stream, [(0, jpegs[0])])
     page.goto("/#/live")
     expect(page.locator(".reading")).to_be_visible()
     expect(page.get_by_text("Held")).to_have_count(0)
-    over_http(stream, frames[1 : at + 1])
-    expect(page.get_by_text(f"Held: {timeline.phases[likeliest[at]]} is more probable")).to_have_count(2)
-    expect(page.locator(".reading .phase")).to_have_text(timeline.names[at])
+    # Frames that jump about make the model doubt.
+    answers = (over_http(stream, [(t, jpegs[23 * t % len(jpegs)])])[0] for t in range(1, 200))
+    held = next(a for a in answers if a["confidence"] < max(a["probabilities"].values()))
+    likeliest = max(held["probabilities"], key=held["probabilities"].get)
+    expect(page.get_by_text(f"Held: {likeliest} is more probable")).to_have_count(2)
+    expect(page.locator(".reading .phase")).to_have_text(held["phase"])
 
 
 def test_a_result_names_its_file_and_never_stands_in_for_a_failed_upload(page, video):

@@ -49,7 +49,9 @@ def serve(
         )
         sys.stdout.flush()
         if models:
-            next_step(DEFAULT_LAKE, "stream", "VIDEO", "--model", models[0], "--server", url)
+            next_step(
+                DEFAULT_LAKE, "stream", "VIDEO", "--model", models[0].partition("@")[0], "--server", url
+            )
         else:
             next_step(lake, "fit", "PATH", "--name", "MODEL")
 

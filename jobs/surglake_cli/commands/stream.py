@@ -66,4 +66,6 @@ def stream(
             lake, "sql", f"FROM predicted_segments WHERE dataset = '{LIVE_DATASET}' AND video_id = '{name}'"
         )
     else:
-        next_step(lake, "stream", "SOURCE", "--model", remote.model, "--record-as", "VIDEO_ID")
+        next_step(
+            lake, "stream", "SOURCE", "--model", remote.model.partition("@")[0], "--record-as", "VIDEO_ID"
+        )

@@ -82,7 +82,9 @@ function downloadButton(analysis) {
 }
 
 export function analysisCard(analysis, coloured) {
-  const { status, model, segments, duration_s, warnings, error } = analysis;
+  const { status, model, duration_s, warnings, error } = analysis;
+  // The last sample may outlast the video.
+  const segments = analysis.segments.map((one) => ({ ...one, end_s: Math.min(one.end_s, duration_s) }));
   const phases = coloured(analysis.phases);
   const rows = segments.map(({ start_s, end_s, phase }) => [
     phaseChip(phase, colouring(phases)),

@@ -25,7 +25,7 @@ export function heldAgainst({ phase, probabilities }) {
 }
 
 function freshness(stream) {
-  if (!stream.phase) return `No frame yet, after ${age(stream.silent_s)}`;
+  if (!stream.phase) return `No frame in ${age(stream.silent_s)}`;
   return isStalled(stream) ? `Silent for ${age(stream.silent_s)}` : `${age(stream.silent_s)} ago`;
 }
 
