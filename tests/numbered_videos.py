@@ -49,6 +49,20 @@ def write_video(
     return path
 
 
+def write_scenes(path, seed, duration_s, fps=2, width=64, codec="libx264", scene_s=1):
+    """Smooth random pictures. The same seed gives the same footage at any rate, size or codec."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, rate=fps, options={"threads": "1"})
+        stream.width, stream.height, stream.pix_fmt = width, width * 3 // 4, "yuv420p"
+        for position in range(round(duration_s * fps)):
+            colours = np.random.default_rng([seed, position // (fps * scene_s)]).integers(0, 256, (3, 4, 3))
+            picture = Image.fromarray(colours.astype(np.uint8)).resize((stream.width, stream.height))
+            container.mux(stream.encode(av.VideoFrame.from_image(picture)))
+        container.mux(stream.encode())
+    return path
+
+
 def write_cases(folder, count, duration_s, fps):
     """Labelled videos `v0`, `v1`, ..., which differ only in a last, empty box, and so are quick to write."""
     content = write_video(folder / "v0.mp4", duration_s * fps, fps).read_bytes()

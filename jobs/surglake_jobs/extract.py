@@ -9,6 +9,7 @@ from surglake.bundle import Bundle
 from surglake.extraction.features import extract_features
 from surglake.extraction.fill import Filled
 from surglake.lake import Lake
+from surglake.lake.repair import mending
 from surglake.scoring.result import listed
 from surglake_jobs.cluster import check_reachable
 from surglake_jobs.mapping import job_map
@@ -19,6 +20,7 @@ from surglake_schemas.tables import SCENE_GRAPHS
 Product = Literal["features", "masks", "graphs"]
 
 
+@mending
 def extract(
     lake: Lake, product: Product, dataset: str, model: Bundle | None, only: Collection[str] | None = None
 ) -> list[Filled]:

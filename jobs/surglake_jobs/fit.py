@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from surglake.bundle import Bundle
 from surglake.lake import Lake
+from surglake.lake.repair import mending
 from surglake.reporting.report import save_report
 from surglake.scoring import Result, score_model
 from surglake.scoring.coverage import NothingToScore
@@ -74,6 +75,7 @@ class Fitted:
     failed: dict[str, str]
 
 
+@mending
 def fit(lake: Lake, dataset: str, recipe: Recipe) -> Fitted:
     inputs = {"input": "fused"} if recipe.method == "fused" else {}
     imported = bool(lake.current(FEATURES, dataset, IMPORTED)) and "backbone" not in recipe.borrowed

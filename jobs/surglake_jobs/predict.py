@@ -6,12 +6,14 @@ from surglake.bundle import Bundle
 from surglake.extraction.fill import Filled
 from surglake.extraction.predictions import check_fits, extract_predictions
 from surglake.lake import Lake
+from surglake.lake.repair import mending
 from surglake_jobs.cluster import check_reachable
 from surglake_jobs.extract import extract, extract_inputs, failures_of
 from surglake_jobs.mapping import job_map
 from surglake_schemas.manifest import PHASE_KINDS
 
 
+@mending
 def predict_dataset(lake: Lake, model: Bundle | str, dataset: str, split: str | None = None) -> Filled:
     """Fill `predictions` (for a segmenter, `masks`), and first what the model reads. None is all splits."""
     check_reachable(lake)

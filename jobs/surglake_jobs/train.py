@@ -13,6 +13,7 @@ from threading import Event
 
 from surglake.bundle import Bundle
 from surglake.lake import Lake
+from surglake.lake.repair import mending
 from surglake.training import runs
 from surglake.training.plan import Request, make_plan
 from surglake_jobs.cluster import check_reachable, connect, is_external, is_verbose
@@ -21,6 +22,7 @@ from surglake_jobs.progress import progress_bar
 from surglake_schemas.errors import SurglakeError, UsageError
 
 
+@mending
 def train(lake: Lake, request: Request, workers: int = 1, any_name: bool = False) -> Bundle:
     """Train and register a model, unless its newest version is up to date. A broken run continues."""
     check_reachable(lake)

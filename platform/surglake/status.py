@@ -9,15 +9,9 @@ from surglake.lake import Lake
 from surglake.lake.freshness import changes_since_training, expected_fingerprints, fresh
 from surglake.lake.samples import Stored
 from surglake.scoring.stored import stale_scores
+from surglake.upkeep.check import JOBS, Damage, listed_damage, remake_command
 from surglake_schemas.manifest import PHASE_KINDS
-from surglake_schemas.tables import FAILURES, FEATURES, MASKS, PREDICTIONS, SCENE_GRAPHS, SampleTable
-
-_COMMANDS = {
-    FEATURES: ["extract", "features"],
-    MASKS: ["extract", "masks"],
-    SCENE_GRAPHS: ["extract", "graphs"],
-    PREDICTIONS: ["predict"],
-}
+from surglake_schemas.tables import FAILURES, FEATURES, PREDICTIONS, SampleTable
 
 
 @dataclass(frozen=True)
@@ -63,6 +57,8 @@ class Status:
     models: list[ModelStatus] = field(default_factory=list)
     awaiting_promotion: list[str] = field(default_factory=list)
     failures: list[dict[str, str]] = field(default_factory=list)
+    damage: list[Damage] = field(default_factory=list)
+    """What a listing of the files shows. `check` reads them too."""
     stale_scores: list[dict[str, str]] = field(default_factory=list)
     """Evaluations whose videos or labels have changed since."""
     next: list[str] = field(default_factory=list)
@@ -104,6 +100,7 @@ def lake_status(lake: Lake) -> Status:
             if model in in_use
         ]
     status.failures += lake.rows.read(FAILURES).to_pylist()
+    status.damage = listed_damage(lake)
     imported = lake.models.imported()
     for bundle in sorted(residents, key=lambda bundle: bundle.manifest.created_at):
         about, stale = bundle.manifest, _why_stale(lake, bundle, newest, imported)
@@ -111,7 +108,7 @@ def lake_status(lake: Lake) -> Status:
             ModelStatus(bundle.id, live[about.name].id, about.kind, about.dataset, about.val_score, stale)
         )
     status.awaiting_promotion = [bundle.id for bundle in awaiting_promotion(lake.models)]
-    status.tables = [found for table in _COMMANDS for found in _table_status(lake, table, [*in_use.values()])]
+    status.tables = [found for table in JOBS for found in _table_status(lake, table, [*in_use.values()])]
     status.next = _next_command(lake, status, newest)
     return status
 
@@ -171,7 +168,7 @@ def _next_command(lake: Lake, status: Status, newest: dict[str, Bundle]) -> list
     """The earliest step in the chain that has work to do."""
     if not status.datasets:
         return ["demo"]
-    steps: list[tuple[int, list[str]]] = []
+    steps = [(-1, damage.mend) for damage in status.damage]
     for model in (model for model in status.models if model.stale):
         name = _name_of(model.model)
         if not (quantized := newest[name].manifest.quantized):
@@ -179,13 +176,10 @@ def _next_command(lake: Lake, status: Status, newest: dict[str, Bundle]) -> list
             steps.append((2 if model.kind in PHASE_KINDS else 0, again))
         elif model.kind in PHASE_KINDS:
             steps.append((5, ["quantize", _name_of(quantized.source), "--name", name]))
-    for table, command in _COMMANDS.items():
-        for found in status.tables:
-            if found.table == table.name and (found.stale or found.missing):
-                maker = ["--model", found.source] if "@" in found.source else []
-                steps.append(
-                    (3 if table is PREDICTIONS else 1, [*command, "--dataset", found.dataset, *maker])
-                )
+    for found in status.tables:
+        if found.stale or found.missing:
+            command = remake_command(found.table, found.dataset, found.source)
+            steps.append((3 if found.table == PREDICTIONS.name else 1, command))
     for scored in status.stale_scores:
         chosen = (
             f"--{name}={scored[name]}" for name in ("dataset", "split", "protocol") if scored[name] != "miou"

@@ -22,7 +22,7 @@ def erase(
     as_json: options.AsJson = False,
     verbose: options.Verbose = False,
 ) -> None:
-    """Remove a video and its copies from every table and every old version, for good."""
+    """Remove a video and its copies for good, with the old table versions that hold it."""
     start_quickly()
     from surglake.upkeep import erasure
     from surglake.upkeep.subject import find_subject
@@ -31,25 +31,45 @@ def erase(
     opened = existing_lake(lake)
     subject = find_subject(opened, video_id, dataset)
     models = subject.models(opened)
-    names = " and its copy ".join(f"{name!r} of {home!r}" for home, name in subject.videos)
+    names = " and its copy ".join(map(_named, subject.videos))
+    kept = [
+        *(f"It is only a failed copy of {_named(video)}, which stays" for video in subject.originals),
+        *(f"{_named(video)} seems to show the same footage, and stays" for video in subject.look_alikes),
+    ]
+    notes = [f"{line}: to remove the surgery, erase that too" for line in kept]
     if not yes:
-        question = f"Erase {names} from {opened.root}, with every report on that dataset? There is no undo"
+        question = (
+            f"Erase {names} from {opened.root}, with every report on that dataset and the old table versions "
+            "that hold it? There is no undo"
+        )
         try:
-            agreed = typer.confirm(question, err=True)
+            agreed = typer.confirm("\n".join([*notes, question]), err=True)
         except typer.Abort:
             raise UsageError("Nothing was erased. Where nobody can answer, pass --yes") from None
         if not agreed:
             print("Nothing was erased", file=sys.stderr)
             raise typer.Exit(1)
-    erased = erasure.erase(opened, subject)
-
-    videos = [{"dataset": home, "video_id": name} for home, name in subject.videos]
+    done = erasure.erase(opened, subject)
+    related = {
+        key: [{"dataset": home, "video_id": name} for home, name in getattr(subject, key)]
+        for key in ("videos", "originals", "look_alikes")
+    }
+    tables, pins = ", ".join(done.tables_with_lost_versions), ", ".join(done.models_with_lost_pins)
     emit(
-        {"videos": videos, "models": models, "sources": subject.sources, **asdict(erased)},
+        {**related, "models": models, "sources": subject.sources, **asdict(done)},
         as_json,
         f"Erased {names}",
-        [asdict(erased)],
+        [{key: count for key, count in asdict(done).items() if isinstance(count, int)}],
+        *notes,
         f"Trained on it, and kept: {', '.join(models)}" if models else "No model was trained on it",
+        f"Old versions of these tables can no longer be read: {tables}" if tables else "",
+        f"These models' pinned versions are lost, so `sql --as-of` cannot show their data: {pins}"
+        if pins
+        else "",
         *(f"The original is outside the lake, and was not touched: {source}" for source in subject.sources),
     )
     next_step(lake, "status")
+
+
+def _named(video: tuple[str, str]) -> str:
+    return f"{video[1]!r} of {video[0]!r}"

@@ -29,6 +29,10 @@ def ingest(
     source_fps: Annotated[
         float | None, typer.Option(help="The rate of frame numbers that come with none.")
     ] = None,
+    replace: Annotated[
+        list[str] | None,
+        typer.Option(metavar="VIDEO_ID", help="Let other footage take this id from the stored video."),
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List every problem, and load nothing.")] = False,
     config: options.ConfigFile = None,
     pairs: options.SetPairs = None,
@@ -48,7 +52,9 @@ def ingest(
     flags = {
         name: value for name, value in {"fps": fps, "source_fps": source_fps}.items() if value is not None
     }
-    settings = resolve(IngestSettings, read_overrides(config, pairs or ()), flags)
+    settings = resolve(
+        IngestSettings, read_overrides(config, pairs or ()), flags, options.given(replace=replace or None)
+    )
     opened = Lake(lake)
     report = run(opened, Location.of(path), dataset, settings, dry_run)
     log_problems(report)
@@ -58,6 +64,7 @@ def ingest(
     if dry_run:
         given = [f"--{name.replace('_', '-')}={value:g}" for name, value in flags.items()]
         given += [*([f"--config={config}"] if config else []), *(f"--set={pair}" for pair in pairs or ())]
+        given += [f"--replace={video_id}" for video_id in replace or ()]
         next_step(lake, "ingest", path, "--dataset", report.dataset, *given)
     elif any(bundle.manifest.dataset == report.dataset for bundle in opened.models.newest().values()):
         next_step(lake, "status")
@@ -66,9 +73,11 @@ def ingest(
 
 
 def log_problems(report: "IngestReport") -> None:
-    lines = [f"Warning: {warning}" for warning in report.warnings]
-    lines += [f"Error: {problem}" for problem in report.problems]
-    lines += [f"Failed: {video_id}: {why}" for video_id, why in report.failed.items()]
+    from surglake.ingestion.report import grouped
+
+    failures = (f"{video_id}: {why}" for video_id, why in report.failed.items())
+    kinds = {"Warning": report.warnings, "Error": report.problems, "Failed": failures}
+    lines = [f"{kind}: {line}" for kind, messages in kinds.items() for line in grouped(messages)]
     for line in lines:
         logging.getLogger("surglake").warning("%s", "".join(c if c.isprintable() else " " for c in line))
 
@@ -81,6 +90,7 @@ def summary(report: "IngestReport") -> list[str]:
         "unchanged": report.unchanged,
         "erased, left out": report.erased,
         "failed": list(report.failed),
+        "had failed, and left the source": report.cleared,
     }
     for what, ids in groups.items():
         if ids:

@@ -28,6 +28,7 @@ def status(lake: LakeUri = DEFAULT_LAKE, as_json: AsJson = False, verbose: Verbo
         "Tables, in videos": counts,
         "Stale scores": result["stale_scores"],
         "Failed": result["failures"],
+        "Damaged": [{**row, "mend": " ".join(row["mend"])} for row in result["damage"]],
     }
     text = [piece for title, rows in sections.items() if rows for piece in (f"\n{title}", rows)]
     text += [f"\n{live_version(opened, opened.models.get(model))[1]}" for model in found.awaiting_promotion]

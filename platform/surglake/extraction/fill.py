@@ -8,10 +8,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Generic, TypeVar
 
+from tenacity import retry, retry_if_exception_type, stop_after_attempt
+
 from surglake.lake import Lake
 from surglake.lake.delta import DataFile
 from surglake.lake.freshness import expected_fingerprints, fresh
 from surglake.lake.samples import Columns, Slot
+from surglake_schemas.errors import ErasedError
 from surglake_schemas.tables import FAILURES, SampleTable
 
 Source = TypeVar("Source")
@@ -54,7 +57,7 @@ def fill(
     or, if `divisible`, part of a long one. A video that fails is recorded, and the others go on.
     """
     expected = expected_fingerprints(lake, table, dataset, maker)
-    current = fresh(lake.samples.index(table, dataset, maker), expected)
+    current = fresh(lake.samples.intact(table, dataset, maker), expected)
     report = Filled(table.name, maker, unchanged=[video_id for video_id in sources if video_id in current])
     pieces = []
     for video_id, (source, count) in sources.items():
@@ -72,15 +75,18 @@ def fill(
     finished: list[str] = []
     committed_at = time.monotonic()
 
+    @retry(retry=retry_if_exception_type(ErasedError), stop=stop_after_attempt(3), reraise=True)
     def commit() -> None:
-        whole = [video_id for video_id in finished if video_id not in report.failed]
-        # A video may have been erased meanwhile, and its rows must not come back.
-        for video_id in set(whole) - {video.video_id for video in lake.videos(dataset)} if whole else ():
-            whole.remove(video_id)
-            for file in written.pop(video_id):
+        # A video may have been erased or renamed meanwhile, and its rows must not come back.
+        erased = lake.erased()
+        present = {v.video_id for v in lake.videos(dataset) if not erased.covers(vars(v))} if finished else ()
+        for video_id in [video_id for video_id in finished if video_id not in present]:
+            finished.remove(video_id)
+            report.failed.pop(video_id, None)
+            for file in written.pop(video_id, ()):
                 (lake.root / table.name / file.path).delete()
-        lake.samples.commit(table, [file for video_id in whole for file in written.pop(video_id)])
-        report.computed += whole
+        whole = [video_id for video_id in finished if video_id not in report.failed]
+        lake.samples.commit(table, [file for video_id in whole for file in written[video_id]])
         step = {"dataset": dataset, "step": table.name, "source": maker}
         failures = [
             {**step, "video_id": v, "error": report.failed[v]} for v in finished if v in report.failed
@@ -89,6 +95,7 @@ def fill(
             # An earlier run may have ended between a video's commit and the clearing of its failure.
             mended = [(dataset, v, table.name, maker) for v in (*whole, *report.unchanged)]
             lake.rows.replace(FAILURES, failures, clear=mended)
+        report.computed += whole
         finished.clear()
 
     try:

@@ -6,31 +6,47 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from functools import cached_property
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
 from surglake.ingestion.examination import MAKERS, Plan
-from surglake.ingestion.planning import Planning, erased_hashes
+from surglake.ingestion.planning import Planning
+from surglake.ingestion.renaming import carry_over, remove_videos
+from surglake.ingestion.report import Verdict
 from surglake.ingestion.tasks import Outcome
+from surglake.lake.mentions import of_erased
+from surglake.lake.reports import delete_reports
 from surglake.lake.rows import Key, Row
-from surglake_schemas.records import Labels, Video
-from surglake_schemas.tables import FEATURES, FRAMES, MASKS, TABLES, VIDEOS, SampleTable
+from surglake_schemas.errors import ErasedError
+from surglake_schemas.records import Labels, Video, patient_key
+from surglake_schemas.tables import FEATURES, FRAMES, MASKS, VIDEOS
 
 _WITHHELD = "ingest printed the details, which name files and so are not stored"
+_BOOKKEEPING: dict[str, Any] = dict.fromkeys(
+    ("label_hash", "part_hashes", "source_key", "phases_key", "tools_key")
+)
+"""A video whose row changes only in these is reported as unchanged."""
 _MIN_INTERVAL_S = 1.0
 _WORK_PER_COMMIT = 10
 """Commits take at most a tenth of the time."""
+
+Finished = tuple[Plan, list[Outcome]]
 
 
 class Committer:
     def __init__(self, planning: Planning) -> None:
         self._planning, self._lake, self._report = planning, planning.lake, planning.report
-        self._finished: list[tuple[Plan, list[Outcome]]] = []
+        self._dataset = planning.report.dataset
+        self._finished: list[Finished] = []
+        self._saved: set[str] = set()
         self._due = time.monotonic() + _MIN_INTERVAL_S
+        self._erased_names = of_erased(planning.erased)
 
     def add(self, plan: Plan, outcomes: Sequence[Outcome] = ()) -> None:
-        """Take a video whose tasks have all ended, well or badly."""
+        """Take a video whose tasks have all ended, well or badly. It may come again with another split."""
         if errors := sorted({outcome.error for outcome in outcomes if outcome.error}):
             plan.fail(errors[0])
         warnings = sorted(warning for outcome in outcomes for warning in outcome.warnings)
@@ -46,87 +62,120 @@ class Committer:
 
     def flush(self) -> None:
         finished, self._finished = self._finished, []
-        erased = erased_hashes(self._lake)  # An erasure may have come in since the plan was made.
+        changed = [(plan, outcomes) for plan, outcomes in finished if self._account(plan)]
+        if changed and not self._report.dry_run:
+            self._commit(changed)
+
+    @retry(retry=retry_if_exception_type(ErasedError), stop=stop_after_attempt(3), reraise=True)
+    def _commit(self, finished: list[Finished]) -> None:
+        lake, dataset = self._lake, self._dataset
+        erased = lake.erased()  # An erasure may have come in since the plan was made.
         plans, files = [], defaultdict(list)
         for plan, outcomes in finished:
-            is_erased = plan.video.content_hash in erased
+            if is_erased := erased.covers(vars(plan.video)) or bool(plan.video.hashes & erased.digests):
+                self._report.note(plan.video.video_id, "erased")
+            else:
+                plans.append(plan)
             for table, file in ((outcome.slot.table, outcome.file) for outcome in outcomes if outcome.file):
                 if is_erased or plan.video.status != "ready":
-                    (self._lake.root / table.name / file.path).delete()
+                    (lake.root / table.name / file.path).delete()
                 else:
                     files[table].append(file)
-            if is_erased:
-                self._report.erased.append(plan.video.video_id)
-            elif self._account(plan, has_new_samples=bool(outcomes or plan.tasks)):
-                plans.append(plan)
-        if self._report.dry_run or not plans:
-            return
-        dataset = self._report.dataset
         for table in (FRAMES, MASKS, FEATURES):
-            self._lake.samples.commit(table, files[table])
+            lake.samples.commit(table, files[table])
             dropped = [plan.video.video_id for plan in plans if table in plan.dropped]
-            self._lake.samples.remove(table, dataset, dropped, MAKERS[table.name])
+            lake.samples.remove(table, dataset, dropped, MAKERS[table.name])
+        ready = [plan for plan in plans if plan.video.status == "ready"]
+        replaced = self._take_over(ready)
+        self._save_labels(ready)
+        copies = self._save_rows([self._as_stored(plan.video) for plan in plans], replaced)
+        remove_videos(lake, dataset, [*replaced, *copies], keep_rows=True)
         self._report.frames_written += sum(file.rows for file in files[FRAMES])
+
+    def _take_over(self, plans: list[Plan]) -> list[str]:
+        """Move what is stored under their earlier ids. Returns those ids."""
+        planning, new_ids, replaced = self._planning, {}, []
+        for video_id in (plan.video.video_id for plan in plans if plan.video.video_id not in self._saved):
+            for old in planning.replaced.get(video_id, ()):
+                replaced.append(old.video_id)
+                is_renamed = old is planning.before(video_id)
+                if is_renamed:
+                    new_ids[old.video_id] = video_id
+                what = "the same video" if is_renamed else "the same files"
+                self._report.warn(
+                    video_id,
+                    f"it replaces {old.video_id}, which was {what}. Old table versions still hold that id",
+                )
+        carry_over(self._lake, self._dataset, new_ids)
+        if replaced:
+            delete_reports(self._lake.root, self._dataset)
+        return replaced
+
+    def _save_labels(self, plans: list[Plan]) -> None:
+        store = self._lake.labels
+        if others := [plan.video.video_id for plan in plans if plan.is_another_surgery]:
+            store.drop_corrections(self._dataset, others)
         labels = {plan.video.video_id: plan.labels for plan in plans if plan.labels is not None}
-        for video_id in self._lake.labels.ingest(dataset, labels):
-            self._report.warnings.append(
-                f"{video_id}: its corrected phases were kept in place of those in the files"
-            )
-        self._save_rows([plan.video for plan in plans])
+        leave = {plan.video.video_id: plan.labels_left for plan in plans}
+        for video_id in store.ingest(self._dataset, labels, leave):
+            self._report.warn(video_id, "its corrected phases were kept in place of those in the files")
 
     @cached_property
-    def _stored_labels(self) -> dict[str, Labels]:
-        return self._lake.labels.read(self._report.dataset)
+    def _file_labels(self) -> dict[str, Labels]:
+        return self._lake.labels.from_files(self._dataset)
 
-    def _account(self, plan: Plan, has_new_samples: bool) -> bool:
+    def _account(self, plan: Plan) -> bool:
         """Enter the video in the report. False if the lake already says all there is to say."""
         video, report = plan.video, self._report
         row = self._planning.stored.get(video.video_id)
-        plan.video = self._without_file_names(video)
         looks_same = is_same = False
-        if row is not None:
-            old_labels = plan.labels and self._stored_labels.get(video.video_id, Labels())
-            if plan.labels == Labels() != old_labels:
-                report.warnings.append(f"{video.video_id}: the label files no longer label it")
-            if plan.labels == old_labels and not has_new_samples and not plan.dropped:
-                # Another setting with the same result changes only the hash.
-                looks_same = (
-                    replace(plan.video, ingested_at=row.ingested_at, label_hash=row.label_hash) == row
-                )
-                is_same = looks_same and video.label_hash == row.label_hash
+        if row is not None and self._keeps_labels(plan, row) and not plan.tasks and not plan.dropped:
+            new = replace(self._as_stored(video), ingested_at=row.ingested_at)
+            is_same = new == row and video.video_id not in self._planning.replaced
+            looks_same = is_same or replace(new, **_BOOKKEEPING) == replace(row, **_BOOKKEEPING)
+        verdict: Verdict = "unchanged" if looks_same else "updated"
         if video.status != "ready":
-            report.failed[video.video_id] = video.error or ""
-        elif row is None or row.status != "ready":
-            report.added.append(video.video_id)
+            report.fail(video.video_id, video.error or "")
         else:
-            (report.unchanged if looks_same else report.updated).append(video.video_id)
-        if not is_same or report.dry_run:
-            report.warnings += [f"{video.video_id}: {warning}" for warning in video.warnings]
-        return not is_same
+            report.note(video.video_id, "added" if row is None or row.status != "ready" else verdict)
+        if not looks_same or report.dry_run:
+            for warning in video.warnings:
+                report.warn(video.video_id, warning)
+        return not is_same or video.video_id in self._saved
 
-    def _without_file_names(self, video: Video) -> Video:
-        if not self._planning.collection.recordings[video.video_id].has_neutral_id:
+    def _keeps_labels(self, plan: Plan, row: Video) -> bool:
+        if plan.labels is None:
+            return True
+        old = self._file_labels.get(row.video_id, Labels())
+        new = replace(plan.labels, **{part: getattr(old, part) for part in plan.labels_left})
+        if (old.phases and not new.phases) or (old.tool_spans and not new.tool_spans):
+            self._report.warn(row.video_id, "the label files no longer label it")
+        return new == old
+
+    def _as_stored(self, video: Video) -> Video:
+        """Without the names of files that have neutral ids, or of videos that were erased."""
+        if not video.error and not video.warnings:
             return video
-        return replace(video, error=video.error and _WITHHELD, warnings=[_WITHHELD] * len(video.warnings))
+        if self._planning.collection.recordings[video.video_id].has_neutral_id:
+            return replace(video, error=video.error and _WITHHELD, warnings=[_WITHHELD] * len(video.warnings))
+        return Video(**self._erased_names.replaced_in(vars(video)))
 
-    def _save_rows(self, videos: list[Video]) -> None:
-        """Another ingest may have saved some of these since the plan was made. Its splits and ids stand."""
-        planning, dataset = self._planning, self._report.dataset
-        old_ids = [
-            planning.renamed[v.video_id]
-            for v in videos
-            if v.video_id in planning.renamed and v.status == "ready"
-        ]
+    def _save_rows(self, videos: list[Video], replaced: list[str]) -> list[str]:
+        """Another ingest may have saved some of these since the plan was made. Its splits and ids stand.
+
+        Returns the videos that it has loaded under other ids.
+        """
+        planning, dataset = self._planning, self._dataset
         copies: dict[str, str] = {}
 
         def decide(current: pa.Table) -> tuple[list[Row], list[Key]]:
             copies.clear()
             columns = ["video_id", "status", "split", "patient", "content_hash"]
             ours = current.filter(pc.equal(current["dataset"], dataset)).select(columns).to_pylist()
-            rivals = [row for row in ours if row["status"] == "ready" and _is_new(row, planning)]
+            rivals = [row for row in ours if row["status"] == "ready" and self._is_rival(row)]
             owners = {row["content_hash"]: row["video_id"] for row in rivals}
             splits = {("video", r["video_id"]): r["split"] for r in rivals}
-            splits |= {("patient", r["patient"]): r["split"] for r in rivals if r["patient"]}
+            splits |= {("patient", patient_key(r["patient"])): r["split"] for r in rivals if r["patient"]}
             rows: list[Row] = []
             for video in videos:
                 owner = owners.get(video.content_hash, video.video_id)
@@ -136,35 +185,23 @@ class Committer:
                         video, status="failed", error=copies[video.video_id], fingerprint=None, split=None
                     )
                 elif planning.collection.recordings[video.video_id].split is None:
-                    taken = splits.get(("video", video.video_id)) or splits.get(("patient", video.patient))
-                    video = replace(video, split=taken or video.split)
+                    of_patient = splits.get(("patient", patient_key(video.patient or "")))
+                    video = replace(
+                        video, split=splits.get(("video", video.video_id)) or of_patient or video.split
+                    )
                 rows.append(asdict(replace(video, ingested_at=datetime.now(UTC))))
-            return rows, [(dataset, video_id) for video_id in old_ids]
+            return rows, [(dataset, video_id) for video_id in replaced]
 
         self._lake.rows.transact(VIDEOS, decide)
-        self._remove([*old_ids, *copies])
-        self._report.failed |= copies
-        for listed in (self._report.added, self._report.updated):
-            listed[:] = [video_id for video_id in listed if video_id not in copies]
-        self._report.warnings += [
-            f"{new} replaces {old}, which was the same video. Earlier table versions still hold the old id"
-            for new, old in planning.renamed.items()
-            if old in old_ids
-        ]
+        self._saved.update(video.video_id for video in videos)
+        for video_id, why in copies.items():
+            self._report.fail(video_id, why)
+        return list(copies)
 
-    def _remove(self, video_ids: list[str]) -> None:
-        dataset = self._report.dataset
-        for table in TABLES.values() if video_ids else ():
-            if isinstance(table, SampleTable):
-                self._lake.samples.remove(table, dataset, video_ids)
-            elif table.keys == VIDEOS.keys and table is not VIDEOS and len(self._lake.rows.read(table)):
-                self._lake.rows.replace(table, [], [(dataset, video_id) for video_id in video_ids])
-
-
-def _is_new(row: Row, planning: Planning) -> bool:
-    seen = planning.stored.get(row["video_id"])
-    return seen is None or (seen.status, seen.content_hash, seen.split) != (
-        row["status"],
-        row["content_hash"],
-        row["split"],
-    )
+    def _is_rival(self, row: Row) -> bool:
+        if row["video_id"] in self._saved:
+            return False
+        seen = self._planning.stored.get(row["video_id"])
+        return seen is None or any(
+            getattr(seen, name) != row[name] for name in ("status", "content_hash", "split")
+        )

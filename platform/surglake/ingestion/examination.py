@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass, field, replace
 
 from surglake.ingestion import stills
 from surglake.ingestion.feature_files import describe_features
-from surglake.ingestion.hashing import content_hash, size_prefix, stamp
+from surglake.ingestion.hashing import content_hash, part_hashes, size_prefix, stamp
 from surglake.ingestion.payloads import image_size
 from surglake.ingestion.tasks import ONE_VIDEOS_ERRORS, DecodeTask, FeatureTask, ImageTask, Still, Task
 from surglake.lake.samples import Slot
@@ -37,6 +37,11 @@ class Plan:
     """Tables that hold rows from files which the source no longer has."""
     adds_to_stored: bool = False
     """`video` is a stored one, which is not at fault if what this plan adds to it does not fit."""
+    labels_left: frozenset[str] = frozenset()
+    """The fields of `labels` that the source does not speak of. The stored ones stay."""
+    is_another_surgery: bool = False
+    """It replaces the stored video of its id on request, and takes over none of its labels."""
+    is_copy: bool = False
 
     def fail(self, *problems: str) -> None:
         self.video = replace(self.video, status="failed", error="; ".join(problems), fingerprint=None)
@@ -68,6 +73,8 @@ class Examination:
     @property
     def known_hash(self) -> str | None:
         content = self.recording.content
+        if self.stored and len(self.recording.videos) > 1 and not self.stored.part_hashes:
+            return None
         if self.stored and (self.adds_to_stored or (content and self.stored.source_stamp == stamp(content))):
             return self.stored.content_hash
         return None if content else fingerprint(self.dataset, self.recording.video_id)
@@ -111,11 +118,15 @@ def examine(examination: Examination) -> Plan:
     row = Video(examination.dataset, recording.video_id, source_stamp=stamp(content) if content else None)
     plan = Plan(stored, adds_to_stored=True) if stored and examination.adds_to_stored else Plan(row)
     try:
-        digest = examination.known_hash or (
-            size_prefix(content) + recording.video_id if examination.skip_hashing else content_hash(content)
-        )
+        digest, parts = examination.known_hash, stored and stored.part_hashes
+        if digest is None and examination.skip_hashing:
+            digest, parts = size_prefix(content) + recording.video_id, None
+        elif digest is None:
+            digest, parts = content_hash(content), part_hashes(recording.videos)
         if not examination.adds_to_stored:
-            plan.video = replace(plan.video, content_hash=digest, label_hash=examination.label_hash)
+            plan.video = replace(
+                plan.video, content_hash=digest, part_hashes=parts, label_hash=examination.label_hash
+            )
         _Planner(examination, plan).run()
     except ONE_VIDEOS_ERRORS as error:
         plan.fail(*recording.problems, str(error))

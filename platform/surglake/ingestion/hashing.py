@@ -26,3 +26,8 @@ def content_hash(files: Sequence[File]) -> str:
             while chunk := stream.read(_CHUNK_BYTES):
                 digest.update(chunk)
     return size_prefix(files) + digest.hexdigest()
+
+
+def part_hashes(videos: Sequence[File]) -> list[str] | None:
+    """What each file of a surgery in several would have as its content hash, were it loaded alone."""
+    return [content_hash([file]) for file in videos] if len(videos) > 1 else None

@@ -11,10 +11,16 @@ from surglake.ingestion.bundles import Mapper, map_in_bundles
 from surglake.ingestion.committing import Committer
 from surglake.ingestion.datasets import check_classes, phases_in_use, save_dataset
 from surglake.ingestion.feature_files import orient_features
+from surglake.ingestion.leaks import leak_warnings
 from surglake.ingestion.planning import Planning
+from surglake.ingestion.renaming import remove_videos
 from surglake.ingestion.report import IngestReport
+from surglake.ingestion.signing import sign_new_videos
+from surglake.ingestion.split_planning import plan_splits
 from surglake.ingestion.tasks import Outcome, run_task
 from surglake.lake import Lake
+from surglake.lake.footage import footage_groups
+from surglake.lake.repair import mending
 from surglake.readers import read_collection
 from surglake.readers.folder import Folder
 from surglake.readers.names import tidy
@@ -28,6 +34,7 @@ _PIECE_LIMITS_S = (0.4, 10.0)
 """A job is cut into about `_PIECES` tasks, with costs within these. Each cut decodes some frames twice."""
 
 
+@mending
 def ingest(
     lake: Lake,
     source: Location,
@@ -53,9 +60,10 @@ def ingest(
     report = IngestReport(
         name, collection.layout, dry_run, problems=collection.problems, warnings=collection.warnings
     )
-    planning = Planning(lake, source, collection, settings, report, stored)
+    planning = Planning(lake, source, folder.root, collection, settings, report, stored)
     planning.run(mapper)
-
+    plan_splits(planning, footage_groups(lake))
+    report.cleared = natsorted(planning.failures_without_files())
     committer = Committer(planning)
     if dry_run:
         for plan in planning.plans.values():
@@ -65,9 +73,15 @@ def ingest(
         used_before = phases_in_use(lake, name)
         save_dataset(lake, name, collection)
         _load(planning, committer, mapper)
+        _split_look_alikes(planning, committer)
+        remove_videos(lake, name, report.cleared)
         save_dataset(lake, name, collection, retired=used_before - phases_in_use(lake, name))
-    for video_ids in (report.added, report.updated, report.unchanged):
-        video_ids[:] = natsorted(video_ids)
+    videos = {(video.dataset, video.video_id): video for video in lake.videos()}
+    if dry_run:
+        videos |= {(name, video_id): plan.video for video_id, plan in planning.plans.items()}
+    ready = (video for video in videos.values() if video.status == "ready")
+    report.warnings += leak_warnings(name, ready, footage_groups(lake))
+    report.finish()
     return report
 
 
@@ -98,4 +112,12 @@ def _load(planning: Planning, committer: Committer, mapper: Mapper) -> None:
                 committer.add(planning.plans[video_id], outcomes.pop(video_id))
             committer.flush_if_due()
     finally:
+        committer.flush()
+
+
+def _split_look_alikes(planning: Planning, committer: Committer) -> None:
+    """Only a video's frames show that it is a copy encoded again, and by then it has been dealt a split."""
+    if sign_new_videos(planning.lake):
+        for video_id in plan_splits(planning, footage_groups(planning.lake)):
+            committer.add(planning.plans[video_id])
         committer.flush()

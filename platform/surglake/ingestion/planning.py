@@ -6,73 +6,102 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from surglake.ingestion.bundles import Mapper, map_in_bundles
+from surglake.ingestion.copies import find_copies
 from surglake.ingestion.examination import MAKERS, Examination, Plan, examine
 from surglake.ingestion.hashing import size_prefix
+from surglake.ingestion.origins import PHASES, TOOLS, Origins, is_gone
 from surglake.ingestion.plausibility import misfits
+from surglake.ingestion.replacements import Comparison, doubt_about, refusal, same_footage
 from surglake.ingestion.report import IngestReport
-from surglake.ingestion.splits import Member, assign_splits
 from surglake.lake import Lake
+from surglake.lake.samples import Stored
 from surglake.readers.collection import Collection
 from surglake.readers.records import Recording
 from surglake.storage import Location
-from surglake_schemas.records import Video
+from surglake_schemas.records import Video, video_key
 from surglake_schemas.settings.ingest import IngestSettings
-from surglake_schemas.tables import ERASURES, FEATURES, FRAMES, MASKS, SampleTable
-
-
-def erased_hashes(lake: Lake) -> set[str]:
-    return set(lake.rows.read(ERASURES)["content_hash"].to_pylist())
+from surglake_schemas.tables import FEATURES, FRAMES, MASKS, PHASE_LABELS, TOOL_SPANS, SampleTable, Table
 
 
 @dataclass
 class Planning:
     lake: Lake
     source: Location
+    folder: Location
+    """`source`, or the folder that holds it if it is one file."""
     collection: Collection
     settings: IngestSettings
     report: IngestReport
     stored: Mapping[str, Video]
     plans: dict[str, Plan] = field(default_factory=dict)
-    renamed: dict[str, str] = field(default_factory=dict)
-    """From a new id to the one that the same video had before."""
+    replaced: dict[str, list[Video]] = field(default_factory=dict)
+    """By a new id: the stored videos that it takes the place of."""
+    erased: list[str] = field(default_factory=list)
 
     def run(self, mapper: Mapper) -> None:
         """Plan each recording that may enter the lake, with only the tasks that are not yet done."""
-        erased = erased_hashes(self.lake)
-        self._examine(mapper, erased)
-        for video_id, plan in list(self.plans.items()):
-            if plan.video.content_hash in erased:
-                self.report.erased.append(video_id)
-                del self.plans[video_id]
-            elif clash := self._clash(plan.video):
-                self.report.failed[video_id] = clash
-                del self.plans[video_id]
-            else:
-                plan.video = self._described(plan.video, self.collection.recordings[video_id])
+        self._examine(mapper)
+        self._leave_out_erased()
+        for plan in self.plans.values():
+            plan.video = self._described(plan.video)
+        self._check_replacements(mapper)
         self._catch_copies()
         for video_id, problem in misfits(self.plans, self.collection.recordings, self.settings).items():
-            if self.plans[video_id].adds_to_stored:
-                self.report.failed[video_id] = problem
-                del self.plans[video_id]
-            else:
-                self.plans[video_id].fail(problem)
-        self._split()
+            self._fail(video_id, problem)
+        for video_id, plan in self.plans.items():
+            plan.video = self._origins.marked(
+                plan, self.collection.recordings[video_id], self.before(video_id)
+            )
+
+    def before(self, video_id: str) -> Video | None:
+        """Its stored row, under this id or an earlier one."""
+        content_hash = self.plans[video_id].video.content_hash
+        renamed = [old for old in self.replaced.get(video_id, ()) if old.content_hash == content_hash]
+        rows = filter(None, [self.stored.get(video_id), *renamed])
+        return min(rows, key=lambda row: row.status != "ready", default=None)
+
+    def failures_without_files(self) -> list[str]:
+        """A failed video goes with its file, unless someone's corrections would go with it."""
+        return [
+            video_id
+            for video_id, row in self.stored.items()
+            if row.status == "failed" and video_id not in self.collection.recordings
+            if self._origins.covers(row) and video_id not in self._corrected
+        ]
 
     @cached_property
-    def _held(self) -> dict[str, dict[SampleTable, str]]:
-        """By video: the fingerprint of what each table has from an earlier ingest."""
-        held: dict[str, dict[SampleTable, str]] = defaultdict(dict)
+    def _origins(self) -> Origins:
+        return Origins(self.source, self.folder, self.stored, self.plans)
+
+    @cached_property
+    def _corrected(self) -> set[str]:
+        return self.lake.labels.corrected(self.report.dataset)
+
+    @cached_property
+    def _labelled(self) -> dict[frozenset[str], set[str]]:
+        """The videos that have such labels in the lake."""
+
+        def ids(table: Table) -> set[str]:
+            return set(
+                self.lake.rows.read(table, dataset=self.report.dataset)["video_id"].unique().to_pylist()
+            )
+
+        return {PHASES: ids(PHASE_LABELS), TOOLS: ids(TOOL_SPANS)}
+
+    @cached_property
+    def _held(self) -> dict[str, dict[SampleTable, Stored]]:
+        """By video: what each table has from an earlier ingest, and is still whole."""
+        held: dict[str, dict[SampleTable, Stored]] = defaultdict(dict)
         for table in (FRAMES, MASKS, FEATURES):
-            for video_id, rows in self.lake.samples.index(
-                table, self.report.dataset, MAKERS[table.name]
-            ).items():
-                held[video_id][table] = rows.fingerprint
+            intact = self.lake.samples.intact(table, self.report.dataset, MAKERS[table.name])
+            for video_id, rows in intact.items():
+                held[video_id][table] = rows
         return held
 
-    def _examine(self, mapper: Mapper, erased: set[str]) -> None:
+    def _examine(self, mapper: Mapper) -> None:
         dataset, recordings = self.report.dataset, self.collection.recordings
         sizes = Counter(size_prefix(recording.content) for recording in recordings.values())
-        hashes = (*erased, *(video.content_hash or "" for video in self.stored.values()))
+        hashes = (*self.lake.erased().digests, *(h for row in self.stored.values() for h in row.hashes))
         sizes.update(digest[: digest.find("-") + 1] for digest in hashes)
         plans, waiting = {}, {}
         for video_id, recording in recordings.items():
@@ -81,49 +110,84 @@ class Planning:
             examination = Examination(
                 self.lake.root, dataset, recording, self.settings, self.collection.classes, row, skip_hashing
             )
-            lacks_frames = (
-                row and row.max_short_side_px and self._held[video_id].get(FRAMES) != row.fingerprint
-            )
-            if row and examination.is_unchanged and not lacks_frames:
+            if row and examination.is_unchanged and self._has_samples(row) and self._has_labels(row):
                 plans[video_id] = Plan(row)
             else:
                 waiting[video_id] = examination
-        has_labels = any(recording.phases or recording.tools for recording in recordings.values())
+        has_label_files = any(recording.phases or recording.tools for recording in recordings.values())
         for plan in map_in_bundles(mapper, examine, list(waiting.values())):
-            examination = waiting[plan.video.video_id]
+            video_id = plan.video.video_id
             if plan.video.status == "ready":
-                self._keep_what_is_done(plan, examination)
-                plan.labels = plan.labels if has_labels else None
-            elif examination.adds_to_stored:  # The stored video is not at fault, and stays as it is.
-                self.report.failed[plan.video.video_id] = plan.video.error or ""
+                self._keep_what_is_done(plan, waiting[video_id], has_label_files)
+            elif plan.adds_to_stored:  # The stored video is not at fault, and stays as it is.
+                self.report.fail(video_id, plan.video.error or "")
                 continue
-            plans[plan.video.video_id] = plan
-        self.plans = {video_id: plans[video_id] for video_id in recordings if video_id in plans}
+            plans[video_id] = plan
+        self.plans.update((video_id, plans[video_id]) for video_id in recordings if video_id in plans)
 
-    def _keep_what_is_done(self, plan: Plan, examination: Examination) -> None:
+    def _has_samples(self, row: Video) -> bool:
+        recording, held = self.collection.recordings[row.video_id], self._held[row.video_id]
+        frames = held.get(FRAMES)
+        return not (
+            (row.max_short_side_px and (frames is None or frames.fingerprint != row.fingerprint))
+            or (recording.masks and MASKS not in held)
+            or (recording.features and FEATURES not in held)
+        )
+
+    @cached_property
+    def _has_lost_labels(self) -> bool:
+        """If one video's are gone, others may be back at an earlier version, so all are read again."""
+        return any(
+            (row.phases_key and video_id not in self._labelled[PHASES] and video_id not in self._corrected)
+            or (row.tools_key and video_id not in self._labelled[TOOLS])
+            for video_id, row in self.stored.items()
+            if row.status == "ready"
+        )
+
+    def _has_labels(self, row: Video) -> bool:
+        recording, video_id = self.collection.recordings[row.video_id], row.video_id
+        has_phases = not recording.phases or video_id in self._labelled[PHASES] or video_id in self._corrected
+        has_tools = not recording.tools or video_id in self._labelled[TOOLS]
+        return has_phases and has_tools and not self._has_lost_labels
+
+    def _keep_what_is_done(self, plan: Plan, examination: Examination, has_label_files: bool) -> None:
         row, held = examination.stored, self._held[plan.video.video_id]
         unwanted = held.keys() - {task.slot.table for task in plan.tasks}
+        plan.labels_left = self._origins.labels_to_leave(examination.recording, row, has_label_files)
         if (
             row is None
             or row.content_hash != plan.video.content_hash
             or row.fps not in (None, plan.video.fps)
         ):
             plan.dropped = list(unwanted)
-        elif examination.recording.has_neutral_id or (
-            self._is_from_here(row) and row.source != self.source.uri
-        ):
-            # The whole of its folder was listed, so masks that were not seen are gone.
-            plan.dropped = [] if examination.adds_to_stored else list(unwanted & {MASKS})
-        plan.tasks = [task for task in plan.tasks if held.get(task.slot.table) != task.slot.fingerprint]
+        elif not plan.adds_to_stored:
+            if self._origins.is_whole_folder and self._origins.covers(row):
+                plan.dropped = list(unwanted & {MASKS})  # Masks that a whole listing did not show are gone.
+            if row.status == "ready" and row.label_hash == plan.video.label_hash and self._has_labels(row):
+                plan.labels = None  # Only the file's time changed, and later labels from elsewhere stand.
+        plan.tasks = [
+            task
+            for task in plan.tasks
+            if task.slot.table not in held or held[task.slot.table].fingerprint != task.slot.fingerprint
+        ]
 
-    def _source(self, recording: Recording) -> str | None:
-        if not (content := recording.content):
-            return None
-        is_file = recording.videos or content == [recording.features]
-        return str(content[0].location if is_file else content[0].location.parent)
+    def _leave_out_erased(self) -> None:
+        erased = self.lake.erased()
+        for video_id, plan in list(self.plans.items()):
+            key = video_key(self.report.dataset, video_id)
+            has_erased_id = key in (erased.ids if video_id in self.stored else erased.digests)
+            has_erased_files = bool(plan.video.hashes & erased.digests)
+            if has_erased_id and not has_erased_files:
+                self.report.warn(
+                    video_id, "this id was erased. If the file is another surgery, give it a new id"
+                )
+            if has_erased_id or has_erased_files:
+                self.report.note(video_id, "erased")
+                self.erased.append(video_id)
+                del self.plans[video_id]
 
-    def _described(self, video: Video, recording: Recording) -> Video:
-        row = self.stored.get(video.video_id)
+    def _described(self, video: Video) -> Video:
+        row, recording = self.stored.get(video.video_id), self.collection.recordings[video.video_id]
         if self.collection.has_video_sheet or recording.metadata or recording.patient or row is None:
             video = replace(
                 video, patient=recording.patient, metadata=dict(sorted(recording.metadata.items()))
@@ -133,90 +197,89 @@ class Planning:
         if recording.has_neutral_id:
             return replace(video, source=None)
         is_its_own = recording.videos or recording.stills or video.source is None
-        return replace(video, source=self._source(recording)) if is_its_own else video
+        return replace(video, source=_source(recording)) if is_its_own else video
 
-    def _is_from_here(self, video: Video) -> bool:
-        return video.source is not None and f"{video.source}/".startswith(f"{self.source}/")
+    def _check_replacements(self, mapper: Mapper) -> None:
+        """What is stored gives way only to a new version of itself, or on request."""
+        doubts, comparisons = {}, []
+        for video_id, plan in list(self.plans.items()):
+            row, recording = self.stored.get(video_id), self.collection.recordings[video_id]
+            frames = self._held[video_id].get(FRAMES)
+            if row is None or row.content_hash == plan.video.content_hash:
+                continue
+            had_pixels = frames or (row.status == "ready" and row.max_short_side_px)
+            has_pixels = recording.videos or recording.stills
+            if had_pixels and not has_pixels:
+                self._refuse(video_id, f"its video failed to load, and must be mended first: {row.error}")
+            elif had_pixels or (self._held[video_id] and not has_pixels):
+                keeps_labels = plan.video.status == "ready" and self._would_keep_labels(plan)
+                if doubt := doubt_about(row, plan.video, self._origins, keeps_labels):
+                    doubts[video_id] = doubt
+                    tasks = [task for task in plan.tasks if task.slot.table is FRAMES]
+                    if frames and tasks and (doubt.footage_settles or video_id in self.settings.replace):
+                        comparisons.append(Comparison(video_id, frames, tasks, plan.video.duration_s or 0))
+        for video_id, is_same in map_in_bundles(mapper, same_footage, comparisons):
+            if is_same:
+                del doubts[video_id]
+        for video_id, doubt in doubts.items():
+            plan, recording = self.plans[video_id], self.collection.recordings[video_id]
+            if plan.video.status != "ready":
+                self._refuse(video_id, plan.video.error or "")
+            elif video_id in self.settings.replace:
+                plan.is_another_surgery, plan.labels_left = True, frozenset()
+                plan.video = replace(plan.video, patient=recording.patient, metadata=recording.metadata)
+            else:
+                self._refuse(video_id, refusal(video_id, doubt))
 
-    def _clash(self, video: Video) -> str | None:
-        """Stored frames give way only to a new version of their own source."""
-        row, recording = self.stored.get(video.video_id), self.collection.recordings[video.video_id]
-        if row is None or row.content_hash == video.content_hash or FRAMES not in self._held[video.video_id]:
-            return None
-        if not recording.videos and not recording.stills:
-            return f"its video failed to load, and must be mended first: {row.error}"
-        if row.source is None or self._is_from_here(row):
-            return None
-        return (
-            f"the dataset already has another video with this id, from {row.source}: "
-            "give this one a new id in videos.csv, or choose another --dataset"
-        )
+    def _would_keep_labels(self, plan: Plan) -> bool:
+        video_id = plan.video.video_id
+        kept = (ids for parts, ids in self._labelled.items() if parts <= plan.labels_left)
+        return video_id in self._corrected or any(video_id in ids for ids in kept)
 
     def _catch_copies(self) -> None:
-        """The same content under a second id is a copy, unless the first id has left the source."""
-        owners = {}
-        for row in self.stored.values():
-            now = self.plans[row.video_id].video if row.video_id in self.plans else row
-            if row.status == "ready" and now.content_hash == row.content_hash:
-                owners[row.content_hash] = row
-        for video_id, plan in self.plans.items():
-            if plan.video.status != "ready":
-                continue
-            owner = owners.setdefault(plan.video.content_hash, plan.video)
-            if owner.video_id == video_id:
-                continue
-            is_gone = owner.video_id not in self.collection.recordings and (
-                self._is_from_here(owner)
-                or (owner.source is None and owner.source_stamp == plan.video.source_stamp)
-            )
-            if is_gone and not self._is_corrected(owner):
-                self.renamed[video_id] = owner.video_id
-                owners[plan.video.content_hash] = plan.video
-            else:
-                twin = self.collection.recordings.get(owner.video_id)
-                splits = (twin and twin.split) or owner.split, self.collection.recordings[video_id].split
-                leak = (
-                    f", and the two are in {splits[0]} and {splits[1]}"
-                    if all(splits) and len(set(splits)) > 1
-                    else ""
-                )
-                plan.fail(
-                    f"it is a copy of {owner.video_id}{leak}{', whose labels were corrected' * is_gone}"
-                )
+        recordings = self.collection.recordings
 
-    def _is_corrected(self, video: Video) -> bool:
-        labels = self.lake.labels.read(video.dataset, video.video_id).get(video.video_id)
-        return labels is not None and any(interval.origin != "file" for interval in labels.phases)
+        def has_left(old: Video, new: Video) -> bool:
+            is_same_file = old.source_stamp == new.source_stamp and is_gone(old)
+            return old.video_id not in recordings and (self._origins.covers(old) or is_same_file)
 
-    def _split(self) -> None:
-        members = []
-        for video_id, plan in self.plans.items():
-            recording, row = (
-                self.collection.recordings[video_id],
-                self.stored.get(self.renamed.get(video_id, video_id)),
-            )
-            stored = row.split if row else None
-            plan.video = replace(plan.video, split=stored)
-            if plan.video.status == "ready":
-                members.append(
-                    Member(video_id, plan.video.patient, recording.is_labelled, recording.split, stored)
-                )
-        others = self.stored.keys() - self.plans.keys() - set(self.renamed.values())
-        rows = [self.stored[video_id] for video_id in sorted(others)]
-        # The patient of a video from another source keeps its split, since that row is not rewritten.
-        patients = {member.patient for member in members} - {None}
-        members += [
-            Member(r.video_id, r.patient, True, r.split if r.patient in patients else None, r.split)
-            for r in rows
-            if r.split
-        ]
-        splits, conflicts = assign_splits(members, self.settings)
-        for video_id, plan in self.plans.items():
-            if video_id in conflicts:
-                plan.fail(conflicts[video_id])
-            elif video_id in splits:
-                if plan.video.split not in (None, splits[video_id]):
-                    self.report.warnings.append(
-                        f"{video_id} moves from {plan.video.split} to {splits[video_id]}: train again"
-                    )
-                plan.video = replace(plan.video, split=splits[video_id])
+        labelled = {v for v in self.plans if recordings[v].is_labelled}.union(*self._labelled.values())
+        absent = [row for video_id, row in self.stored.items() if video_id not in self.plans]
+        planned = [plan.video for plan in self.plans.values()]
+        copies = find_copies(planned, self.stored, absent, labelled, has_left)
+        for video_id, original in copies.originals.items():
+            twin = recordings.get(original.video_id)
+            splits = (twin and twin.split) or original.split, recordings[video_id].split
+            leak = f", and the two are in {splits[0]} and {splits[1]}" if len({*splits} - {None}) > 1 else ""
+            is_whole = original.content_hash == self.plans[video_id].video.content_hash
+            what = "is a copy of" if is_whole else "shares its files with"
+            self._fail(video_id, f"it {what} {original.video_id}{leak}")
+            if plan := self.plans.get(video_id):
+                plan.is_copy, plan.dropped = True, list(self._held[video_id])
+        for video_id, olds in copies.replaced.items():
+            self.replaced[video_id] = olds
+            moved = self.before(video_id)
+            if lost := [o.video_id for o in olds if o is not moved and o.video_id in self._corrected]:
+                self._fail(video_id, f"it would replace {lost[0]}, whose corrected labels would be lost")
+            elif moved and moved.video_id != video_id:
+                has_label_files = any(r.phases or r.tools for r in recordings.values())
+                left = self._origins.labels_to_leave(recordings[video_id], moved, has_label_files)
+                self.plans[video_id].labels_left = left
+
+    def _fail(self, video_id: str, why: str) -> None:
+        if self.plans[video_id].adds_to_stored:
+            self._refuse(video_id, why)
+        else:
+            self.plans[video_id].fail(why)
+
+    def _refuse(self, video_id: str, why: str) -> None:
+        """Report it, and leave the stored video of that id as it is."""
+        self.report.fail(video_id, why)
+        del self.plans[video_id]
+
+
+def _source(recording: Recording) -> str | None:
+    if not (content := recording.content):
+        return None
+    is_file = recording.videos or content == [recording.features]
+    return str(content[0].location if is_file else content[0].location.parent)

@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
-from surglake_schemas.records import Split, fingerprint
+from surglake_schemas.records import Split, fingerprint, patient_key
 from surglake_schemas.settings.ingest import IngestSettings
 
 _ORDER: tuple[Split, ...] = ("train", "val", "test")
@@ -16,15 +17,19 @@ class Member(NamedTuple):
     is_labelled: bool
     given: Split | None
     stored: Split | None
+    footage: str | None = None
+    """Shared by videos that show the same footage."""
 
 
 def assign_splits(
     members: Sequence[Member], settings: IngestSettings
 ) -> tuple[dict[str, Split | None], dict[str, str]]:
     """Each video's split, and why some can have none. Unlabelled videos get one only if it is given."""
-    groups: dict[str, list[Member]] = defaultdict(list)
-    for member in members:
-        groups[fingerprint(settings.seed, member.patient or [member.video_id])].append(member)
+    groups = {
+        # The lowest spelling orders a patient, so that the deal does not depend on the order of the videos.
+        min(fingerprint(settings.seed, member.patient or [member.video_id]) for member in group): group
+        for group in _kin(members)
+    }
     given: dict[str, Split] = {}
     stored: dict[str, Split] = {}
     conflicts: dict[str, str] = {}
@@ -33,9 +38,11 @@ def assign_splits(
         held = [split for split in _ORDER if any(member.stored == split for member in group)]
         if len(named) > 1:
             where = ", ".join(f"{member.video_id} in {member.given}" for member in group if member.given)
-            conflicts |= {
-                member.video_id: f"one patient's videos are in two splits: {where}" for member in group
-            }
+            patients = {member.patient and patient_key(member.patient) for member in group}
+            what = (
+                "one patient's videos are" if len(patients) == 1 and any(patients) else "the same footage is"
+            )
+            conflicts |= {member.video_id: f"{what} in two splits: {where}" for member in group}
         elif named:
             given[key] = named[0]
         elif held:
@@ -52,6 +59,30 @@ def assign_splits(
         dealt = _deal(sizes, given | stored, shares)
     dealt = stored | dealt
     return {member.video_id: dealt.get(key) for key, group in groups.items() for member in group}, conflicts
+
+
+def _kin(members: Sequence[Member]) -> list[list[Member]]:
+    """The groups that must share a split: videos that are linked by a patient, or by their footage."""
+
+    def ties(member: Member) -> list[tuple[str, str]]:
+        named = {"patient": member.patient and patient_key(member.patient), "footage": member.footage}
+        return [("video", member.video_id), *((kind, name) for kind, name in named.items() if name)]
+
+    leaders: dict[tuple[str, str], tuple[str, str]] = {}
+
+    def leader(tie: tuple[str, str]) -> tuple[str, str]:
+        while tie in leaders:
+            tie = leaders[tie]
+        return tie
+
+    for member in members:
+        for tie, other in pairwise(ties(member)):
+            if leader(tie) != leader(other):
+                leaders[leader(tie)] = leader(other)
+    groups = defaultdict(list)
+    for member in members:
+        groups[leader(("video", member.video_id))].append(member)
+    return list(groups.values())
 
 
 def _deal(

@@ -17,7 +17,7 @@ from surglake.lake.registry import Registry
 from surglake.lake.rows import Row, Rows
 from surglake.lake.samples import Samples, Stored
 from surglake.storage import Location
-from surglake_schemas.errors import ErasedError, UsageError
+from surglake_schemas.errors import UsageError
 from surglake_schemas.records import Dataset, Video
 from surglake_schemas.tables import DATASETS, ERASURES, FRAMES, TABLES, VIDEOS, SampleTable, Table
 
@@ -47,8 +47,7 @@ class Lake:
 
     def _refuse_erased(self, rows: Iterable[Row]) -> None:
         """Asked inside each commit. An erasure bans first and then fences every table, so none slips by."""
-        if any(map(self.erased().covers, rows)):
-            raise ErasedError("A video was erased while this job was at work on it: run the job again")
+        self.erased().refuse(rows)
 
     def sql(
         self, query: str, parameters: Sequence[Any] = (), versions: Mapping[str, int] | None = None

@@ -148,6 +148,11 @@ class Log:
     def open(self, version: int | None = None) -> DeltaTable:
         return DeltaTable(self.location.url, version=version, storage_options=self._options())
 
+    def close(self) -> None:
+        """Forget what has been read. The next use reads the log afresh."""
+        with self._lock:
+            self._delta, self._checked_version, self._listing = None, -1, (-1, [])
+
     @contextmanager
     def _held(self) -> Iterator[None]:
         with self._lock:
@@ -156,7 +161,7 @@ class Log:
             except CommitFailedError:
                 raise
             except (DeltaError, OSError) as error:
-                self._close()
+                self.close()
                 raise self._explained(error) from error
 
     def _explained(self, error: Exception) -> SurglakeError:
@@ -175,21 +180,25 @@ class Log:
     def _options(self) -> dict[str, str] | None:
         return None if self.location.is_local else self.location.bucket.delta_options()
 
-    def _close(self) -> None:
-        self._delta, self._checked_version, self._listing = None, -1, (-1, [])
-
     def _latest(self) -> DeltaTable | None:
         if (options := self._options()) != self._opened_with:
             self._delta, self._opened_with = None, options  # A handle keeps the keys it was opened with.
+        try:
+            self._refresh()
+        except (DeltaError, FileNotFoundError):
+            self.close()  # An erasure may have cut the log off while it was being read.
+            self._refresh()
+        if self._delta is not None and self._delta.version() != self._checked_version:
+            self._check(self._delta)
+            self._checked_version = self._delta.version()
+        return self._delta
+
+    def _refresh(self) -> None:
         if self._delta is not None:
             self._delta.update_incremental()
         elif (self.location / LOG_FOLDER).exists():
             with suppress(TableNotFoundError):
                 self._delta = self.open()
-        if self._delta is not None and self._delta.version() != self._checked_version:
-            self._check(self._delta)
-            self._checked_version = self._delta.version()
-        return self._delta
 
     def _check(self, delta: DeltaTable) -> None:
         written_as = int(delta.metadata().configuration.get(_FORMAT_KEY, 0))
@@ -199,7 +208,7 @@ class Log:
             raise SurglakeError(f"{self.location} was written by a newer surglake: upgrade this one")
         # delta-rs takes an empty file for a commit that changed nothing.
         if not (newest := commit_file(self.location, delta.version())).stat().size:
-            self._close()
+            self.close()
             raise DamageError(f"{newest} is empty")
 
     def _require_version(self, version: int) -> None:

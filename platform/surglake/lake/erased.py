@@ -1,12 +1,16 @@
 """What has been erased from a lake, and may not come back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import pyarrow as pa
 
+from surglake.lake.delta import Log
+from surglake.lake.rows import Row, Rows
+from surglake.storage import Location
+from surglake_schemas.errors import ErasedError
 from surglake_schemas.records import video_key
+from surglake_schemas.tables import ERASURES
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,11 @@ class Erased:
             frozenset(erasures["content_hash"].to_pylist()), frozenset(ids["content_hash"].to_pylist())
         )
 
-    def covers(self, row: Mapping[str, Any]) -> bool:
+    def refuse(self, rows: Iterable[Row]) -> None:
+        if any(map(self.covers, rows)):
+            raise ErasedError("A video was erased while this job was at work on it: run the job again")
+
+    def covers(self, row: Row) -> bool:
         """Whether a row, or the partition of a file, is of an erased video.
 
         A room's name stays free for its next recording, so a recording is known by its fingerprint.
@@ -35,3 +43,8 @@ class Erased:
         return row.get("status") != "failed" and any(
             row.get(column) in self.digests for column in ("content_hash", "fingerprint")
         )
+
+
+def read_erased(root: Location) -> Erased:
+    """For a worker, which has no lake open."""
+    return Erased.of(Rows(lambda table: Log(root, table), lambda _: None).read(ERASURES))

@@ -1,28 +1,19 @@
-"""A table's past: which versions held which files, and how an erasure changes them all the same."""
+"""A table's past: which versions held which files, and how to give that past up."""
 
-import io
-import json
-import re
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any, TypeVar
-
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from surglake.lake.delta import Log
-from surglake.lake.parquet import read_parquet
+from surglake.lake.log_files import (
+    LAST_CHECKPOINT,
+    LOG_FOLDER,
+    Action,
+    entries,
+    first_version,
+    in_parallel,
+    read_actions,
+)
 from surglake.storage import File
-
-LOG_FOLDER = "_delta_log"
-Add = dict[str, Any]
-"""An `add` action, as the Delta protocol spells it."""
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-_COMMIT = re.compile(r"\d{20}\.json")
-_CHECKPOINT = re.compile(r"\d{20}\.checkpoint\.parquet")
 
 
 @dataclass
@@ -33,11 +24,8 @@ class Life:
     removed: int | None = None
     removed_at_s: float = 0.0
 
-
-def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """A long history is thousands of small requests."""
-    with ThreadPoolExecutor(8) as pool:
-        return list(pool.map(function, items))
+    def covers(self, version: int) -> bool:
+        return self.added <= version and (self.removed is None or version < self.removed)
 
 
 def data_files(log: Log) -> dict[str, File]:
@@ -47,11 +35,14 @@ def data_files(log: Log) -> dict[str, File]:
 
 
 def lives(log: Log) -> dict[str, Life]:
-    """By path, each file that any version has held."""
-    commits = [file for file in (log.location / LOG_FOLDER).walk() if _COMMIT.fullmatch(file.location.name)]
+    """By path, each file that any version has held, as far back as the log goes."""
+    commits, checkpoints = entries(log.location)
+    first = first_version(log.location)
+    told = {version: file for version, file in commits.items() if version >= first}
+    if first:
+        told[first] = checkpoints[first]
     found: dict[str, Life] = {}
-    for commit, actions in zip(commits, in_parallel(_read_commit, commits), strict=True):
-        version = int(commit.location.stem)
+    for version, actions in sorted(zip(told, _read_all(told.values()), strict=True)):
         for action in actions:
             if add := action.get("add"):
                 found.setdefault(add["path"], Life(version)).removed = None
@@ -60,44 +51,46 @@ def lives(log: Log) -> dict[str, Life]:
     return found
 
 
-def rewrite_log(log: Log, edit: Callable[[Add], Add | None]) -> None:
-    """Change or drop `add` actions in every commit and checkpoint. Versions keep their numbers.
+def whole_versions(log: Log, versions: Collection[int]) -> set[int]:
+    """Those of `versions` that can still be read."""
+    if not versions:
+        return set()
+    first, present = first_version(log.location), data_files(log)
+    gone = [life for path, life in lives(log).items() if path not in present]
+    return {v for v in versions if v >= first and not any(life.covers(v) for life in gone)}
 
-    Removals stay, so a reader that already holds an old version still learns that the file is gone.
+
+def logged_partitions(log: Log) -> dict[str, dict[str, str]]:
+    """By path, the partition values that any entry of the log gives a file. They name its video."""
+    commits, checkpoints = entries(log.location)
+    actions = (action for found in _read_all([*commits.values(), *checkpoints.values()]) for action in found)
+    return {a["add"]["path"]: a["add"]["partitionValues"] for a in actions if a.get("add")}
+
+
+def cut_off_past(log: Log) -> None:
+    """Delete the log up to now, as Delta's own clean-up does. No file is changed, and versions keep counting.
+
+    One commit stays in front of the new checkpoint. Asked for an earlier date, delta-rs takes the oldest
+    commit there is: it then fails on that one, where it would otherwise give today's table without a word.
     """
-
-    def edited(actions: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        pairs = ((action, action.get("add") and edit(action["add"])) for action in actions)
-        return [
-            {**action, "add": add} if add else action for action, add in pairs if add or not action.get("add")
-        ]
-
-    def rewrite(file: File) -> None:
-        if _COMMIT.fullmatch(file.location.name):
-            before = _read_commit(file)
-            if (after := edited(before)) != before:
-                file.location.write_bytes("".join(f"{json.dumps(action)}\n" for action in after).encode())
-        elif _CHECKPOINT.fullmatch(file.location.name):
-            table = read_parquet(file.location)
-            before = table.to_pylist()
-            if (after := edited(before)) != before:
-                (folder / "_last_checkpoint").delete()  # Only a hint, and its counts would be wrong.
-                file.location.write_bytes(same_size(pa.Table.from_pylist(after, table.schema), file.size))
-        elif file.location.name != "_last_checkpoint":
-            file.location.delete()  # What a killed writer left, or another engine's summary of the log.
-
     folder = log.location / LOG_FOLDER
-    in_parallel(rewrite, folder.walk())
+    listed = {file.location for file in folder.walk()}
+    log.fence()
+    oldest_commit = log.version()
+    log.fence()
+    only_checkpoint = log.checkpoint()
+    assert oldest_commit is not None and only_checkpoint is not None
+    commits, checkpoints = entries(log.location)
+    known = {folder / LAST_CHECKPOINT, *(f.location for f in (*commits.values(), *checkpoints.values()))}
+    # In this order the log is whole at every moment, from a later and later start.
+    for files in (
+        [file.location for version, file in commits.items() if version == 0],
+        [file.location for version, file in checkpoints.items() if version < only_checkpoint],
+        [file.location for version, file in commits.items() if version < oldest_commit],
+        listed - known,  # What a killed writer left, or another engine's summary of the log.
+    ):
+        in_parallel(lambda file: file.delete(), files)
 
 
-def same_size(rows: pa.Table, size: int) -> bytes:
-    """Parquet padded to `size`, because readers find the footer by the size that they were once told."""
-    written = io.BytesIO()
-    pq.write_table(rows, written, compression="zstd", write_statistics=False, store_schema=False)
-    content = written.getvalue()
-    footer = len(content) - 8 - int.from_bytes(content[-8:-4], "little")
-    return content[:footer] + bytes(max(size - len(content), 0)) + content[footer:]
-
-
-def _read_commit(file: File) -> list[dict[str, Any]]:
-    return [json.loads(line) for line in file.location.read_bytes().splitlines() if line]
+def _read_all(files: Collection[File]) -> list[list[Action]]:
+    return in_parallel(lambda file: read_actions(file.location), files)

@@ -58,6 +58,25 @@ class Rows:
 
         self._commit(table, rewrite)
 
+    def update(self, table: Table, edit: Callable[[Row], Row]) -> None:
+        """Put `edit(row)` in the place of each row."""
+
+        def key(row: Row) -> Key:
+            return tuple(row[name] for name in table.keys)
+
+        def decide(current: pa.Table) -> tuple[list[Row], set[Key]]:
+            pairs = [(row, edit(row)) for row in current.to_pylist()]
+            touched = {key(row) for pair in pairs if pair[0] != pair[1] for row in pair}
+            return [new for old, new in pairs if key(old) in touched], touched
+
+        if self._log(table).files():
+            self.transact(table, decide)
+
+    def overwrite(self, table: Table, rows: Sequence[Row]) -> None:
+        """Make `rows` the whole table, without reading what it held."""
+        content = pa.Table.from_pylist(list(rows), table.schema)
+        self._commit(table, lambda files: ([self._write(table, content)] if rows else [], files))
+
     def delete(self, table: Table, columns: Sequence[str], values: Collection[Key]) -> None:
         """Drop the rows that hold one of `values` in `columns`."""
         if self._log(table).files():

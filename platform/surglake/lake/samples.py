@@ -8,7 +8,7 @@ import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from surglake.lake.delta import Change, DataFile, Log
+from surglake.lake.erased import read_erased
 from surglake.lake.parquet import reporting_damage, with_columns
 from surglake.lake.rows import Row
 from surglake.storage import Location
@@ -76,6 +77,8 @@ class Slot:
                         count += len(group)
                 size = file.tell()
             location.sync()
+            # An erasure bans first and deletes second, so either it finds this file or we find its ban.
+            read_erased(self.root).refuse([self.partition])
             return DataFile(path, size, count, self.partition)
         except BaseException:
             location.delete()
@@ -143,6 +146,18 @@ class Stored:
         """Rows `start` to `stop` by position, `rows` at a time, reading only the groups that hold them."""
         return _regroup(self._groups(columns, start, len(self) if stop is None else stop), rows)
 
+    def take(self, column: str, positions: Sequence[int]) -> list[Any]:
+        """One column's values at a few ascending positions."""
+        size, offset, values = self.slot.table.rows_per_group, 0, []
+        for file in self.files:
+            if inside := [p - offset for p in positions if offset <= p < offset + file.rows]:
+                parquet = self.open(file)
+                for group, wanted in groupby(inside, lambda position: position // size):
+                    rows = self._read(file, parquet, group, [column])[column]
+                    values += [rows[position % size].as_py() for position in wanted]
+            offset += file.rows
+        return values
+
     def _groups(self, columns: Sequence[str], start: int, stop: int) -> Iterator[pa.Table]:
         size, offset = self.slot.table.rows_per_group, 0
         for file in self.files:
@@ -198,6 +213,23 @@ class Samples:
             for stored in self.all(table)
             if (stored.slot.dataset, stored.slot.maker) == (dataset, maker)
         }
+
+    def damaged(self, table: SampleTable) -> dict[Slot, str]:
+        """What is wrong with each video's rows, where a listing of the files shows it. None is opened."""
+        everything = self.all(table)
+        sizes = {file.location: file.size for file in self._log(table).location.walk()} if everything else {}
+        return {
+            stored.slot: f"{stored.location(file)} is {'missing' if size is None else 'cut off'}"
+            for stored in everything
+            for file in stored.files
+            if (size := sizes.get(stored.location(file))) != file.size
+        }
+
+    def intact(self, table: SampleTable, dataset: str, maker: str | None = None) -> dict[str, Stored]:
+        """As `index`, without the damaged. A job that trusts only these makes the others again."""
+        found = self.index(table, dataset, maker)
+        damaged = self.damaged(table) if found else {}
+        return {video_id: stored for video_id, stored in found.items() if stored.slot not in damaged}
 
     def commit(self, table: SampleTable, files: Sequence[DataFile]) -> None:
         """Put each video's files (pass all of them) in place of what that video had from the same maker."""

@@ -1,7 +1,7 @@
 """DuckDB over the lake. Only the tables that a query names are opened."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 from itertools import count
 from operator import and_
@@ -13,8 +13,8 @@ import pyarrow.dataset as ds
 
 from surglake.lake.computed_views import COMPUTED_VIEWS
 from surglake.lake.views import VIEWS
-from surglake_schemas.errors import SurglakeError, UsageError
-from surglake_schemas.tables import TABLES, Table
+from surglake_schemas.errors import DamageError, SurglakeError, UsageError
+from surglake_schemas.tables import TABLES, SampleTable, Table
 
 if TYPE_CHECKING:
     from surglake.lake import Lake
@@ -53,9 +53,20 @@ def run_query(lake: "Lake", query: str, parameters: Sequence[Any]) -> pa.Table:
             cause = re.sub(r"(Table with name .*)\nDid you mean.*", r"\1", str(error))
             raise UsageError(f"{cause}\nTables and views: {', '.join(_NAMES)}") from None
         except (duckdb.ProgrammingError, duckdb.DataError) as error:
+            _raise_damage(lake, attached)
             raise UsageError(str(error)) from None
         except duckdb.Error as error:
+            _raise_damage(lake, attached)
             raise SurglakeError(str(error)) from None
+
+
+def _raise_damage(lake: "Lake", names: Iterable[str]) -> None:
+    """DuckDB passes on Arrow's words for a bad file, which name neither the cause nor the mend."""
+    for table in (TABLES[name] for name in names if name in TABLES):
+        if not isinstance(table, SampleTable):
+            lake.rows.read(table)
+        elif problem := next(iter(lake.samples.damaged(table).values()), None):
+            raise DamageError(problem)
 
 
 def _with_distinct_names(rows: pa.Table) -> pa.Table:
@@ -71,7 +82,7 @@ def _with_distinct_names(rows: pa.Table) -> pa.Table:
 def _scan(lake: "Lake", table: Table) -> ds.Dataset:
     """Partition values become guarantees, so that a filter on them skips files unopened."""
     log = lake.log(table)
-    parquet, filesystem = ds.ParquetFileFormat(), log.location.filesystem
+    parquet, filesystem = ds.ParquetFileFormat(page_checksum_verification=True), log.location.filesystem
     fragments = [
         parquet.make_fragment(
             (log.location / file.path).path,

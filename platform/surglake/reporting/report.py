@@ -12,12 +12,13 @@ import numpy as np
 
 from surglake.lake import Lake
 from surglake.lake.completeness import FILE_GAPS, Gaps
+from surglake.lake.reports import report_folder
 from surglake.reporting import tables
 from surglake.reporting.stills import small_jpeg
 from surglake.scoring.result import Result
 from surglake.storage import Location
 from surglake.timeline import phase_seconds
-from surglake_schemas.errors import UsageError
+from surglake_schemas.errors import ErasedError, UsageError
 from surglake_schemas.records import fingerprint
 
 ASSETS = Path(__file__).with_name("assets")
@@ -45,19 +46,21 @@ _PAGE = """<!doctype html>
 Stills = Mapping[str, Sequence[bytes]]
 
 
-def report_folder(lake: Lake, dataset: str) -> Location:
-    """Every report on this dataset that the lake holds."""
-    return lake.root / "reports" / fingerprint(dataset)
-
-
 def save_report(lake: Lake, result: Result, stills: Stills | None = None) -> Location:
     """Write the report into the lake, in place of an earlier one of the same evaluation."""
     first, *others = (run.name for run in result.runs)
     name = "-".join(
         [first, *([f"vs-{fingerprint(others)[:6]}"] if others else []), str(result.split), result.protocol]
     )
-    target = report_folder(lake, result.dataset) / f"{name}.html"
+    target = report_folder(lake.root, result.dataset) / f"{name}.html"
     write_result(result, target, stills)
+    try:  # An erasure deletes the reports that it finds, and this one may have come after.
+        lake.erased().refuse(
+            {"dataset": result.dataset, "video_id": v} for v in result.runs[0].scores.per_video
+        )
+    except ErasedError:
+        target.delete()
+        raise
     return target
 
 

@@ -15,7 +15,7 @@ from surglake.storage import Location
 from surglake.training.curves import split_and_metric, write_curves
 from surglake.training.mending import stand_in
 from surglake.training.plan import Plan, pretrained_digest
-from surglake_schemas.errors import DamagedModel, SurglakeError
+from surglake_schemas.errors import DamagedModel, ErasedError, SurglakeError
 from surglake_schemas.manifest import TRAINING, Manifest
 from surglake_schemas.tables import METRICS
 
@@ -131,6 +131,9 @@ class Run:
                 self.work(device=CPU)  # It only copies weights, which is worth no worker and no GPU.
             elif not self.is_trained:
                 execute(self)
+            if lake.erased().ids & self.plan.manifest.trained_on.keys():
+                self.folder.delete_folder()
+                raise ErasedError("A video was erased while this model was learning from it: train it again")
             trained = Bundle.open_part(self.folder)
             bundle = lake.models.register(trained.manifest, trained.read_weights())
         stand_in(lake, bundle)

@@ -1,14 +1,14 @@
 """Merging small files, and deleting those that no version worth keeping holds."""
 
 import time
-from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from surglake.lake import Lake
-from surglake.lake.history import Life, data_files, in_parallel, lives
+from surglake.lake.history import Life, data_files, lives
+from surglake.lake.log_files import in_parallel
 from surglake.storage import File
-from surglake.training.runs import planned_runs
+from surglake.upkeep.pins import pinned_versions
 from surglake_schemas.tables import TABLES, SampleTable, Table
 
 _DAY_S = 86400
@@ -33,10 +33,7 @@ def optimize(
     """
     now = time.time()
     orphans_before_ns = (now - orphan_age_s) * 1e9
-    pins = defaultdict(set)
-    for manifest in (*planned_runs(lake).values(), *(bundle.manifest for bundle in lake.models.all())):
-        for name, version in manifest.table_versions.items():
-            pins[name].add(version)
+    pins = pinned_versions(lake)
 
     def clear(folder: str, merged: int, orphans: list[File], superseded: list[File]) -> Tidied:
         orphans = [file for file in orphans if file.mtime_ns <= orphans_before_ns]
@@ -75,4 +72,4 @@ def optimize(
 def _is_forgotten(life: Life, pins: Collection[int], before_s: float) -> bool:
     if life.removed is None or life.removed_at_s > before_s:
         return False
-    return not any(life.added <= pin < life.removed for pin in pins)
+    return not any(map(life.covers, pins))

@@ -1,30 +1,44 @@
 """What an erasure would take: a video, under every name that the lake has known it by."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import pyarrow as pa
 
 from surglake.bundle import Bundle
 from surglake.lake import Lake
-from surglake.lake.history import data_files, in_parallel
-from surglake.lake.parquet import read_parquet
+from surglake.lake.footage import footage_groups
+from surglake.lake.history import data_files
+from surglake.lake.log_files import in_parallel
+from surglake.lake.parquet import read_parquet, with_columns
+from surglake.lake.served import recording_folder, recording_note
 from surglake.storage import File
-from surglake_schemas.errors import UsageError
+from surglake_schemas.errors import DamageError, UsageError
+from surglake_schemas.http import LIVE_DATASET
 from surglake_schemas.manifest import Manifest
-from surglake_schemas.records import video_key
+from surglake_schemas.records import Video, video_key
 from surglake_schemas.tables import TABLES, VIDEOS, SampleTable
 
 VideoName = tuple[str, str]
 VIDEO_COLUMNS = ("dataset", "video_id")
+_IDENTITY = (*VIDEO_COLUMNS, "status", "duration_s", "content_hash", "part_hashes", "source")
 
 
 @dataclass(frozen=True)
 class Subject:
     videos: list[VideoName]
-    """The one that was asked for, then its copies and earlier ids."""
+    """The one that was asked for, then its copies, its parts and its earlier ids."""
     hashes: list[str]
     former_holders: list[VideoName]
     """Ids that held this content once and hold another video now. Only their superseded samples go."""
     sources: list[str]
     """The original files, which are outside the lake and stay."""
+    originals: list[VideoName] = field(default_factory=list)
+    """If the video is only a failed copy: the surgery that it is a copy of, which stays."""
+    look_alikes: list[VideoName] = field(default_factory=list)
+    """Other files that seem to show the same footage. That is a judgement, so they stay."""
 
     def is_in(self, manifest: Manifest) -> bool:
         keys = {video_key(*video) for video in self.videos}
@@ -34,58 +48,99 @@ class Subject:
         """The versions that were trained or validated on it, or that build on one that was."""
 
         def has_seen(bundle: Bundle) -> bool:
-            return self.is_in(bundle.manifest) or any(map(has_seen, bundle.parents.values()))
+            return any(self.is_in(part.manifest) for part in bundle.lineage())
 
         return [bundle.id for bundle in lake.models.all() if has_seen(bundle)]
 
 
 def find_subject(lake: Lake, video_id: str, dataset: str | None = None) -> Subject:
     """`dataset` may be left out if only one has such a video."""
-    past = _every_row(lake)
-    current = {(v.dataset, v.video_id): v.content_hash for v in lake.videos(status=None)}
-    asked = (dataset or _only_dataset(video_id, [name for name, _, _ in past]), video_id)
-    if all(name != asked for name, _, _ in past) and not _has_files(lake, asked):
-        raise UsageError(f"{asked[0]!r} has no video {video_id!r}, now or in an old version")
+    past = past_rows(lake)
+    asked = _locate(lake, video_id, dataset, past)
+    current = {(video.dataset, video.video_id): video for video in lake.videos(status=None)}
 
-    # What the id once held by mistake, and another id holds now, is another patient's.
-    others = {digest for name, digest in current.items() if name != asked} - {current.get(asked)}
-    hashes = {digest for name, digest, _ in past if name == asked and digest}
-    hashes -= others if asked in current else set()
-    holders = sorted({name for name, digest, _ in past if digest in hashes} - {asked})
-    former = [name for name in holders if current.get(name) not in (None, *hashes)]
-    videos = [asked, *(name for name in holders if name not in former)]
-    sources = {source for name, _, source in past if name in videos and source}
-    return Subject(videos, sorted(hashes), former, sorted(sources))
+    def sources(names: Iterable[VideoName]) -> list[str]:
+        return sorted({row.source for name in names for row in past.get(name, ()) if row.source})
+
+    last = [current[asked]] if asked in current else past.get(asked, [])
+    if all(row.status == "failed" for row in last):
+        loaded = {name: video for name, video in current.items() if video.status == "ready"}
+        if originals := [name for name, video in loaded.items() if _share_files([video], last)]:
+            return Subject([asked], [], [], sources([asked]), originals=originals)
+
+    videos, rows = _same_surgery(asked, past, current)
+    hashes = {digest for row in rows for digest in row.hashes}
+    if asked[0] == LIVE_DATASET and (note := recording_note(recording_folder(lake.root, video_id))):
+        hashes.add(note["content_hash"])
+    former = sorted(name for name, held in past.items() if name not in videos and _share_files(held, rows))
+    groups = footage_groups(lake)
+    footage = {groups[digest] for digest in hashes if digest in groups}
+    alike = [n for n, v in current.items() if n not in videos and groups.get(v.content_hash or "") in footage]
+    return Subject(videos, sorted(hashes), former, sources(videos), look_alikes=alike)
 
 
-def _every_row(lake: Lake) -> set[tuple[VideoName, str | None, str | None]]:
-    """Name, content hash and source, from every version of `videos`."""
+def _same_surgery(
+    asked: VideoName, past: Mapping[VideoName, list[Video]], current: Mapping[VideoName, Video]
+) -> tuple[list[VideoName], list[Video]]:
+    """The ids that are linked to `asked` through their files, and the rows that show those files."""
+    in_use = {video.content_hash for video in current.values()}
+
+    def own(name: VideoName) -> list[Video]:
+        # What an id once held by mistake, and another id holds now, is another patient's.
+        earlier = [row for row in past.get(name, ()) if row.content_hash not in in_use]
+        return [current[name], *earlier] if name in current else earlier
+
+    def held(name: VideoName) -> list[Video]:
+        return [current[name]] if name in current and current[name].hashes else past[name]
+
+    videos, rows = [asked], own(asked) if asked in current else list(past.get(asked, ()))
+    while linked := sorted(name for name in past if name not in videos and _share_files(held(name), rows)):
+        videos += linked
+        rows += [row for name in linked for row in own(name)]
+    return videos, rows
+
+
+def _share_files(some: list[Video], others: list[Video]) -> bool:
+    return any(one.shares_files_with(other) for one in some for other in others)
+
+
+def past_rows(lake: Lake) -> dict[VideoName, list[Video]]:
+    """What identifies each video, from every version of `videos` that is still there."""
+    schema = pa.schema(map(VIDEOS.schema.field, _IDENTITY))
 
     def add_rows(file: File) -> None:
-        columns = read_parquet(file.location).select([*VIDEO_COLUMNS, "content_hash", "source"]).to_pydict()
-        rows = zip(*columns.values(), strict=True)
-        found.update([((dataset, video_id), digest, source) for dataset, video_id, digest, source in rows])
+        with suppress(DamageError):  # Litter, or the half of a killed writer's file.
+            columns = with_columns(read_parquet(file.location), schema).to_pydict()
+            columns["part_hashes"] = [tuple(hashes or ()) for hashes in columns["part_hashes"]]
+            distinct.update(list(zip(*columns.values(), strict=True)))
 
-    found: set[tuple[VideoName, str | None, str | None]] = set()
-    in_parallel(
-        add_rows, [f for f in data_files(lake.log(VIDEOS)).values() if f.location.suffix == ".parquet"]
-    )
-    return found
+    distinct: set[tuple] = set()
+    in_parallel(add_rows, data_files(lake.log(VIDEOS)).values())
+    found = defaultdict(list)
+    for values in distinct:
+        found[values[:2]].append(Video(**dict(zip(_IDENTITY, values, strict=True))))
+    return dict(found)
 
 
-def _only_dataset(video_id: str, names: list[VideoName]) -> str:
-    datasets = sorted({dataset for dataset, known in names if known == video_id})
-    if not datasets:
-        raise UsageError(f"No dataset has a video {video_id!r}. If its ingest broke off, give --dataset")
-    if len(datasets) > 1:
-        raise UsageError(f"Choose with --dataset: {video_id!r} is in {', '.join(datasets)}")
-    return datasets[0]
+def _locate(
+    lake: Lake, video_id: str, dataset: str | None, past: Mapping[VideoName, list[Video]]
+) -> VideoName:
+    homes = {LIVE_DATASET, *(row.dataset for row in lake.datasets()), *(home for home, _ in past)}
+    names = [(home, video_id) for home in ([dataset] if dataset else sorted(filter(None, homes)))]
+    found = [name for name in names if name in past or _has_files(lake, name)]
+    if len(found) > 1:
+        raise UsageError(f"Choose with --dataset: {video_id!r} is in {', '.join(home for home, _ in found)}")
+    if not found:
+        where = repr(dataset) if dataset else "The lake"
+        is_erased = any(video_key(*name) in lake.erased().digests for name in names)
+        why = ": it has been erased" if is_erased else ", now or in an old version"
+        raise UsageError(f"{where} has no video {video_id!r}{why}")
+    return found[0]
 
 
 def _has_files(lake: Lake, video: VideoName) -> bool:
-    """An ingest that was killed leaves samples and labels with no row in `videos`."""
-    return bool(lake.labels.read(*video)) or any(
-        (lake.root / table.name / video_key(*video)).walk()
-        for table in TABLES.values()
-        if isinstance(table, SampleTable)
-    )
+    """A job that is running, or was killed, has samples and labels with no row in `videos`."""
+    folders = [lake.root / t.name / video_key(*video) for t in TABLES.values() if isinstance(t, SampleTable)]
+    if video[0] == LIVE_DATASET:
+        folders.append(recording_folder(lake.root, video[1]))
+    return bool(lake.labels.read(*video)) or any(folder.walk() for folder in folders)

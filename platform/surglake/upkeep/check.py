@@ -1,0 +1,147 @@
+"""Finding damage: files of the lake that are missing, cut off or altered, and erasures that broke off."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from surglake.lake import Lake
+from surglake.lake.log_files import broken_entries, in_parallel
+from surglake.lake.repair import repair, unreadable_files
+from surglake.lake.samples import Slot, Stored
+from surglake.upkeep.subject import past_rows
+from surglake_schemas.errors import DamageError
+from surglake_schemas.records import video_key
+from surglake_schemas.tables import (
+    FEATURES,
+    FRAMES,
+    GROUND_TRUTH,
+    IMPORTED,
+    MASKS,
+    PHASE_LABELS,
+    PREDICTIONS,
+    SCENE_GRAPHS,
+    TABLES,
+    TOOL_SPANS,
+    SampleTable,
+)
+
+_SAMPLE_TABLES = [table for table in TABLES.values() if isinstance(table, SampleTable)]
+JOBS = {
+    FEATURES: ["extract", "features"],
+    MASKS: ["extract", "masks"],
+    SCENE_GRAPHS: ["extract", "graphs"],
+    PREDICTIONS: ["predict"],
+}
+REPAIR = ["check", "--repair"]
+
+
+@dataclass(frozen=True)
+class Damage:
+    table: str
+    problem: str
+    mend: list[str]
+    """Arguments for `surglake`; none where `problem` says what to do."""
+    dataset: str | None = None
+    video_id: str | None = None
+
+
+def check(lake: Lake, read_samples: bool = True) -> list[Damage]:
+    """Reads every file of the current tables and models, and changes none."""
+    if damaged_tables := list(_damaged_tables(lake)):
+        return damaged_tables  # What they say of the other files cannot be trusted.
+    altered = _altered_samples(lake) if read_samples else {}
+    return [
+        *(_about(slot, problem, REPAIR) for slot, problem in altered.items()),
+        *listed_damage(lake),
+        *_unfinished_erasures(lake),
+        *(Damage("models", problem, []) for bundle in lake.models.all() if (problem := bundle.damage())),
+    ]
+
+
+def check_and_repair(lake: Lake) -> list[str]:
+    """Repair the tables, and drop the rows of altered files, so that their jobs make them again."""
+    done = repair(lake)
+    for slot, problem in _altered_samples(lake).items():
+        lake.samples.remove(slot.table, slot.dataset, [slot.video_id], slot.maker)
+        done.append(f"{problem}, so {slot.video_id} was taken out of {slot.table.name}")
+    return done
+
+
+def listed_damage(lake: Lake) -> list[Damage]:
+    """What shows without opening a file of samples."""
+    found = [
+        _about(slot, problem, remake_command(slot.table.name, slot.dataset, slot.maker))
+        for table in _SAMPLE_TABLES
+        for slot, problem in lake.samples.damaged(table).items()
+    ]
+    for dataset in (row.dataset for row in lake.datasets()):
+        cleared = lake.labels.corrected(dataset)
+        holders = {
+            table: set(lake.rows.read(table, dataset=dataset)["video_id"].unique().to_pylist())
+            for table in (PHASE_LABELS, TOOL_SPANS)
+        }
+        frames = lake.frames(dataset)
+        for video in lake.videos(dataset):
+            name = video.video_id
+            lacking = {
+                FRAMES: video.max_short_side_px and name not in frames,
+                PHASE_LABELS: video.phases_key and name not in holders[PHASE_LABELS] and name not in cleared,
+                TOOL_SPANS: video.tools_key and name not in holders[TOOL_SPANS],
+            }
+            found += [
+                Damage(
+                    table.name,
+                    "its rows are missing",
+                    remake_command(FRAMES.name, dataset, None),
+                    dataset,
+                    name,
+                )
+                for table, is_lacking in lacking.items()
+                if is_lacking
+            ]
+    return found
+
+
+def remake_command(table: str, dataset: str, maker: str | None) -> list[str]:
+    """The job that fills this table of samples."""
+    if maker in (None, IMPORTED) or (table, maker) == (MASKS.name, GROUND_TRUTH):
+        return ["ingest", "PATH", "--dataset", dataset]
+    job = next(job for filled, job in JOBS.items() if filled.name == table)
+    return [*job, "--dataset", dataset, "--model", str(maker)]
+
+
+def _about(slot: Slot, problem: str, mend: list[str]) -> Damage:
+    return Damage(slot.table.name, problem, mend, slot.dataset, slot.video_id)
+
+
+def _damaged_tables(lake: Lake) -> Iterator[Damage]:
+    for table in TABLES.values():
+        log = lake.log(table)
+        files = broken_entries(log.location)
+        if not files and not isinstance(table, SampleTable):
+            files = [log.location / path for path in unreadable_files(log)]
+        yield from (Damage(table.name, f"{file} is missing, empty or altered", REPAIR) for file in files)
+
+
+def _altered_samples(lake: Lake) -> dict[Slot, str]:
+    """Those whose files have the right size, and so look whole to a job."""
+
+    def problem(stored: Stored) -> str | None:
+        try:
+            for _ in stored.batches(stored.slot.table.schema.names, stored.slot.table.rows_per_group):
+                pass
+        except DamageError as error:
+            return error.args[0]
+        return None
+
+    listed = {slot for table in _SAMPLE_TABLES for slot in lake.samples.damaged(table)}
+    rest = [s for table in _SAMPLE_TABLES for s in lake.samples.all(table) if s.slot not in listed]
+    return {s.slot: why for s, why in zip(rest, in_parallel(problem, rest), strict=True) if why}
+
+
+def _unfinished_erasures(lake: Lake) -> Iterator[Damage]:
+    erased = lake.erased()
+    held = {(s.slot.dataset, s.slot.video_id) for table in _SAMPLE_TABLES for s in lake.samples.all(table)}
+    for dataset, video_id in sorted(held | past_rows(lake).keys()) if erased.ids else ():
+        if video_key(dataset, video_id) in erased.ids:
+            mend = ["erase", video_id, "--dataset", dataset]
+            yield Damage("erasures", "its erasure broke off", mend, dataset, video_id)
