@@ -67,19 +67,18 @@ class Origins:
     def marked(self, plan: Plan, recording: Recording, row: Video | None) -> Video:
         """The plan's video, saying where it and its labels come from."""
 
-        def key(parts: frozenset[str], given: object, old: str | None) -> str | None:
-            if plan.labels is not None and not parts & plan.labels_left:
-                return self._labels_key if given else None
-            if old is None and given and plan.video.status == "ready":
-                return self._labels_key
-            moved = row and old and old == row.source_key and self.is_whole_folder and given
-            return self._labels_key if moved else old
+        def key(part: str, given: object, old: str | None) -> str | None:
+            if plan.labels is not None and part not in plan.labels_left:
+                return self._labels_key if getattr(plan.labels, part) else None
+            # Labels that are not read again have the key of the folder before it moved, or none yet.
+            is_ours = old is None or (row is not None and old == row.source_key and self.is_whole_folder)
+            return self._labels_key if given and is_ours and plan.video.status == "ready" else old
 
         return replace(
             plan.video,
             source_key=row.source_key if row and plan.adds_to_stored else self._folder_key,
-            phases_key=key(PHASES, recording.phases, row and row.phases_key),
-            tools_key=key(TOOLS, recording.tools, row and row.tools_key),
+            phases_key=key("phases", recording.phases, row and row.phases_key),
+            tools_key=key("tool_spans", recording.tools, row and row.tools_key),
         )
 
 
