@@ -30,7 +30,8 @@ def doubts(
     by_file: dict[str, list[_Count]] = defaultdict(list)
     for video_id, (duration_s, native_fps) in lengths.items():
         recording = recordings[video_id]
-        rates = [fps for fps in (settings.source_fps or recording.source_fps, native_fps) if fps]
+        stated_fps = settings.source_fps or recording.source_fps
+        rates = [fps for fps in (stated_fps, native_fps) if fps]
         for annotation in (recording.tools, phases := recording.phases):
             if annotation and (why := _in_a_larger_unit(annotation, duration_s, settings)):
                 found[video_id] = why
@@ -41,7 +42,7 @@ def doubts(
             and rates
             and not settings.partial_labels
         ):
-            by_file[phases.file].append(_Count(video_id, phases, duration_s, rates))
+            by_file[phases.file].append(_Count(video_id, phases, duration_s, rates, bool(stated_fps)))
     everyone = [count for counts in by_file.values() for count in counts]
     for counts in (*(counts for counts in by_file.values() if len(counts) > 1), everyone):
         found |= dict(_at_another_rate(counts))
@@ -58,9 +59,17 @@ def _in_a_larger_unit(annotation: Annotation, duration_s: float, settings: Inges
     if annotation.guess == "seconds":  # Such as 8.15, or 0815.
         may_be_clock = is_open and 1 <= first_s <= end_s < 2400
     spread_s = 60 * (end_s - first_s if may_be_clock else end_s)
-    if spread_s > duration_s + min(60, duration_s / 10):
+    is_clock_like = may_be_clock and annotation.guess == "mm:ss"
+    # By the wall clock, a surgery may outlast its recording.
+    if spread_s > (
+        (3 if is_open else 1.5) * duration_s if is_clock_like else duration_s + min(60, duration_s / 10)
+    ):
         return None
-    if not is_open and spread_s < duration_s / 2 and (len(intervals) < 3 or annotation.step):
+    if (
+        not (is_open or is_clock_like)
+        and spread_s < duration_s / 2
+        and (len(intervals) < 3 or annotation.step)
+    ):
         return None  # The start of someone's work, which gets a warning.
     if annotation.guess == "seconds":
         others, names = (
@@ -85,6 +94,7 @@ class _Count:
     duration_s: float
     rates: list[float]
     """That they may have been read at: a stated one, then the video's own."""
+    is_stated: bool
 
     def short_s(self, fps: float) -> float:
         return self.duration_s - self.phases.frames / fps
@@ -133,6 +143,8 @@ def _one_a_second(counts: Sequence[_Count]) -> float | None:
 
 def _fitting_rate(counts: Sequence[_Count]) -> float | None:
     """Partial labels can end at some rate's last frame by chance, so an unusual rate needs more evidence."""
+    if len(counts) == 1 and counts[0].is_stated:
+        return None
     rates: list[float] = list(_USUAL_RATES)
     differ = len({round(count.duration_s) for count in counts}) > 1
     if differ and (implied := median(count.phases.frames / count.duration_s for count in counts)) > 0:

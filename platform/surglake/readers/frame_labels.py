@@ -17,7 +17,7 @@ def attach_frame_labels(
     collection: Collection,
     folder: Folder,
     files: Mapping[Entry, str],
-    fps: float,
+    fps: float | None,
     settings: IngestSettings,
     read_file: Callable[[Entry, IngestSettings], list[Sheet]] = read_label_sheets,
 ) -> None:

@@ -18,6 +18,11 @@ def set_image_rates(collection: Collection, settings: IngestSettings) -> None:
         folders = [r for r in folders if min(r.stills) <= 1 and len(r.stills) >= 0.9 * max(r.stills)]
         rates = Counter(_rate_by_labels(r, settings) for r in folders if r.phases and r.phases.covers_video)
         fps = next((rate for rate, count in rates.items() if 2 * count > rates.total()), None)
+        if fps and collection.layout != "cholec80":  # Which is given out so.
+            collection.warnings.append(
+                f"The labels count more frames than there are images, which were read as {fps:g} a second. "
+                "For another rate, set images_fps"
+            )
     for recording in folders:
         recording.images_fps = fps
 

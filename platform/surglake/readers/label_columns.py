@@ -45,7 +45,7 @@ TIME_ROLES = {
 """Each role's first pattern captures the unit or the clock format that a header states."""
 _NOT_TIMES = re.compile(
     r"\b(notes?|comments?|remarks?|id|no|nr|number|index|row|count|score|rating|grade|confidence|version"
-    r"|date|year|age|weight|height|bmi|room|surgeon|annotator|patient|fps|ml|mg|kg|mmhg|bpm)\b"
+    r"|date|year|age|weight|height|bmi|room|surgeon|annotator|patient|fps|code|ml|mg|kg|mmhg|bpm)\b"
 )
 
 
@@ -80,7 +80,9 @@ def read_label_sheets(entry: Entry, settings: IngestSettings) -> list[Sheet]:
                 raise SurglakeError(
                     f"{sheet.name}: if the column {name!r} holds end times, name it end or end_frame"
                 )
-        if "start" in sheet or "at" in sheet:
+        if "start" in sheet:
+            sheets.append(replace(sheet, roles={r: i for r, i in sheet.roles.items() if r != "at"}))
+        elif "at" in sheet:
             sheets.append(sheet)
         elif names_images(sheet, "video"):
             sheets.append(
@@ -104,3 +106,8 @@ def words_of(title: str) -> str:
 
 def may_hold_times(title: str) -> bool:
     return not _NOT_TIMES.search(words_of(title))
+
+
+def is_no_time(title: str) -> bool:
+    """For a header that may be a phase's: `Patient id` is none, but `Patient positioning` may be."""
+    return all(map(_NOT_TIMES.fullmatch, words_of(title).split()))

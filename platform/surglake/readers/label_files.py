@@ -1,6 +1,7 @@
 """What a file's name and first lines say about it: whether it holds labels, and whose."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 
@@ -28,18 +29,28 @@ def is_named_as_labels(entry: Entry) -> bool:
     return bool(_LAST_WORD.search(entry.path.stem))
 
 
-def video_named_by(entry: Entry, collection: Collection) -> str:
-    """`case1_labels.csv` names case1. So does `phases/labels_case1_annotation.csv`, if that finds a video."""
+def video_named_by(entry: Entry, collection: Collection, bare: bool = False) -> str:
+    """`case1_labels.csv` names case1. So does `gt/labels_case1.csv`, if that finds a video or with `bare`."""
     plain = video_id_of(entry.path.parent / _LAST_WORD.sub("", entry.path.stem))
     parts = (_ANY_WORD.sub("", part).strip(" _.-") for part in entry.path.with_suffix("").parts)
-    bare = video_id_of(PurePosixPath(*parts))
-    return bare if not collection.candidates(plain) and collection.candidates(bare) else plain
+    stripped = video_id_of(PurePosixPath(*parts))
+    return (
+        stripped if bare or (not collection.candidates(plain) and collection.candidates(stripped)) else plain
+    )
 
 
 def name_unread(collection: Collection, folder: Folder, entries: Iterable[Entry]) -> None:
     """Warn of those among `entries` that look like labels."""
-    candidates = [entry for entry in entries if entry.suffix in (*_ANNOTATION_TOOLS, *_TEXTS, *_BINARIES)]
-    paths = [str(entry.path) for entry, is_so in folder.read_each(_looks_like_labels, candidates) if is_so]
+    series = defaultdict(list)
+    for entry in entries:
+        if entry.suffix in (*_ANNOTATION_TOOLS, *_TEXTS, *_BINARIES):
+            series[re.sub(r"\d+", "0", str(entry.path))].append(entry)
+    # There may be a file beside every frame, so a few speak for their numbered series.
+    samples = {entry: key for key, members in series.items() for entry in members[:_SHOWN_FILES]}
+    keys = dict.fromkeys(
+        samples[entry] for entry, is_so in folder.read_each(_looks_like_labels, samples) if is_so
+    )
+    paths = [str(entry.path) for key in keys for entry in series[key]]
     if paths:
         more = f" and {len(paths) - _SHOWN_FILES} more" if len(paths) > _SHOWN_FILES else ""
         collection.warnings.append(
@@ -55,8 +66,11 @@ def _looks_like_labels(entry: Entry) -> bool:
         return entry.suffix == ".parquet" or bool(_ANY_WORD.search(str(entry.path)))
     if _ANY_WORD.search(entry.path.stem):
         return True
-    with entry.file.location.open() as file:
-        head = file.read(_HEAD_BYTES).replace(b"\0", b"").decode("latin-1")
+    try:
+        with entry.file.location.open() as file:
+            head = file.read(_HEAD_BYTES).replace(b"\0", b"").decode("latin-1")
+    except OSError:
+        return False  # Someone else's file must not stop the run.
     if entry.suffix not in SHEET_SUFFIXES:
         return bool(_SPEAKS_OF_LABELS.search(head))
     lines = [line.strip() for line in head.splitlines() if line.strip()]

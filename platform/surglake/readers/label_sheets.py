@@ -47,7 +47,8 @@ class LabelSheet:
         cells = enumerate(sheet[self.kind] if broken else ())
         self._errors = {row: f"{cell} is a spreadsheet's error" for row, cell in cells if cell in broken}
         self._errors |= sheet.problems | self._times.errors
-        self._end_step = self._included_end()
+        ends = None if self._times.names_images else self._times.ends
+        self._end_step = 0 if ends is None else self._included_end(self._doubts.gaps(ends))
         starts = self._times.starts
         from_one = len(starts) and np.nan_to_num(starts, nan=math.inf).min() == 1
         self._first_frame = int(bool(from_one)) if settings.first_frame is None else settings.first_frame
@@ -83,13 +84,7 @@ class LabelSheet:
         if not problems:
             order = np.argsort(starts, kind="stable")
             annotation, problems = self._read(np.asarray(rows)[order], starts[order])
-            if self.kind == "phase" and not self._times.names_images:
-                is_sound_per_sample = (
-                    annotation.step and not problems and len(rows) > 20 * len(annotation.intervals)
-                )
-                problems = ([] if is_sound_per_sample else self._doubts.several_timelines(rows)) or problems
-                if self._times.ends is None and not annotation.step:
-                    problems = problems or self._doubts.out_of_order(rows)
+            problems = self._doubted(rows, annotation, problems)
         recording.problems += problems[:_SHOWN_PROBLEMS]
         if len(problems) > _SHOWN_PROBLEMS:
             recording.problems.append(
@@ -97,11 +92,23 @@ class LabelSheet:
             )
         return annotation if annotation and annotation.intervals and not problems else None
 
+    def _doubted(self, rows: list[int], annotation: Annotation, overlaps: list[str]) -> list[str]:
+        """Several timelines are the cause of overlaps and of disorder, so they are named first."""
+        is_per_frame = annotation.step and len(rows) > 20 * len(annotation.intervals)
+        if self.kind == "tool" or self._times.names_images or (is_per_frame and not overlaps):
+            return overlaps
+        has_only_starts = self._times.ends is None and not annotation.step
+        problems = self._doubts.several_timelines(rows) or overlaps
+        return problems or (self._doubts.out_of_order(rows) if has_only_starts else [])
+
     def _read(self, rows: np.ndarray, starts: Times) -> tuple[Annotation, list[str]]:
-        names, step = self._names[rows], None
+        names, step, end_step = self._names[rows], None, self._end_step
         given: tuple[Interval, ...] = ()
         if self._times.ends is not None:
-            intervals, problems = self._segments(rows, starts, self._times.ends[rows] + self._end_step)
+            ends = self._times.ends[rows]
+            if not end_step and not self._times.in_frames and len(rows) > 2:  # One person's habit.
+                end_step = self._included_end(starts[1:] - ends[:-1])
+            intervals, problems = self._segments(rows, starts, ends + end_step, end_step)
         else:
             repeated = np.append(False, np.diff(starts) == 0)
             problems = [
@@ -129,7 +136,7 @@ class LabelSheet:
             places={name: self.sheet.where(row) for name, row in first_rows.items()},
             guess=self._times.guess(rows.tolist()),
             timecode=self._times.timecode,
-            slack_s=0 if self._times.in_frames else self._end_step,
+            slack_s=0 if self._times.in_frames else end_step,
         ), problems
 
     def _is_per_sample(self, starts: Times, names: np.ndarray) -> bool:
@@ -140,7 +147,7 @@ class LabelSheet:
         return self._times.names_images or is_even or 2 * np.sum(names[1:] == names[:-1]) >= len(names)
 
     def _segments(
-        self, rows: np.ndarray, starts: Times, ends: Times
+        self, rows: np.ndarray, starts: Times, ends: Times, end_step: float = 0
     ) -> tuple[tuple[Interval, ...], list[str]]:
         found = [
             (Interval(start, end, self._names[row]), self.sheet.where(row))
@@ -154,28 +161,27 @@ class LabelSheet:
                 by_tool[segment[0].name].append(segment)
             merged = (disjoint(by_tool[tool], 0)[0] for tool in sorted(by_tool))
             return tuple(chain.from_iterable(merged)), problems
-        intervals, overlaps = disjoint(segments, 1 if self._times.in_frames else _ROUNDING_S + self._end_step)
+        intervals, overlaps = disjoint(segments, 1 if self._times.in_frames else _ROUNDING_S + end_step)
         return intervals, problems + overlaps
 
-    def _included_end(self) -> float:
+    def _included_end(self, gaps: Times) -> float:
         """What to add to each end: a frame or a unit of time, if segments mostly start one after an end."""
         times = self._times
-        if times.ends is None or times.end_role != "end" or times.names_images:
+        if times.end_role != "end":
             return 0
-        gaps = self._doubts.gaps(times.ends)
         if times.in_frames:
             return int(np.sum(gaps == 1) >= np.sum(gaps == 0))
-        given = np.concatenate([times.starts, times.ends]) / times.unit_s
-        is_coarse = np.allclose(given, np.round(given), rtol=0, atol=1e-6, equal_nan=True)
-        count = np.sum(np.isclose(gaps, times.unit_s))
-        is_export = set(self.sheet.header) >= _EXPORTED_COLUMNS
-        if self.kind == "tool" or is_export or not is_coarse or count < 2 or count <= len(gaps) / 2:
-            return 0
-        self.warnings.append(
-            f"{self.sheet.name}: phases start {times.unit_s:g} s after the one before ends, so the ends were "
-            "read as included. To keep such a gap, give it a row with no phase"
+        count, is_export = (
+            np.sum(np.isclose(gaps, times.resolution_s)),
+            set(self.sheet.header) >= _EXPORTED_COLUMNS,
         )
-        return times.unit_s
+        if self.kind == "tool" or is_export or count <= len(gaps) / 2 or (count < 2 and not times.has_clocks):
+            return 0
+        self.warnings = [
+            f"{self.sheet.name}: phases start {times.resolution_s:g} s after the one before ends, so "
+            "the ends were read as included. To keep such a gap, give it a row with no phase"
+        ]
+        return times.resolution_s
 
     def _image_numbers(self, rows: list[int], recording: Recording) -> Times:
         known = {tidy(file.location.stem): number for number, file in recording.stills.items()}

@@ -5,10 +5,9 @@ from pathlib import PurePosixPath
 from surglake.readers.collection import Collection
 from surglake.readers.folder import Entry, Folder
 from surglake.readers.frame_labels import attach_frame_labels, name_phases
-from surglake.readers.label_columns import read_label_sheets
+from surglake.readers.headerless import is_name_list, read_name_list
 from surglake.readers.media import find_media
 from surglake.readers.names import SPLIT_NAMES, tidy
-from surglake.readers.sheet_forms import read_name_list
 from surglake.readers.sheets import read_text
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.settings.ingest import IngestSettings
@@ -20,17 +19,18 @@ LABEL_FILES = f"{_TRUTH}|{_MAPPING}"
 
 
 def matches(folder: Folder) -> bool:
-    """Files with a header are a plain folder's."""
-    files = folder.matching(_TRUTH)
-    return bool(files) and not read_label_sheets(files[0][0], IngestSettings())
+    return any(is_name_list(entry) for entry, _ in folder.matching(_TRUTH)[:3])
 
 
 def read(folder: Folder, settings: IngestSettings) -> Collection:
-    given_fps = settings.fps if "fps" in settings.model_fields_set else None
-    fps = settings.source_fps or settings.features_fps or given_fps
-    if fps is None:
-        raise SurglakeError("The lines in groundTruth come with no rate: give one, such as --source-fps 1")
     collection = find_media(folder, by_file_name=True)
+    fps = settings.source_fps or settings.features_fps
+    if fps is None and not any(recording.videos for recording in collection.recordings.values()):
+        if "fps" not in settings.model_fields_set:
+            raise SurglakeError(
+                "The lines in groundTruth come with no rate: give one, such as --source-fps 1"
+            )
+        fps = settings.fps
     names = {
         int(parts[0]): tidy(parts[1])
         for entry, _ in folder.matching(_MAPPING)[:1]

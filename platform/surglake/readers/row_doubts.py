@@ -18,7 +18,7 @@ from surglake.readers.time_columns import TimeColumns
 from surglake.readers.times import parse_times
 from surglake_schemas.errors import SurglakeError
 
-_TIME_WORD = re.compile(r"\b(ms|s|secs?|seconds|mins?|minutes|len|length|dur\w*|elapsed|time)\b")
+_TIME_WORD = re.compile(r"\b(m?s|secs?|se[ckg][ou]nd\w+|min(s|ut\w+)?|len|length|dur\w*|elapsed|time)\b")
 _LARGEST_GRADE = 10
 """Numbers up to this are grades, ids or probabilities, unless their header speaks of time."""
 
@@ -52,36 +52,44 @@ class RowDoubts:
 
     def unnamed_end(self) -> dict[str, int]:
         """The role of an unused column that plainly holds ends or durations. One that only may is refused."""
-        earlier, later = self._neighbours
-        if not len(earlier) or 2 * np.sum(self._names[earlier] == self._names[later]) > len(earlier):
-            return {}  # A row for each sample.
-        starts, room = self._times.starts[earlier], self.gaps(self._times.starts)
-        for position in self._sheet.unused:
-            title, cells = self._sheet.header[position], self._sheet.columns[position]
-            if not may_hold_times(title) or re.search(START, fold(title)):
-                continue
+        sheet = self._sheet
+        for position in (p for p in sheet.unused if may_hold_times(sheet.header[p])):
+            earlier, later = self._neighbours
+            if not len(earlier) or 2 * np.sum(self._names[earlier] == self._names[later]) > len(earlier):
+                break  # A row for each sample.
+            title, cells = sheet.header[position], sheet.columns[position]
             values = parse_times(cells, 1.0, self._times.mark)[0]
-            is_given = np.isfinite(values[earlier])
-            if 2 * np.isfinite(values).sum() <= sum(map(bool, cells)) or not is_given.any():
+            says_time = any(":" in cell for cell in cells) or bool(_TIME_WORD.search(words_of(title)))
+            is_given, starts = np.isfinite(values), self._times.starts
+            if 2 * is_given.sum() <= sum(map(bool, cells)) or not is_given[earlier].any():
                 continue
-            says_time = any(":" in cell for cell in cells) or _TIME_WORD.search(words_of(title))
-            is_small = np.nanmax(values) <= _LARGEST_GRADE or (np.diff(values) == 1).all()
-            for role, lengths in (("duration", values[earlier]), ("end", values[earlier] - starts)):
-                shares = lengths[is_given] / np.maximum(room[is_given], 1e-9)
-                if (
-                    len(room) > 1
-                    and np.isfinite(values).all()
-                    and np.allclose(lengths, room)
-                    and not is_small
-                ):
+            if re.search(f"{START}|frame|stamp", fold(title)) or np.allclose(values, starts, atol=1):
+                continue
+            if not says_time and self._describe_something_else(values):
+                continue
+            room = self.gaps(starts)
+            readings = {"duration": values[earlier], "end": (values - starts)[earlier]}
+            for role, lengths in readings.items():
+                if len(room) > 1 and is_given.all() and np.allclose(lengths, room):
                     return {role: position}
-                is_sizeable = not is_small and np.median(shares) >= 0.1
-                if np.mean((shares > 0) & (shares <= 1.05)) > 0.5 and (says_time or is_sizeable):
+            for lengths in readings.values():
+                if np.mean(((lengths > 0) & (lengths <= 1.05 * room + 1))[is_given[earlier]]) >= 0.5:
                     raise SurglakeError(
-                        f"{self._sheet.name}: the column {title!r} may hold times, and without it each phase "
-                        "would last until the next. If it does, name it duration or end; if not, name it note"
+                        f"{sheet.name}: the column {title!r} may hold times, and without it each phase would "
+                        "last until the next. If it does, name it duration or end; if not, name it note"
                     )
         return {}
+
+    def _describe_something_else(self, values: Times) -> bool:
+        """Grades, row numbers, or one number for each video or for each phase."""
+        earlier, later = self._neighbours
+        pairs, varies = set(zip(self._names, values.tolist(), strict=True)), len(set(values.tolist())) > 1
+        return bool(
+            np.nanmax(values) <= _LARGEST_GRADE
+            or (np.diff(values) == 1).all()
+            or (varies and (values[earlier] == values[later]).all())
+            or (varies and len(pairs) == len(set(self._names)) <= len(values) / 2)
+        )
 
     def check_durations(self) -> None:
         """Beside clock times, a bare duration is as likely to be minutes as seconds."""
@@ -106,7 +114,7 @@ class RowDoubts:
         table = list(map(_Row, starts[rows].tolist(), ends[rows].tolist(), self._names[rows]))
         together = sorted({row for row in table if row.name})
         is_open, clashes = self._times.ends is None, _clashes(together)
-        repeats = _repeats([row.name for row in together])
+        repeats = _repeats([row.name for row in sorted(table)])
         is_doubled = is_open and 0.5 <= repeats < 0.9
         if not (clashes or is_doubled or (is_open and repeats < 0.5 and table != sorted(table))):
             return []
@@ -116,6 +124,8 @@ class RowDoubts:
                 groups[self._sheet.columns[position][row]].append(cells)
             if "" in groups or not 2 <= len(groups) <= len(rows) / 2:
                 continue
+            if all(sorted(group) == together for group in groups.values()):
+                return []
             shared = Counter(name for group in groups.values() for name in {row.name for row in group})
             is_each_whole = all(
                 not _clashes(sorted(group))
@@ -140,7 +150,8 @@ class RowDoubts:
             return []
         by_time = tuple(self._names[self._in_time_order(rows)])
         is_shuffled = (
-            len(back) > max(1, len(rows) // 3)
+            len(back) > max(2, len(rows) // 3)
+            or len(back) == len(rows) - 1 > 1
             or starts[0] > starts.min() == 0
             or self._sequences[by_time] - 1 > self._sequences[tuple(self._names[rows])]
         )

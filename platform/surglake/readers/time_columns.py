@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -17,6 +18,7 @@ from surglake_schemas.errors import SurglakeError
 
 _NUMBER = re.compile(r"[\d.,]*[1-9][\d.,]*")
 _TWO_PART_CLOCK = re.compile(r"\d+:\d\d")
+_HOURS_AND_MINUTES = ("hhmm", "hmm")
 _FEWEST_FRACTIONS = 8
 """So many decimal fractions all lie below .60 by chance in one table of 60."""
 
@@ -39,8 +41,8 @@ class TimeColumns:
             )
         cells = [] if self.in_frames else list(chain.from_iterable(sheet[role] for role in self._roles))
         self.mark, self.timecode = decimal_mark(cells), find_timecode(cells)
-        self._has_clocks = any(":" in cell for cell in cells)
-        self.unit_s = unit_of(self._stated(self.start_role)[0] or "s")
+        self.has_clocks = any(":" in cell for cell in cells)
+        self._unit_s = unit_of(self._stated(self.start_role)[0] or "s")
         self._is_stated = any(self._stated(self.start_role)) or "clock_at_start" in sheet
         self.starts = np.zeros(0) if self.names_images else self._parse(self.start_role)
         self.ends = self._parse(end) if end else None
@@ -50,13 +52,21 @@ class TimeColumns:
         if self.ends is not None and end == "duration":
             self.ends = self.starts + self.ends
 
+    @cached_property
+    def resolution_s(self) -> float:
+        """The last digit's worth, if times are written with no fraction."""
+        by_minute = "clock_at_start" in self._sheet or self._stated(self.start_role)[1] in _HOURS_AND_MINUTES
+        if by_minute and not (self.starts % 60).any():
+            return 60
+        return 1 if self.has_clocks else self._unit_s
+
     @property
     def has_bare_durations(self) -> bool:
         """Beside starts that show their unit, durations that do not."""
         if self.end_role != "duration" or self.in_frames or any(self._stated("duration")):
             return False
         is_bare = not any(re.search("[:a-z]", cell) for cell in self._sheet["duration"])
-        return is_bare and (self._has_clocks or self.unit_s == 60)
+        return is_bare and (self.has_clocks or self._unit_s == 60)
 
     def guess(self, rows: list[int]) -> Guess | None:
         """What had to be assumed about these rows' unit."""
@@ -70,7 +80,7 @@ class TimeColumns:
     def mixed_notation(self, rows: list[int]) -> list[str]:
         """A bare number among clock times may be seconds, minutes or a mistyped clock time."""
         problems = []
-        for role in self._roles if self._has_clocks and "clock_at_start" not in self._sheet else ():
+        for role in self._roles if self.has_clocks and "clock_at_start" not in self._sheet else ():
             cells, (unit, clock) = self._sheet[role], self._stated(role)
             example = next((cells[row] for row in rows if ":" in cells[row]), None)
             if example and not unit and not self._has_points(role, clock):
@@ -112,9 +122,9 @@ class TimeColumns:
         cells, (unit, clock) = self._sheet[role], self._stated(told_by)
         if self._has_points(told_by, clock):
             cells = [_with_colons(cell) for cell in cells]
-        if clock in ("hhmm", "hmm"):
+        if clock in _HOURS_AND_MINUTES:
             cells = [f"{cell}:00" if _TWO_PART_CLOCK.fullmatch(cell) else cell for cell in cells]
-        if self._has_clocks:
+        if self.has_clocks:
             cells = [packed(cell) for cell in cells]
         unit_s = unit_of(unit or "s")
         if unit_s == 60 and "decimal" not in fold(self._sheet.title(told_by)):
