@@ -64,7 +64,7 @@ def test_edits_to_one_boundary_are_shown_side_by_side_for_a_choice(ann, lake, si
     lake.labels.correct("d", "a", [*intervals(25, 40)[:2], Interval(40, 55, "Close")], HOSTILE, 1)
     ann.save("You both changed 1 place")
     expect(ann.page.locator(".side")).to_have_text(
-        ["Yours0:00–0:17Open0:17–0:45Cut", f"{HOSTILE} (version 2)0:00–0:25Open0:25–0:45Cut"]  # noqa: RUF001
+        ["Yours0:00–0:17Open0:17–0:45Cut", f"{HOSTILE}0:00–0:25Open0:25–0:45Cut"]  # noqa: RUF001
     )
     expect(ann.page.get_by_role("button", name="Save")).to_be_disabled()
     assert lake.labels.version("d", "a") == 2

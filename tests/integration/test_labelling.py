@@ -1,6 +1,9 @@
 """Labelling on the page, end to end: on S3, through two servers, and as a lake's only source of labels."""
 
+import json
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -9,7 +12,6 @@ import pytest
 from surglake.ingestion import ingest
 from surglake.lake import Lake
 from surglake.storage import Location
-from surglake_jobs.fit import Recipe, fit
 from surglake_schemas.records import Interval
 from surglake_schemas.settings.ingest import IngestSettings
 from tests.browser import chromium, watched_page
@@ -27,7 +29,7 @@ def browser():
         yield opened
 
 
-@pytest.fixture(params=["disk", "s3"])
+@pytest.fixture
 def two_servers(request, tmp_path):
     """A lake, and two servers that share nothing else."""
     lake = Lake(request.getfixturevalue("s3_folder") if request.param == "s3" else tmp_path / "lake")
@@ -36,7 +38,8 @@ def two_servers(request, tmp_path):
         yield lake, first, second
 
 
-def test_two_people_on_two_servers_both_keep_their_work(browser, two_servers):
+@pytest.mark.parametrize("two_servers", ["s3"], indirect=True)
+def test_two_people_on_two_servers_and_s3_both_keep_their_work(browser, two_servers):
     lake, first, second = two_servers
     with watched_page(browser, first) as one, watched_page(browser, second, refusals=[409]) as other:
         ann, bob = Editor(one, first, "Ann"), Editor(other, second, "Bob")
@@ -54,6 +57,9 @@ def test_two_people_on_two_servers_both_keep_their_work(browser, two_servers):
     assert [version.saved_by for version in lake.labels.history("d", "a")[1:]] == ["ingest", "Ann", "Bob"]
 
 
+@pytest.mark.parametrize(
+    "two_servers", ["disk", pytest.param("s3", marks=pytest.mark.acceptance)], indirect=True
+)
 def test_of_saves_that_race_on_two_servers_one_wins_each_version(two_servers):
     lake, *urls = two_servers
 
@@ -90,9 +96,11 @@ def test_fit_learns_from_a_lake_that_was_labelled_only_on_the_page(browser, lake
             ann.name_phase(30, names[1])
             ann.save("Saved as version 1. The next fit learns from it.")
 
-    assert len(ingest(lake, videos, "d", IngestSettings()).unchanged) == 5
-    fitted = fit(lake, "d", Recipe("m", preset="tiny", overrides={"backbone": {"size_px": 64}}))
-    assert (fitted.model.manifest.phases, len(fitted.model.manifest.trained_on)) == (["Early", "Late"], 2)
+    options = ["--name=m", "--preset=tiny", "--set=backbone.size_px=64", f"--lake={lake.root}", "--json"]
+    printed = subprocess.check_output([sys.executable, "-m", "surglake_cli", "fit", str(videos), *options])
+    assert len(json.loads(printed)["ingest"]["unchanged"]) == 5
+    manifest = lake.models.get("m").manifest
+    assert (manifest.phases, len(manifest.trained_on)) == (["Early", "Late"], 2)
     agreement = lake.sql(
         "select avg((p.phase = l.phase)::int) as share from predictions p join phase_labels l "
         "on p.video_id = l.video_id and p.time_s >= l.start_s and p.time_s < l.end_s"

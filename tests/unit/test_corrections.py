@@ -50,7 +50,10 @@ def test_a_refused_save_changes_no_table(lake, source, run, put):
     before = lake.table_versions(*TABLES.values())
     put([(0, 6, "Clsoe")], 1, "Bob", status=409)
     put([(0, 6, "\u200b")], 2, status=422)
+    put([(n / 200, (n + 1) / 200, f"Step {n}") for n in range(1001)], 2, status=422)
     put("restore", 2, status=422, version=9)
+    put("clear", 2, " ", status=422)
+    put("clear", 0, video="other", status=404)
     assert lake.table_versions(*TABLES.values()) == before
 
 
@@ -148,7 +151,7 @@ def test_going_back_gives_the_file_as_last_ingested_and_then_follows_it(lake, so
 
 def test_cleared_labels_stay_cleared_and_versions_count_on(lake, source, run, put):
     run()
-    assert put("clear", 1)["version"] == 2
+    assert [put("clear", 1)["version"] for _ in range(2)] == [2, 2]
     for reading in ({}, {"jpeg_quality": 50}):
         run(**reading)
         assert stored(lake) == []

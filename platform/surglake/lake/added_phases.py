@@ -14,12 +14,16 @@ from surglake_schemas.tables import DATASETS, PHASE_LABELS
 
 def spell(rows: Rows, dataset: str, names: Sequence[str]) -> dict[str, str]:
     """Each name as the dataset spells it now or, if it is new, as it was first written among `names`."""
-    from surglake.readers.names import fold, tidy  # The readers are slow to import.
+    # The readers are slow to import.
+    from surglake.readers.names import fold, tidy
+    from surglake.readers.vocabulary import MAX_NAMES
 
     stored = datasets_in(rows.read(DATASETS)).get(dataset, Dataset(dataset, ""))
     known, spellings = stored.phases, {fold(alias): phase for alias, phase in stored.phase_aliases.items()}
     for name in (*known, *map(tidy, names)):
         spellings.setdefault(fold(name), name)
+    if len(spellings) > MAX_NAMES:
+        raise UsageError(f"A dataset can have at most {MAX_NAMES} phases")
     spelt = {name: name if name in known else spellings[fold(name)] for name in set(names)}
     if not all(spelt.values()):
         raise UsageError("A phase needs a name")

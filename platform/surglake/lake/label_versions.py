@@ -42,7 +42,7 @@ class Version:
 
     @property
     def is_from_0_1(self) -> bool:
-        """Release 0.1 had no columns for the next three: it stamped every row with whoever saved."""
+        """Its rows, like a tool's, lack the next three columns, and all name whoever saved them."""
         return not all(row.get("saved_at") for row in self.rows)
 
     @property

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
 import pyarrow.compute as pc
 
 from surglake.lake.added_phases import add_phases, settle_phases, spell
+from surglake.lake.label_edits import checked, with_authors
 from surglake.lake.label_versions import INGEST, Timelines, Version, Versions, versions_in
 from surglake.lake.rows import Row, Rows
 from surglake_schemas.errors import SurglakeError, UsageError
@@ -116,18 +116,11 @@ class LabelStore:
         self, dataset: str, video_id: str, phases: Sequence[Interval], author: str, base_version: int
     ) -> int:
         """Segments that are new or changed become `author`'s, with origin `person` unless it is `model`."""
-        edited = sorted(phases)
-        if not edited:
-            raise UsageError("A correction needs at least one labelled segment")
-        if not all(0 <= i.start_s < i.end_s for i in edited):
-            raise UsageError("Every segment must start at 0 s or later, and end after it starts")
-        for earlier, later in pairwise(edited):
-            if later.start_s < earlier.end_s:
-                raise UsageError(f"{earlier.name!r} and {later.name!r} overlap at {later.start_s:g} s")
+        edited = checked(phases)
 
         def edit(base: Version) -> list[Row]:
             names = spell(self._rows, dataset, [interval.name for interval in edited])
-            return _with_authors([i._replace(name=names[i.name]) for i in edited], base)
+            return with_authors([i._replace(name=names[i.name]) for i in edited], base)
 
         return self._save(dataset, video_id, author, base_version, edit)
 
@@ -240,20 +233,3 @@ def _ingest(versions: Versions, dataset: str, new: Mapping[str, Collection[Inter
 
 def _from_file(number: int, intervals: Collection[Interval]) -> Version:
     return Version.new(number, (interval._asdict() for interval in intervals), INGEST, corrected=False)
-
-
-def _with_authors(edited: Sequence[Interval], base: Version) -> list[Row]:
-    """Rows for `edited`. One that the edit left alone is `base`'s own, with its origin, author and date."""
-    starting_at = {row["start_s"]: row for row in base.segments}
-    rows: list[Row] = []
-    for start_s, end_s, name, origin in edited:
-        # The page joins neighbours of one phase, so a segment may stand for several rows.
-        same, reached_s = [], start_s
-        while reached_s < end_s and (row := starting_at.get(reached_s)):
-            if (row["name"], row["origin"] == "model") != (name, origin == "model"):
-                break
-            same.append(row)
-            reached_s = row["end_s"]
-        changed = Interval(start_s, end_s, name, "model" if origin == "model" else "person")
-        rows += same if reached_s == end_s else [changed._asdict()]
-    return rows

@@ -15,10 +15,9 @@ const exactly = (time_s) =>
 export function conflictsPanel(labelling, { surgery, playhead, colourOf }) {
   const { rival, choices } = labelling.state;
   const { conflicts } = labelling.merged();
-  const who = rival.corrected ? rival.author : "The label file";
   const sides = [
     ["ours", "Yours"],
-    ["theirs", `${who} (version ${rival.version})`],
+    ["theirs", rival.corrected ? rival.author : "The label file"],
   ].map(([side, title]) => {
     const { segments } = labelling.merged(conflicts.map(() => side));
     return { side, title, outcome: toDraft(segments, surgery.duration_s) };
