@@ -177,7 +177,7 @@ def test_the_history_restores_clears_and_goes_back_to_the_file(ann, lake):
     ann.page.on("dialog", lambda dialog: dialog.accept())
     ann.press("History")
     expect(ann.page.locator(".version b")).to_have_text(
-        ["Label file, as last ingested", "Version 2 current", "Version 1 label file"]
+        ["Label file", "Version 2 current", "Version 1 label file"]
     )
     ann.sign()
     lake.labels.correct("d", "a", intervals(26, 40), "Bob", 2)

@@ -23,7 +23,8 @@ export function versionsPanel({ history: { versions, file }, busy }, { surgery, 
     h(
       "div",
       { class: "version" },
-      h("div", {}, h("b", {}, title), h("small", {}, signature(labels))),
+      h("b", {}, title),
+      h("small", {}, signature(labels)),
       labels.segments.length
         ? ribbon(labels.segments, surgery.duration_s, colourOf)
         : h("span", { class: "note" }, "No labels"),
@@ -42,11 +43,11 @@ export function versionsPanel({ history: { versions, file }, busy }, { surgery, 
     action("Clear labels", "Remove all of this video's phase labels?", "/clear");
   return h(
     "div",
-    { class: "versions" },
+    {},
     current.corrected &&
       file.segments.length > 0 &&
       row(
-        "Label file, as last ingested",
+        "Label file",
         file,
         action("Use the file", "Go back to the label file, and follow its later changes?", "/file"),
       ),
