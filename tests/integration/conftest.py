@@ -3,7 +3,14 @@ import os
 import pytest
 
 from surglake import s3
+from tests.browser import chromium
 from tests.seaweed import MISSING, WEED, Seaweed
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as opened:
+        yield opened
 
 
 @pytest.fixture(scope="session")

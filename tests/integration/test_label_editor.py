@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from surglake_schemas.records import Interval, Labels
-from tests.browser import chromium, watched_page
+from tests.browser import watched_page
 from tests.editing import Editor, stored
 from tests.local_server import local_server
 from tests.scored_lake import HOSTILE, add_model, add_videos, switching_at
@@ -21,12 +21,6 @@ def timeline(first_s, second_s):
 
 def intervals(first_s, second_s):
     return tuple(Interval(*segment) for segment in timeline(first_s, second_s))
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as opened:
-        yield opened
 
 
 @pytest.fixture

@@ -14,19 +14,13 @@ from surglake.lake import Lake
 from surglake.storage import Location
 from surglake_schemas.records import Interval
 from surglake_schemas.settings.ingest import IngestSettings
-from tests.browser import chromium, watched_page
+from tests.browser import watched_page
 from tests.editing import Editor, stored
 from tests.local_server import local_server
 from tests.scored_lake import add_videos
 
 PHASES = ["Open", "Cut", "Close"]
 TRUTH = (Interval(0, 20, "Open"), Interval(20, 40, "Cut"), Interval(40, 60, "Close"))
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as opened:
-        yield opened
 
 
 @pytest.fixture

@@ -7,18 +7,12 @@ from playwright.sync_api import expect
 
 from surglake.reporting.report import read_stills, save_report
 from surglake.scoring import score_model
-from tests.browser import chromium, press, watched_page
+from tests.browser import press, watched_page
 from tests.local_server import local_server
 from tests.scored_lake import HOSTILE, PHASES, add_model, add_videos, switching_at
 
 expect.set_options(timeout=30_000)
 LABELS = "select start_s, end_s, phase, origin from phase_labels where video_id = ? order by start_s"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as opened:
-        yield opened
 
 
 @pytest.fixture
