@@ -15,6 +15,7 @@ from surglake_schemas.tables import FRAMES
 from tests.browser import chromium, nodes_off_their_regions, press, watched_page
 from tests.local_server import local_server
 from tests.scored_lake import add_masks, add_model, add_videos, switching_at
+from tests.served import wait_for
 
 expect.set_options(timeout=30_000)
 PHASES = ["Open", "Cut", "Close"]
@@ -96,7 +97,7 @@ def test_an_old_picture_is_marked_until_the_new_one_comes(page):
     page.keyboard.press("Shift+ArrowRight")
     expect(page.locator(".viewer")).to_contain_text("This picture is from 0:05")
     expect(page.locator(".layers")).to_have_css("opacity", "0.35")
-    page.unroute("**/api/frame?*")
+    wait_for(lambda: page.wait_for_timeout(10) or held)[0].continue_()
     expect_frame(page, 15)
     expect(page.locator(".viewer")).to_have_text("")
     expect(page.locator(".layers")).to_have_css("opacity", "1")

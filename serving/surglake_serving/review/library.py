@@ -72,7 +72,7 @@ class Library:
         stored, names = self._lake.current(PREDICTIONS, dataset, bundle.id), tuple(reading.names.items())
         made_from = {v: (rows.files[0].path, names, truths.get(v)) for v, rows in stored.items()}
         known = self._overviews.get((dataset, bundle.id), {})
-        found = {key: known[key] for key in made_from.values() if key in known}
+        found: dict[Hashable, Json] = {key: known[key] for key in made_from.values() if key in known}
         for video, said in reading.each({v: rows for v, rows in stored.items() if made_from[v] not in found}):
             found[made_from[video]] = {
                 "video": video,

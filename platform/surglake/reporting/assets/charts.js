@@ -44,6 +44,9 @@ export function confusionMatrix(counts, phases) {
 
 const DASHES = ["", "6 4", "2 3", "9 3 2 3"];
 
+const axisNumber = (value) =>
+  value && Math.abs(value) < 0.1 ? value.toExponential(1) : Number(value.toPrecision(3));
+
 /** One metric over epochs. A series is {name, epochs, values}. */
 export function lineChart(title, series) {
   const [width, height, left, top, bottom] = [300, 160, 44, 8, 22];
@@ -61,7 +64,7 @@ export function lineChart(title, series) {
     { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": `${title} by epoch` },
     [...new Set([low, (low + high) / 2, high])].map((value) => [
       svg("line", { class: "grid", x1: left, x2: width, y1: y(value), y2: y(value) }),
-      svg("text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, Number(value.toPrecision(3))),
+      svg("text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, axisNumber(value)),
     ]),
     [...new Set([first, last])].map((epoch) =>
       svg("text", { x: x(epoch), y: height - 4, "text-anchor": "middle" }, epoch),

@@ -26,7 +26,7 @@ function surgery({ video, duration_s, lanes }) {
       ),
     lanes.map(({ name, segments, accuracy }) =>
       lane(
-        [h("span", { title: name }, name), accuracy !== undefined && h("small", {}, percent(accuracy))],
+        [h("span", { title: name }, name), accuracy !== undefined && h("small", {}, percent(accuracy, 1))],
         ribbon(segments, duration_s, colourOf),
       ),
     ),
