@@ -8,6 +8,7 @@ from surglake.readers.names import VideoNames, tidy, without_video_suffix
 from surglake.readers.records import MaskClasses, Recording
 
 Source = TypeVar("Source")
+_MOST_CANDIDATES = 5
 
 
 @dataclass
@@ -36,8 +37,14 @@ class Collection:
         return self.recordings.setdefault(video_id, Recording(video_id))
 
     def candidates(self, name: str) -> list[Recording]:
-        ids = {self._current_ids.get(video_id, video_id) for video_id in self._names.find(name)}
-        return [self.recordings[video_id] for video_id in sorted(ids) if video_id in self.recordings]
+        """Only the first few, since a name such as `video.mp4` may fit every recording."""
+        ids: set[str] = set()
+        for video_id in self._names.find(name):
+            if (current := self._current_ids.get(video_id, video_id)) in self.recordings:
+                ids.add(current)
+            if len(ids) == _MOST_CANDIDATES:
+                break
+        return [self.recordings[video_id] for video_id in sorted(ids)]
 
     def find(self, name: str) -> Recording | None:
         found = self.candidates(name)

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Set
 from pathlib import PurePosixPath
 
 from surglake.readers.folder import VIDEO_SUFFIXES
@@ -46,19 +47,21 @@ class VideoNames:
     """Finds the one video that a label file or a sheet means, trying stricter spellings first."""
 
     def __init__(self) -> None:
-        self._ids: dict[tuple[int, str], set[str]] = defaultdict(set)
+        self._ids: dict[tuple[int, str], dict[str, None]] = defaultdict(dict)
 
     def add(self, name: str, video_id: str) -> None:
         keys = _spellings(name)
         for key in (*enumerate(keys), (len(keys), _bare(keys[-1]))):
-            self._ids[key].add(video_id)
+            self._ids[key][video_id] = None
 
-    def find(self, name: str) -> set[str]:
-        """One id if the name is known, several if it is ambiguous."""
+    def find(self, name: str) -> Set[str]:
+        """One id if the name is known; if it is ambiguous several, in the order in which they were added."""
+        if exact := self._ids.get((0, name)):
+            return exact.keys()
         keys = _spellings(name)
         # "4" and "video_4" are one video, but "case4" and "video4" are two.
         loose = (len(keys), keys[-1]) if keys[-1].isdigit() else (len(keys) - 1, _bare(keys[-1]))
-        return next((self._ids[key] for key in (*enumerate(keys), loose) if key in self._ids), set())
+        return next((self._ids[key] for key in (*enumerate(keys), loose) if key in self._ids), {}).keys()
 
 
 def _spellings(name: str) -> list[str]:

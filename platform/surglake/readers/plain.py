@@ -92,7 +92,7 @@ def _attach(
         place, recording = labels.sheet.where(rows[0]), collection.to_label(name)
         if recording is None:
             ids = [candidate.video_id for candidate in collection.candidates(name)]
-            cause = f"could be {' or '.join(ids[:5])}" if ids else "is not among the videos"
+            cause = f"could be {' or '.join(ids)}" if ids else "is not among the videos"
             collection.problems.append(f"{place}: {name!r} {cause}")
             continue
         if len(recording.videos) > 1 and fold(name) != fold(recording.video_id):

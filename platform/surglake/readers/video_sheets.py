@@ -64,6 +64,8 @@ def describe(collection: Collection, sheet: Sheet, as_metadata: bool) -> None:
     kept = [i for i, name in enumerate(sheet.header) if name and i not in hidden and as_metadata]
     unknown = []
     split_rows: dict[str, int] = {}
+    rates, _ = parse_times([cell.replace(",", ".") for cell in sheet["fps"]], 1.0, ".")
+    frame_counts, _ = parse_frames(sheet["frames"])
     for row, name in enumerate(sheet["video"]):
         recording = collection.find(name) or collection.find(sheet["id"][row])
         if recording is None:
@@ -88,8 +90,7 @@ def describe(collection: Collection, sheet: Sheet, as_metadata: bool) -> None:
             for i in kept
             if sheet.columns[i][row]
         }
-        (fps,), _ = parse_times([sheet["fps"][row].replace(",", ".")], 1.0, ".")
-        (frames,), _ = parse_frames([sheet["frames"][row]])
+        fps, frames = rates[row], frame_counts[row]
         recording.source_fps = float(fps) if fps > 0 else recording.source_fps
         recording.stated_frames = int(frames) if frames > 0 else recording.stated_frames
     if unknown:
