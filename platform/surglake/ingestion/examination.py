@@ -1,6 +1,5 @@
 """One new or changed recording: what it is, whether its labels fit, and the work that would load it."""
 
-from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field, replace
 
 from surglake.ingestion import stills
@@ -92,6 +91,9 @@ class Examination:
         )
         settings = self.settings.model_dump(include=_HASHED_SETTINGS)
         settings |= {name: value for name in ("images_fps", "is_width_first") if (value := getattr(r, name))}
+        if r.videos and round(self.settings.source_fps or 0) == 24:
+            # Lakes hold such labels that were read at 25 fps, as if 24 were that rate rounded.
+            settings["exact_rate"] = True
         return fingerprint(labels, extras, r.source_fps, r.stated_frames, r.problems, r.warnings, settings)
 
     @property
@@ -118,7 +120,7 @@ def examine(examination: Examination) -> Plan:
     row = Video(examination.dataset, recording.video_id, source_stamp=stamp(content) if content else None)
     plan = Plan(stored, adds_to_stored=True) if stored and examination.adds_to_stored else Plan(row)
     try:
-        digest, parts = examination.known_hash, stored and stored.part_hashes
+        digest, parts = examination.known_hash, stored.part_hashes if stored else None
         if digest is None and examination.skip_hashing:
             digest, parts = size_prefix(content) + recording.video_id, None
         elif digest is None:
@@ -167,9 +169,7 @@ class _Planner:
         warnings = dict.fromkeys([*self.plan.video.warnings, *self.warnings, *aligned.warnings])
         self.plan.video = replace(self.plan.video, warnings=list(warnings))
 
-    def _grid(
-        self, duration_s: float, fps: float | None, reading: Sequence[object] = (), **columns: object
-    ) -> None:
+    def _grid(self, duration_s: float, fps: float | None, *reading: object, **columns: object) -> None:
         """Fix the video's length and rate, and with them its fingerprint."""
         if self.recording.videos or self.recording.stills:
             columns |= self.settings.sampling.model_dump(exclude={"fps"})
@@ -255,7 +255,7 @@ class _Planner:
         # A square array has the same length both ways round.
         reading = ["width first"] if array.is_width_first else []
         if self.plan.video.duration_s is None:
-            self._grid(array.rows / array.fps, array.fps, reading)
+            self._grid(array.rows / array.fps, array.fps, *reading)
             slot = self._slot(FEATURES)
         else:
             digest = self.examination.skip_hashing or content_hash([source.stat()])

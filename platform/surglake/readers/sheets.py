@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate, islice
+from itertools import islice
 
 from charset_normalizer import from_bytes
 from python_calamine import CalamineError, CalamineWorkbook
@@ -81,7 +81,10 @@ class Sheet:
 
 def filled_down(cells: Iterable[str]) -> list[str]:
     """An empty cell repeats the one above."""
-    return list(accumulate(cells, lambda above, cell: cell or above))
+    filled = list(cells)
+    for row in range(1, len(filled)):
+        filled[row] = filled[row] or filled[row - 1]
+    return filled
 
 
 def read_text(entry: Entry) -> str:
