@@ -52,7 +52,9 @@ Device = Annotated[
         help="cpu, cuda or cuda:N. auto takes a GPU if one works, and else the CPU.",
     ),
 ]
-ModelName = Annotated[str, typer.Option("--name", help="The model's name. Training again adds a version.")]
+ModelName = Annotated[
+    str, typer.Option("--name", help="The model's name. Training again adds a version, not yet live.")
+]
 Offline = Annotated[
     bool, typer.Option("--offline", help="For archives: the model may look ahead, and cannot stream.")
 ]

@@ -14,15 +14,15 @@ def awaiting_promotion(registry: Registry) -> list[Bundle]:
     history = registry.history()
     return [
         bundle
-        for bundle in registry.newest().values()
-        if bundle.manifest.kind in PHASE_KINDS and not bundle.manifest.guest and not history.was_live(bundle)
+        for bundle in registry.residents().values()
+        if bundle.manifest.kind in PHASE_KINDS and not history.was_live(bundle)
     ]
 
 
 def next_for_dataset(lake: Lake, dataset: str) -> list[str]:
     """As arguments for `surglake`."""
     names, has_frames = lake.dataset(dataset), bool(lake.frames(dataset))
-    models = [bundle.manifest for bundle in lake.models.newest().values() if not bundle.manifest.guest]
+    models = [bundle.manifest for bundle in lake.models.residents().values()]
     trained = {model.kind for model in models if model.dataset == dataset}
 
     def holds(table: SampleTable) -> bool:

@@ -67,7 +67,7 @@ class Status:
 
 def lake_status(lake: Lake) -> Status:
     status, newest, live = Status(), lake.models.newest(), lake.models.live()
-    residents = [bundle for bundle in newest.values() if bundle.manifest.name in live]
+    residents = list(lake.models.residents().values())
     in_use = {bundle.id: bundle for bundle in (*residents, *live.values())}
     for dataset in lake.datasets():
         videos = lake.videos(dataset.dataset, status=None)

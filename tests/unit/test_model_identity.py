@@ -11,10 +11,11 @@ from surglake.inference.loading import loaded
 from surglake.lake import Lake
 from surglake.status import lake_status
 from surglake.storage import Location
-from surglake_schemas.errors import DamagedModel
+from surglake.upkeep.optimize import optimize
+from surglake_schemas.errors import DamagedModel, UsageError
 from surglake_schemas.manifest import PHASE_KINDS, TRAINING
 from surglake_schemas.records import Video
-from surglake_schemas.tables import METRICS
+from surglake_schemas.tables import METRICS, VIDEOS
 from tests.registered import (
     as_first_release,
     cli,
@@ -71,6 +72,14 @@ def test_a_folder_that_is_only_run_takes_no_local_name(local, folder):
     assert_untouched(local)
 
 
+def test_a_folder_with_a_free_name_is_a_guest_until_it_is_imported(lake, folder):
+    with_backbone(lake, 1, 2, name="ours")
+    assert lake.models.registered(str(folder)).id == "m@1"
+    assert live(lake) == ["ours-backbone@1", "ours@1"] and lake.models.only(PHASE_KINDS).id == "ours@1"
+    assert "m@1 is live" in cli(lake, "models", "import", folder)
+    assert [model.model for model in lake_status(lake).models if model.kind == "tcn"] == ["m@1", "ours@1"]
+
+
 def test_a_folder_of_a_local_version_is_that_version(local, tmp_path):
     local.models.get("m").export(Location.of(tmp_path / "own"))
     with_backbone(local, 3, 4)
@@ -114,6 +123,10 @@ def test_a_foreign_model_pins_no_table_here(lake, aged):
     assert len(cli(lake, "sql", "FROM videos", "--as-of", "ours", "--json")) == 2
     assert "another lake" in str(cli(lake, "sql", "FROM videos", "--as-of", "foreign", fails=True)[1])
     assert lake.models.pins() == {"ours@1": {"videos": 2}}
+    optimize(lake, keep_days=0)
+    assert len(lake.rows.read(VIDEOS, 2)) == 2
+    with pytest.raises(UsageError, match="is gone"):
+        lake.rows.read(VIDEOS, 1)
 
 
 def test_a_foreign_folder_is_no_point_in_this_lake_s_time(local, folder):

@@ -10,6 +10,7 @@ import safetensors.torch
 import timm
 import torch
 
+from surglake.bundle import WEIGHTS
 from surglake.extraction.features import extract_features
 from surglake.inference.recognizer import Recognizer
 from surglake.lake import Lake
@@ -159,6 +160,22 @@ def test_where_weights_cannot_be_restored_the_same_training_takes_over(trained):
     assert chain(**UNTRAINED).id == "t@2" and lake.models.get("t@live").id == "t@1"
     assert chain().id == lake.models.get("t@live").id == "t@3"
     lake.models.get("t@live").check()
+
+
+def test_another_network_s_weights_are_damage_even_with_no_digest(trained):
+    model = as_first_release(trained).models.get("phases")
+    (model.folder / WEIGHTS).write_bytes(model.parents["backbone"].read_weights())
+    with pytest.raises(DamagedModel, match="does not fit the manifest of phases@1"):
+        Recognizer(model)
+
+
+def test_a_run_whose_files_are_cut_short_starts_again(trained):
+    run = runs.Run.of(trained, make_plan(trained, Request("tcn", "phantom", "quick", "tiny", {"epochs": 1})))
+    run.work()
+    whole = (run.folder / WEIGHTS).read_bytes()
+    for name in (WEIGHTS, "checkpoint.safetensors", "progress.json"):
+        os.truncate((run.folder / name).path, 9)
+    assert run.finish(trained, runs.Run.work).read_weights() == whole
 
 
 def test_a_shared_part_is_mended_under_its_own_name(trained):

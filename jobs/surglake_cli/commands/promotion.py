@@ -54,7 +54,10 @@ def promote(
             objection = f"{new.id} is less accurate than {live.id}" if comparison.is_worse else None
         if objection and not force:
             emit({**result, "live": live.id, "objection": objection}, as_json, *text)
-            raise SurglakeError(f"{objection}. {live.id} stays live; --force promotes {new.id} all the same")
+            raise SurglakeError(
+                f"{objection}. {live.id} stays live. --force promotes {new.id} all the same, and "
+                f"`surglake models remove {new.id}` drops it"
+            )
     opened.models.promote(new.id, forced=objection is not None, over=live.id if live else None)
     undo = f". `surglake models rollback {new.manifest.name}` puts {live.id} back" if live else ""
     text += [f"Forced: {objection}" if objection else "", f"{new.id} is live{undo}"]

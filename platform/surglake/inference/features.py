@@ -12,9 +12,10 @@ from torch import Tensor
 from surglake.bundle import Bundle
 from surglake.devices import choose_device, cpu_only
 from surglake.heap import keep_freed_memory
+from surglake.inference.loading import with_weights_of
 from surglake.models.pixels import decode
 from surglake.models.replay import Replayed
-from surglake.models.runtime import PRECISION_NAMES, fast_dtype, fold_batch_norms, with_weights
+from surglake.models.runtime import PRECISION_NAMES, fast_dtype, fold_batch_norms
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import INT8, Manifest
 from surglake_schemas.settings.backbone import BackboneSettings
@@ -83,6 +84,6 @@ class FeatureExtractor:
         return np.asarray(self._network(decode(jpegs, self._size, self._device)).float())
 
     def _in_torch(self, bundle: Bundle) -> Callable[[Tensor], Tensor]:
-        network = with_weights(build_backbone(bundle.manifest), bundle.read_weights())
+        network = with_weights_of(bundle, build_backbone(bundle.manifest))
         network = for_inference(network, self._size[0], self._device)
         return Replayed(network) if self._device.type == "cuda" else network

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from surglake.bundle import Bundle
 from surglake.inference.decoder import Held, Prices, decode, hold_step
+from surglake.inference.loading import with_weights_of
 from surglake.inference.networks import build_temporal
-from surglake.models.runtime import dump_tensors, with_weights
+from surglake.models.runtime import dump_tensors
 from surglake.timeline import Timeline
 from surglake_schemas.errors import SurglakeError, UsageError
 
@@ -45,7 +46,7 @@ class Recognizer:
 
     def __init__(self, bundle: Bundle) -> None:
         self.manifest = bundle.manifest
-        self.network = with_weights(build_temporal(self.manifest), bundle.read_weights())
+        self.network = with_weights_of(bundle, build_temporal(self.manifest))
         self._prices = Prices(
             self.network.switch_costs.numpy()[None], self.network.return_tolls.numpy()[None]
         )

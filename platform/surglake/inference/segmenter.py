@@ -14,9 +14,10 @@ from surglake.bundle import Bundle
 from surglake.devices import choose_device
 from surglake.graphs.static import SceneGraph, graph_from_mask
 from surglake.heap import keep_freed_memory
+from surglake.inference.loading import with_weights_of
 from surglake.models.pixels import decode
 from surglake.models.pretrained import RANDOM, create_timm, pretrained_file
-from surglake.models.runtime import autocast, fast_dtype, fold_batch_norms, with_weights
+from surglake.models.runtime import autocast, fast_dtype, fold_batch_norms
 from surglake.models.segmenters.light import LightSegmenter
 from surglake.models.segmenters.ocrnet import OcrNet
 from surglake.models.segmenters.output import normalise, to_mask
@@ -88,7 +89,7 @@ class Segmenter:
         self.batch_size = min(
             32, max(1, _PIXELS_PER_BATCH[self._device.type] // (self._size[0] * self._size[1]))
         )
-        network = with_weights(build_segmenter(settings, len(manifest.classes)), bundle.read_weights())
+        network = with_weights_of(bundle, build_segmenter(settings, len(manifest.classes)))
         example = torch.randn(1, 3, 64, 64, generator=torch.Generator().manual_seed(0))
         self._network = fold_batch_norms(_Scores(network), example).network.to(self._device)
         for module in self._network.modules():

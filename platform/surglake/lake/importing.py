@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from surglake.bundle import WEIGHTS, Bundle
 from surglake.lake.rows import Rows
 from surglake_schemas.errors import DamagedModel
-from surglake_schemas.manifest import TRAINING, Manifest
+from surglake_schemas.manifest import PHASE_KINDS, TRAINING, Manifest
 from surglake_schemas.records import fingerprint
 from surglake_schemas.tables import DATASETS, METRICS
 
@@ -29,17 +29,22 @@ class Importer:
         self.registry.check_name(name, bundle.manifest.kind)
         bundle.check()
         named = [known for known in self.registry.all() if known.manifest.name == name]
-        if twin := find_twin(bundle, named):
-            return self._mend(twin, bundle)
-        return self._copy(bundle, name, guest=False)
+        if (twin := find_twin(bundle, named)) is None:
+            return self._copy(bundle, name, guest=False)
+        self._mend(twin, bundle)
+        if name not in self.registry.live():  # It was a guest, and is now the name's first version.
+            self.registry.promote(twin.id, action="register")
+        return twin
 
     def host(self, bundle: Bundle) -> Bundle:
-        """For a command that was given a folder. It never becomes a version of a name that is taken."""
+        """For a command that was given a folder. It must not displace a model that is here."""
         bundle.check()
         if twin := find_twin(bundle, self.registry.all()):
             return self._mend(twin, bundle)
-        is_taken = bundle.manifest.name in self.registry.newest()
-        hosted = self._copy(bundle, _own_name(bundle) if is_taken else bundle.manifest.name, guest=is_taken)
+        name, kind = bundle.manifest.name, bundle.manifest.kind
+        is_taken, rivals = name in self.registry.newest(), PHASE_KINDS if kind in PHASE_KINDS else [kind]
+        has_rival = any(live.manifest.kind in rivals for live in self.registry.live().values())
+        hosted = self._copy(bundle, _own_name(bundle) if is_taken else name, guest=is_taken or has_rival)
         logging.getLogger("surglake").info("Imported %s as %s", bundle.folder, hosted.id)
         return hosted
 
@@ -67,7 +72,7 @@ class Importer:
         # A new version of a part that was trained here would make the models that read it stale.
         taken = self.registry.newest().get(name)
         if taken and (
-            taken.manifest.kind != parent.manifest.kind or taken.id not in self.registry.imported()
+            guest or taken.manifest.kind != parent.manifest.kind or taken.id not in self.registry.imported()
         ):
             return self._copy(parent, _own_name(parent), guest=True)
         return self._copy(parent, name, guest)

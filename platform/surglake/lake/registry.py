@@ -48,6 +48,11 @@ class Registry:
         """The version of each name that is in service."""
         return self.history().live()
 
+    def residents(self) -> dict[str, Bundle]:
+        """The newest version of each name, except guests that have not been promoted."""
+        history = self.history()
+        return {name: [*history.versions[name].values()][-1] for name in history.live()}
+
     def history(self) -> History:
         return self._service.history()
 
@@ -121,7 +126,7 @@ class Registry:
 
     def _originals(self, kinds: Collection[Kind]) -> list[Bundle]:
         """An int8 copy is taken without being named only where there is nothing else."""
-        bundles = [b for b in self.newest().values() if b.manifest.kind in kinds and not b.manifest.guest]
+        bundles = [bundle for bundle in self.residents().values() if bundle.manifest.kind in kinds]
         return [bundle for bundle in bundles if not bundle.manifest.quantized] or bundles
 
     def check_name(self, name: str, kind: Kind) -> None:

@@ -32,8 +32,13 @@ def save_checkpoint(file: Location, progress: Progress, model: nn.Module, optimi
 
 
 def load_checkpoint(file: Location, model: nn.Module, optimizer: Optimizer) -> Progress:
+    """A run whose checkpoint is missing or cut short starts from the beginning."""
+    try:
+        tensors = safetensors.torch.load(file.read_bytes())
+    except (FileNotFoundError, safetensors.SafetensorError):
+        return Progress()
     groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
-    for key, value in safetensors.torch.load(file.read_bytes()).items():
+    for key, value in tensors.items():
         group, _, name = key.partition("/")
         groups[group][name] = value
     model.load_state_dict(groups["model"])

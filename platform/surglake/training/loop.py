@@ -68,8 +68,7 @@ def fit(
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
     rates = [group["lr"] for group in optimizer.param_groups]
     scaler = torch.amp.GradScaler(team.device.type, enabled=task.dtype == torch.float16)
-    resuming = checkpoint is not None and checkpoint.exists()
-    progress = load_checkpoint(checkpoint, model, optimizer) if checkpoint and resuming else Progress()
+    progress = load_checkpoint(checkpoint, model, optimizer) if checkpoint else Progress()
     team.follow_leader(model)
 
     for epoch in range(len(progress.history), settings.epochs):

@@ -14,12 +14,11 @@ from surglake.bundle import Bundle, write_bundle
 from surglake.extraction.fill import Mapper
 from surglake.inference.features import FeatureExtractor, build_backbone, int8_module
 from surglake.inference.inputs import VideoInputs
-from surglake.inference.loading import loaded
+from surglake.inference.loading import loaded, with_weights_of
 from surglake.inference.recognizer import Recognizer
 from surglake.lake import Lake
 from surglake.lake.samples import Stored
 from surglake.models.pixels import decode
-from surglake.models.runtime import with_weights
 from surglake.scoring.models import match_phases
 from surglake.timeline import UNLABELLED, phase_ids
 from surglake.training.mending import stand_in
@@ -138,7 +137,7 @@ def _converted(
     for stored in (frames[video.video_id] for video in videos):
         rows = np.unique(np.linspace(0, len(stored), _CALIBRATION_FRAMES // len(videos) + 2, dtype=int)[1:-1])
         jpegs += [next(stored.batches(["jpeg"], 1, row))["jpeg"][0].as_py() for row in rows]
-    network = with_weights(build_backbone(manifest), backbone.read_weights())
+    network = with_weights_of(backbone, build_backbone(manifest))
     weights = int8_module().to_int8(network, decode(jpegs, (manifest.settings["size_px"],) * 2))
     seen = {video_key(dataset, video.video_id): frames[video.video_id].fingerprint for video in videos}
     hashes = {*manifest.content_hashes, *(video.content_hash for video in videos if video.content_hash)}

@@ -117,8 +117,10 @@ class Run:
 
     def progress(self) -> tuple[float, History]:
         """Epochs done, with the fraction of the current one, and the scores of each whole epoch."""
-        file = self.folder / "progress.json"
-        epochs_done, history = json.loads(file.read_bytes()) if file.exists() else (0.0, [])
+        try:
+            epochs_done, history = json.loads((self.folder / "progress.json").read_bytes())
+        except (FileNotFoundError, ValueError):  # The checkpoint has the same, and the next report mends it.
+            return 0.0, []
         return epochs_done, history
 
     def finish(self, lake: Lake, execute: Callable[["Run"], None]) -> Bundle:
@@ -156,8 +158,8 @@ def train(
 
     With `any_name`, a new name makes do with another model that has the same settings and data.
     """
-    newest = {name: bundle.manifest for name, bundle in lake.models.newest().items()}
-    twins = [other for other in newest.values() if other.has_recipe_of(plan.manifest) and not other.guest]
+    newest = {name: bundle.manifest for name, bundle in lake.models.residents().items()}
+    twins = [other for other in newest.values() if other.has_recipe_of(plan.manifest)]
     if any_name and twins and plan.manifest.name not in newest:
         logging.getLogger("surglake").info("Using %s, which has the same settings and data", twins[0].id)
         plan = replace(plan, manifest=plan.manifest.model_copy(update={"name": twins[0].name}))

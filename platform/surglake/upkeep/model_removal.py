@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from surglake.bundle import Bundle
 from surglake.lake import Lake
-from surglake.reporting.report import report_folder
+from surglake.lake.reports import REPORTS
 from surglake.training.runs import CURVES
 from surglake_schemas.errors import UsageError
 from surglake_schemas.tables import FAILURES, METRICS, TABLES, SampleTable
@@ -26,10 +26,9 @@ def remove_model(lake: Lake, model: str, force: bool = False) -> Bundle:
             lake.samples.remove(table, dataset, video_ids, model)
     lake.rows.delete(METRICS, ["model"], [(model,)])
     lake.rows.delete(FAILURES, ["source"], [(model,)])
-    for dataset in lake.datasets():
-        for report in report_folder(lake, dataset.dataset).walk():
-            if json.dumps(model).encode() in report.location.read_bytes():
-                report.location.delete()
+    for report in (lake.root / REPORTS).walk():
+        if json.dumps(model).encode() in report.location.read_bytes():
+            report.location.delete()
     manifest = bundle.manifest
     others = (other.manifest for other in lake.models.all() if other.id != model)
     if manifest.fingerprint.isalnum() and all(other.fingerprint != manifest.fingerprint for other in others):
