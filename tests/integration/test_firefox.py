@@ -52,7 +52,7 @@ def test_the_main_paths_work_in_firefox(phantom_lake, phantom_folder, tmp_path):
         answer = over_http(open_stream(url, "phases"), list(enumerate(jpegs[:4])))[-1]
         page.press("Live")
         page.see("phases@1 at 0:03")
-        page.see(answer["phase"])
+        page.see(f"confident\n{answer['phase']}")
         expect_picture(page, jpegs[3])
 
         page.press("Upload")
