@@ -13,7 +13,7 @@ from surglake_schemas.errors import SurglakeError, UsageError
 _COMMANDS = (
     *("demo", "fit", "ingest", "train", "extract", "tune", "quantize"),
     *("evaluate", "predict", "explain", "serve", "stream"),
-    *("sql", "status", "models", "check", "optimize", "erase"),
+    *("sql", "status", "datasets", "models", "check", "optimize", "erase"),
 )
 
 app = typer.Typer(

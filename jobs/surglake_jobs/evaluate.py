@@ -5,23 +5,46 @@ from collections.abc import Sequence
 
 from surglake.evaluation.protocols import find_protocol
 from surglake.lake import Lake
+from surglake.lake.repair import mending
+from surglake.lake.scratch import is_read_only, scratch_over
 from surglake.scoring import Result, score_models
-from surglake.scoring.models import are_segmenters, match_phases, true_phases
+from surglake.scoring.models import are_segmenters, match_phases, names_for, true_phases
 from surglake.scoring.segmenters import match_classes, true_masks
 from surglake.scoring.stored import store_scores
 from surglake_jobs.predict import predict_dataset
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import PHASE_KINDS
 
+Recipes = Sequence[Sequence[str]]
+_log = logging.getLogger("surglake")
+
 
 def evaluate_models(
     lake: Lake,
-    recipes: Sequence[Sequence[str]],
+    recipes: Recipes,
     dataset: str | None,
     split: str = "test",
     protocol: str = "strict",
 ) -> Result:
-    """Each recipe names one model or several seeds. What would be refused is refused before any work."""
+    """Each recipe names one model or several seeds. A read-only lake keeps no predictions or scores."""
+    if is_read_only(lake):
+        _log.warning("%s is read-only: predictions, scores and the report are not kept there", lake.root)
+        with scratch_over(lake) as scratch:
+            return _evaluate(scratch, recipes, dataset, split, protocol)
+    return _evaluate_and_store(lake, recipes, dataset, split, protocol)
+
+
+@mending
+def _evaluate_and_store(
+    lake: Lake, recipes: Recipes, dataset: str | None, split: str, protocol: str
+) -> Result:
+    result = _evaluate(lake, recipes, dataset, split, protocol)
+    store_scores(lake, result)
+    return result
+
+
+def _evaluate(lake: Lake, recipes: Recipes, dataset: str | None, split: str, protocol: str) -> Result:
+    """What would be refused is refused before any work."""
     grouped = [
         [lake.models.registered(model, [*PHASE_KINDS, "segmenter"]) for model in seeds] for seeds in recipes
     ]
@@ -40,11 +63,9 @@ def evaluate_models(
         true_masks(lake, dataset, split)
         match_classes(lake, bundles, dataset)
     else:
-        find_protocol(protocol, record.phases)
+        find_protocol(protocol, names_for(protocol, record.phases, record))
         match_phases(lake, bundles, dataset, true_phases(lake, dataset, split))
     for bundle in bundles:
         for video_id, cause in predict_dataset(lake, bundle, dataset, split).failed.items():
-            logging.getLogger("surglake").warning("%s failed on %s: %s", bundle.id, video_id, cause)
-    result = score_models(lake, grouped, dataset, split, protocol)
-    store_scores(lake, result)
-    return result
+            _log.warning("%s failed on %s: %s", bundle.id, video_id, cause)
+    return score_models(lake, grouped, dataset, split, protocol)

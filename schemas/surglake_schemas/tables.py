@@ -178,6 +178,7 @@ METRICS = Table(
             "metric": TEXT,
             "value": REAL,
             "fingerprint": TEXT,
+            "warning": TEXT,
         }
     ),
     ("dataset", "model", "split", "protocol"),

@@ -1,13 +1,12 @@
-import sys
 from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
 from surglake_cli import options
+from surglake_cli.confirming import Yes, confirm
 from surglake_cli.output import emit, next_step
 from surglake_cli.startup import start_quickly
-from surglake_schemas.errors import UsageError
 
 
 def register(app: typer.Typer) -> None:
@@ -17,7 +16,7 @@ def register(app: typer.Typer) -> None:
 def erase(
     video_id: Annotated[str, typer.Argument(help="As the `videos` table spells it.")],
     dataset: Annotated[str | None, typer.Option(help="Needed if several have such a video.")] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    yes: Yes = False,
     lake: options.LakeUri = options.DEFAULT_LAKE,
     as_json: options.AsJson = False,
     verbose: options.Verbose = False,
@@ -42,13 +41,7 @@ def erase(
             f"Erase {names} from {opened.root}, with every report on that dataset and the old table versions "
             "that hold it? There is no undo"
         )
-        try:
-            agreed = typer.confirm("\n".join([*notes, question]), err=True)
-        except typer.Abort:
-            raise UsageError("Nothing was erased. Where nobody can answer, pass --yes") from None
-        if not agreed:
-            print("Nothing was erased", file=sys.stderr)
-            raise typer.Exit(1)
+        confirm("\n".join([*notes, question]), "erased")
     done = erasure.erase(opened, subject)
     related = {
         key: [{"dataset": home, "video_id": name} for home, name in getattr(subject, key)]

@@ -96,6 +96,7 @@ def evaluate(
         result = score_folders(folders, Location.of(truth), protocol, settings, their_fps)
     else:
         from surglake.lake import Lake
+        from surglake.lake.scratch import is_read_only
         from surglake.reporting.field_files import write_field_files
         from surglake_jobs.evaluate import evaluate_models
 
@@ -104,7 +105,8 @@ def evaluate(
             opened, [_seeds(text) for text in models or []], dataset, split or "test", protocol
         )
         stills = read_stills(opened, result) if images else None
-        kept = {"report": save_report(opened, result, stills).uri}
+        if not is_read_only(opened):
+            kept = {"report": save_report(opened, result, stills).uri}
     for target in written:
         write_result(result, target, stills)
     if export is not None:

@@ -12,6 +12,7 @@ from surglake.ingestion.committing import Committer
 from surglake.ingestion.datasets import check_classes, phases_in_use, save_dataset
 from surglake.ingestion.feature_files import orient_features
 from surglake.ingestion.leaks import leak_warnings
+from surglake.ingestion.phase_names import PhaseNames
 from surglake.ingestion.planning import Planning
 from surglake.ingestion.renaming import remove_videos
 from surglake.ingestion.report import IngestReport
@@ -54,7 +55,9 @@ def ingest(
     known = next((row for row in lake.datasets() if row.dataset == name), Dataset(name, ""))
     stored = {video.video_id: video for video in lake.videos(name, status=None)}
     settings = _following(stored.values(), settings)
-    collection = read_collection(folder, settings, known.phases, known.tools, admit=partial(admit, stored))
+    names = PhaseNames(lake, known, settings.phase_names)
+    reading = settings.model_copy(update={"phase_names": names.renames})
+    collection = read_collection(folder, reading, names.spellings, known.tools, admit=partial(admit, stored))
     check_classes(lake, known, collection)
     orient_features(lake, name, collection, settings)
     report = IngestReport(
@@ -64,6 +67,7 @@ def ingest(
     planning.run(mapper)
     plan_splits(planning, footage_groups(lake))
     report.cleared = natsorted(planning.failures_without_files())
+    report.warnings += names.rename_stored(collection, planning.plans, dry_run)
     committer = Committer(planning)
     if dry_run:
         for plan in planning.plans.values():
@@ -72,6 +76,7 @@ def ingest(
     else:
         used_before = phases_in_use(lake, name)
         save_dataset(lake, name, collection)
+        names.remember()
         _load(planning, committer, mapper)
         _split_look_alikes(planning, committer)
         remove_videos(lake, name, report.cleared)

@@ -11,6 +11,8 @@ from surglake.lake.freshness import all_current
 from surglake.lake.rows import Row
 from surglake.lake.samples import Stored
 from surglake.lake.service import History
+from surglake_schemas.http import LIVE_DATASET
+from surglake_schemas.records import Dataset
 from surglake_schemas.tables import MODEL_EVENTS, PREDICTIONS, SCENE_GRAPHS, TEXT
 
 if TYPE_CHECKING:
@@ -45,8 +47,9 @@ def _model_phases(lake: "Lake") -> Iterator[Row]:
     from surglake.scoring.names import model_names
 
     datasets = lake.datasets()
+    with_recordings = {dataset.dataset: dataset for dataset in (Dataset(LIVE_DATASET, ""), *datasets)}
     for bundle in lake.models.all():
-        for dataset in datasets:
+        for dataset in with_recordings.values():
             for name, phase in model_names(bundle.manifest, dataset, datasets).items():
                 yield {"dataset": dataset.dataset, "model": bundle.id, "model_phase": name, "phase": phase}
 

@@ -35,10 +35,13 @@ class Registry:
         datasets = datasets_in(self._rows.read(DATASETS))
         for row in models.sort_by("created_at").select(["folder", "manifest"]).to_pylist():
             manifest = with_current_names(Manifest.model_validate_json(row["manifest"]), datasets)
-            bundles[manifest.id] = Bundle(manifest, self._root / row["folder"], is_registered=True)
+            bundles[manifest.id] = Bundle(manifest, self._located(row["folder"]), is_registered=True)
         for bundle in bundles.values():
             bundle.parents.update({role: bundles[parent] for role, parent in bundle.manifest.parents.items()})
         return list(bundles.values())
+
+    def _located(self, folder: str) -> Location:
+        return self._root / folder
 
     def newest(self) -> dict[str, Bundle]:
         """The newest version of each name."""

@@ -36,7 +36,7 @@ def unify_names(
         )
     new_names = {fold(old): tidy(new) for old, new in renames.items()}
     meant = {name: new_names.get(fold(name), name) for name in counts}
-    published: list[str] = getattr(collection, kind)
+    published = [new_names.get(fold(name), name) for name in getattr(collection, kind)]
     if not {fold(name) for name in published} & {fold(name) for name in meant.values()} and counts:
         published = []  # Another procedure, kept in a public dataset's layout.
 

@@ -142,8 +142,11 @@ def spreadsheet(result: Described) -> str:
     """Unrounded fractions: a row for each model and video, and a summary row with no video."""
     names = [metric["name"] for metric in result["metrics"]]
     rows = [
-        [model_label(model), result["protocol"], video, *(scores[name] for name in names)]
+        [model_label(model), result["protocol"], video, *(scores[name] for name in names), warning]
         for model in result["models"]
-        for video, scores in [*model["per_video"].items(), (None, model["summary"])]
+        for video, scores, warning in [
+            *((video, scores, model["leaks"].get(video)) for video, scores in model["per_video"].items()),
+            (None, model["summary"], " ".join(result["warnings"])),
+        ]
     ]
-    return csv_text([["model", "protocol", "video", *names], *rows])
+    return csv_text([["model", "protocol", "video", *names, "warning"], *rows])

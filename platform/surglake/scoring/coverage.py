@@ -12,33 +12,50 @@ SPLITS = ("test", "val", "train", "all")
 
 
 class NothingToScore(SurglakeError):
-    def __init__(self, dataset: str, split: str, truth: str) -> None:
+    def __init__(self, lake: Lake, dataset: str, split: str, truth: str) -> None:
         advice = "" if split == "all" else ": choose another with --split, or --split all"
+        if failed := failed_at_ingest(lake, dataset, split):
+            advice = f". {_ingest_problem(failed)}"
         super().__init__(f"No video of {dataset} in split {split} has {truth}{advice}")
 
 
-def videos_of(lake: Lake, dataset: str, split: str) -> list[Video]:
+def videos_of(lake: Lake, dataset: str, split: str, status: str = "ready") -> list[Video]:
     if split not in SPLITS:
         raise UsageError(f"There is no split {split!r} (splits: {', '.join(SPLITS)})")
-    return lake.videos(lake.dataset(dataset).dataset, None if split == "all" else split)
+    return lake.videos(lake.dataset(dataset).dataset, None if split == "all" else split, status)
+
+
+def failed_at_ingest(lake: Lake, dataset: str, split: str) -> list[str]:
+    """But for spare copies of videos that did load, which are in no split."""
+    loaded = {video.content_hash for video in lake.videos(dataset)}
+    failed = videos_of(lake, dataset, split, "failed")
+    return [video.video_id for video in failed if video.split or video.content_hash not in loaded]
 
 
 def covered(
-    wanted: Sequence[str], answered: Mapping[str, Container[str]], remedy: Sequence[str]
+    wanted: Sequence[str],
+    failed: Sequence[str],
+    answered: Mapping[str, Container[str]],
+    remedy: Sequence[str],
 ) -> tuple[list[str], list[str], list[str]]:
-    """The videos that every model has answered, the others, and a warning for each model that has gaps."""
+    """The videos that every model has answered; the others, with those that `failed` to load; and why."""
     gaps = {model: [video for video in wanted if video not in found] for model, found in answered.items()}
-    unscored = {video for missing in gaps.values() for video in missing}
+    unscored = {*failed, *(video for missing in gaps.values() for video in missing)}
     problems = [
         f"{model} has no current predictions for {listed(missing)}: "
         f"run `{shlex.join(['surglake', *remedy, '--model', model])}`."
         for model, missing in gaps.items()
         if missing
     ]
-    if len(unscored) == len(wanted):
+    if failed:
+        problems.append(_ingest_problem(failed))
+    scored = [video for video in wanted if video not in unscored]
+    if not scored:
         raise SurglakeError(" ".join(problems))
     if unscored:
-        problems.append(
-            f"Only {len(wanted) - len(unscored)} of the {len(wanted)} labelled videos are scored."
-        )
-    return [v for v in wanted if v not in unscored], [v for v in wanted if v in unscored], problems
+        problems.append(f"Only {len(scored)} of the {len(scored) + len(unscored)} videos are scored.")
+    return scored, sorted(unscored), problems
+
+
+def _ingest_problem(failed: Sequence[str]) -> str:
+    return f"Ingest failed on {listed(failed)}: `surglake status` says why."

@@ -1,21 +1,23 @@
 """Scores of the lake's models, from the `predictions` table and the current labels."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 
 from surglake.bundle import Bundle
-from surglake.evaluation import score
+from surglake.evaluation import PROTOCOLS, score
 from surglake.lake import Lake
 from surglake.scoring.answers import read_answers
-from surglake.scoring.coverage import NothingToScore, covered, videos_of
+from surglake.scoring.coverage import NothingToScore, covered, failed_at_ingest, videos_of
+from surglake.scoring.leaks import find_leaks
 from surglake.scoring.names import model_names
-from surglake.scoring.provenance import leak_warnings, training_curves
+from surglake.scoring.provenance import training_curves
 from surglake.scoring.result import Result, Run, listed
 from surglake.scoring.segmenters import score_segmenters
 from surglake.scoring.stored import store_scores
 from surglake.timeline import phase_ids
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import PHASE_KINDS
-from surglake_schemas.records import Interval, Labels
+from surglake_schemas.records import Dataset, Interval, Labels
 from surglake_schemas.tables import PREDICTIONS
 
 
@@ -39,9 +41,12 @@ def score_models(
     truths = true_phases(lake, dataset, split)
     renames = match_phases(lake, bundles, dataset, truths)
     stored = {bundle.id: lake.current(PREDICTIONS, dataset, bundle.id) for bundle in bundles}
-    videos, unscored, warnings = covered(list(truths), stored, ["predict", "--dataset", dataset])
+    failed = failed_at_ingest(lake, dataset, split)
+    videos, unscored, warnings = covered(list(truths), failed, stored, ["predict", "--dataset", dataset])
     theirs = (name for rename in renames.values() for name in rename.values())
-    phases = list(dict.fromkeys([*lake.dataset(dataset).phases, *theirs]))
+    record = lake.dataset(dataset)
+    phases = list(dict.fromkeys([*record.phases, *theirs]))
+    labelled = {interval.name for video in videos for interval in truths[video]}
 
     def run(bundle: Bundle) -> Run:
         fps = bundle.manifest.sampling.fps
@@ -53,17 +58,29 @@ def score_models(
                 for video, said in answers.items()
             },
             {video: said.phase_ids for video, said in answers.items()},
-            phases,
+            names_for(protocol, phases, record),
             protocol,
             fps,
             {video: said.confidence for video, said in answers.items() if said.confidence is not None},
         )
-        return Run(bundle.id, scores, answers, bundle.manifest.offline, training_curves(lake, bundle))
+        return Run(
+            bundle.id,
+            replace(scores, phases=tuple(phases)),
+            answers,
+            bundle.manifest.offline,
+            training_curves(lake, bundle),
+            find_leaks(lake, bundle, dataset, videos),
+            sorted(labelled - set(renames[bundle.id].values())),
+        )
 
-    scored = set(videos)
-    warnings += leak_warnings(bundles, [video for video in lake.videos(dataset) if video.video_id in scored])
     runs = [[run(bundle) for bundle in seeds] for seeds in recipes]
     return Result(runs, dataset, split, phases, truths, warnings, unscored)
+
+
+def names_for(protocol: str, phases: Sequence[str], dataset: Dataset) -> Sequence[str]:
+    """Some protocols know phases by their published names, which a rename must not take from them."""
+    first_names = [dataset.first_phase_names.get(phase, phase) for phase in phases]
+    return first_names if protocol in PROTOCOLS and PROTOCOLS[protocol].fits(first_names) else phases
 
 
 def are_segmenters(bundles: Collection[Bundle]) -> bool:
@@ -77,11 +94,11 @@ def true_phases(lake: Lake, dataset: str, split: str) -> dict[str, tuple[Interva
     """By video, for those that have any. What a model labelled is not truth."""
     labels = lake.labels.read(dataset)
     truths = {
-        video.video_id: tuple(i for i in labels.get(video.video_id, Labels()).phases if i.origin != "model")
+        video.video_id: labels.get(video.video_id, Labels()).confirmed.phases
         for video in videos_of(lake, dataset, split)
     }
     if not any(truths.values()):
-        raise NothingToScore(dataset, split, "phase labels")
+        raise NothingToScore(lake, dataset, split, "phase labels")
     return {video: intervals for video, intervals in truths.items() if intervals}
 
 

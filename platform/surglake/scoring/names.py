@@ -31,7 +31,8 @@ def model_names(manifest: Manifest, dataset: Dataset, datasets: Iterable[Dataset
     """
     aliases = next((home.phase_aliases for home in datasets if home.dataset == manifest.dataset), {})
     spelt = dataset_names([*manifest.phases, *aliases, *aliases.values()], dataset)
-    names, former = {}, {}
+    names: dict[str, str] = {}
+    former: dict[str, str] = {}
     for phase in manifest.phases:
         current = aliases.get(phase, phase)
         known_as = [phase, current, *(alias for alias, meant in aliases.items() if meant == current)]

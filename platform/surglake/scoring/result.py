@@ -1,6 +1,7 @@
 """An evaluation, as the command line, the exports, the report and the review page all take it."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -28,6 +29,30 @@ class Run:
     answers: Mapping[str, Answers] = field(default_factory=dict)
     offline: bool = False
     curves: Sequence[Mapping[str, Any]] = ()
+    leaks: Mapping[str, str] = field(default_factory=dict)
+    """For each video that is not new to the model: how, as `find_leaks` words it."""
+    unknown_phases: Sequence[str] = ()
+    """Those in the truth that the model cannot answer."""
+
+    def warnings(self, describe: Callable[[Sequence[str]], str]) -> list[str]:
+        """`describe` words a list of videos."""
+        by_kind = defaultdict(list)
+        for video, how in self.leaks.items():
+            by_kind[how].append(video)
+        found = [self._leak(how, describe(videos)) for how, videos in by_kind.items()]
+        if self.unknown_phases:
+            found.append(
+                f"{self.name} has no phase {listed([*map(repr, self.unknown_phases)])}, so it is wrong "
+                "wherever the labels have one. Train it again or, if that is a new name for one of its "
+                "phases, use `surglake datasets rename-phase`."
+            )
+        return found
+
+    def warning_for(self, video: str) -> str | None:
+        return self._leak(self.leaks[video], "this video") if video in self.leaks else None
+
+    def _leak(self, how: str, videos: str) -> str:
+        return f"{self.name} was {how} {videos}, so its scores are too high."
 
 
 @dataclass(frozen=True)
@@ -41,7 +66,7 @@ class Result:
     truths: Mapping[str, Sequence[Interval]] = field(default_factory=dict)
     warnings: Sequence[str] = ()
     unscored: Sequence[str] = ()
-    """Labelled videos that should have been scored, but have no predictions."""
+    """Videos that should have been scored, but failed to load or have no predictions."""
 
     @property
     def runs(self) -> list[Run]:
@@ -74,13 +99,14 @@ class Result:
             for model, seeds in zip(models[1:], scores[1:], strict=True)
         ]
         caveat = PROTOCOLS[self.protocol].caveat if self.protocol in PROTOCOLS else None
+        doubts = [warning for run in self.runs for warning in run.warnings(listed)]
         return {
             "protocol": self.protocol,
             "dataset": self.dataset,
             "split": self.split,
             "offline": any(model["offline"] for model in models),
             "notes": self._notes(),
-            "warnings": [*([caveat] if caveat else []), *self.warnings],
+            "warnings": [*([caveat] if caveat else []), *self.warnings, *doubts],
             "summary": models[0]["summary"],
             "per_video": models[0]["per_video"],
             "models": models,
@@ -114,6 +140,9 @@ class Result:
             "seeds": [{"name": run.name, "summary": run.scores.summary} for run in seeds],
             "seed_sd": seed_spread(scores),
             "per_video": {video: mean_row(s.per_video[video] for s in scores) for video in self.videos},
+            "leaks": {
+                video: text for run in seeds for video in run.leaks if (text := run.warning_for(video))
+            },
             "per_phase": {name: mean_row(s.per_phase[name] for s in scores) for name in self.names},
             "confusion": np.sum([s.confusion for s in scores], 0).tolist(),
             "curves": list(seeds[0].curves),

@@ -12,9 +12,10 @@ from surglake.evaluation.segmentation import MaskScores, mask_confusion
 from surglake.graphs.static import IGNORE
 from surglake.lake import Lake
 from surglake.lake.samples import Stored
-from surglake.scoring.coverage import NothingToScore, covered, videos_of
+from surglake.scoring.coverage import NothingToScore, covered, failed_at_ingest, videos_of
+from surglake.scoring.leaks import find_leaks
 from surglake.scoring.names import match_names
-from surglake.scoring.provenance import leak_warnings, training_curves
+from surglake.scoring.provenance import training_curves
 from surglake.scoring.result import Result, Run, listed
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.tables import GROUND_TRUTH, MASKS
@@ -25,7 +26,10 @@ def score_segmenters(lake: Lake, recipes: Sequence[Sequence[Bundle]], dataset: s
     record, truths = lake.dataset(dataset), true_masks(lake, dataset, split)
     lookups = match_classes(lake, bundles, dataset)
     stored = {bundle.id: lake.current(MASKS, dataset, bundle.id) for bundle in bundles}
-    videos, unscored, warnings = covered(list(truths), stored, ["extract", "masks", "--dataset", dataset])
+    failed = failed_at_ingest(lake, dataset, split)
+    videos, unscored, warnings = covered(
+        list(truths), failed, stored, ["extract", "masks", "--dataset", dataset]
+    )
 
     def run(bundle: Bundle) -> Run:
         def confusion(video: str) -> np.ndarray:
@@ -37,10 +41,9 @@ def score_segmenters(lake: Lake, recipes: Sequence[Sequence[Bundle]], dataset: s
             confusions = np.stack(list(pool.map(confusion, videos)))
         groups = record.anatomy_class_ids, record.instrument_class_ids
         scores = MaskScores(record.classes, tuple(videos), confusions, *groups)
-        return Run(bundle.id, scores, curves=training_curves(lake, bundle))
+        leaks = find_leaks(lake, bundle, dataset, videos)
+        return Run(bundle.id, scores, curves=training_curves(lake, bundle), leaks=leaks)
 
-    scored = set(videos)
-    warnings += leak_warnings(bundles, [video for video in lake.videos(dataset) if video.video_id in scored])
     runs = [[run(bundle) for bundle in seeds] for seeds in recipes]
     return Result(runs, dataset, split, record.classes, warnings=warnings, unscored=unscored)
 
@@ -49,7 +52,7 @@ def true_masks(lake: Lake, dataset: str, split: str) -> dict[str, Stored]:
     masks = lake.current(MASKS, dataset, GROUND_TRUTH)
     truths = {v.video_id: masks[v.video_id] for v in videos_of(lake, dataset, split) if v.video_id in masks}
     if not truths:
-        raise NothingToScore(dataset, split, "ground-truth masks")
+        raise NothingToScore(lake, dataset, split, "ground-truth masks")
     return truths
 
 

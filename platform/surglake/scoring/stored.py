@@ -8,7 +8,7 @@ from surglake.evaluation.segmentation import MaskScores
 from surglake.lake import Lake
 from surglake.lake.freshness import lasting_labels
 from surglake.scoring.coverage import videos_of
-from surglake.scoring.result import Result
+from surglake.scoring.result import Result, Run
 from surglake_schemas.records import Labels, fingerprint
 from surglake_schemas.tables import GROUND_TRUTH, MASKS, METRICS
 
@@ -42,13 +42,25 @@ def store_scores(lake: Lake, result: Result) -> None:
             "metric": metric,
             "value": value,
             "fingerprint": made_from,
+            "warning": warning,
         }
         for run in {run.name: run for run in result.runs}.values()
-        for video_id, scores in [(None, run.scores.summary), *run.scores.per_video.items()]
+        for video_id, scores, warning in [
+            (None, run.scores.summary, _summary_warning(result, run)),
+            *((video, scores, run.warning_for(video)) for video, scores in run.scores.per_video.items()),
+        ]
         for metric, value in scores.items()
         if value is not None
     ]
     lake.rows.replace(METRICS, rows)
+
+
+def _summary_warning(result: Result, run: Run) -> str | None:
+    """It counts videos and names none, since an id may be a patient's name and this row outlives it."""
+    warnings = run.warnings(lambda videos: f"{len(videos)} of the {len(result.videos)} videos")
+    if result.unscored:
+        warnings.append(f"Videos that could not be scored: {len(result.unscored)}.")
+    return " ".join(warnings) or None
 
 
 def stale_scores(lake: Lake, dataset: str) -> list[tuple[str, str, str]]:
