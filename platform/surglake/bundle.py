@@ -116,7 +116,10 @@ class Bundle:
                 maker = "`surglake models import` that brought it"
             elif self.manifest.quantized:
                 maker = "`surglake quantize` that made it"
-            mend = f"Restore the file from a backup, or rerun the {maker}"
+            mend = (
+                f"Restore the file from a backup, or rerun the {maker}. "
+                f"If that adds a version, `surglake models remove {self.id}`"
+            )
         return DamagedModel(f"The weights of {self.id} are {how} ({self.folder / WEIGHTS}). {mend}")
 
 

@@ -126,6 +126,16 @@ def test_a_live_version_and_a_parent_are_protected(lake):
     assert register(lake).id == "m@3" and live(lake) == ["m-backbone@1", "m@3"]
 
 
+def test_recorded_streams_go_only_by_force(lake):
+    add_videos(lake, {"OR-1": None}, dataset="live")
+    register(lake), add_model(lake, "m", {"OR-1": switching_at(20)}, dataset="live")
+    with pytest.raises(UsageError, match="cannot be computed again"):
+        remove_model(lake, "m@2")
+    assert len(lake.sql("FROM predictions")) == 60
+    remove_model(lake, "m@2", force=True)
+    assert len(lake.sql("FROM predictions")) == 0
+
+
 def test_a_removal_that_broke_off_is_finished_by_a_rerun(lake):
     register(lake)
     lake.models.retire(register(lake))

@@ -108,7 +108,7 @@ def rollback(
 def remove(
     model: Annotated[str, typer.Argument(help="name@version.")],
     force: Annotated[
-        bool, typer.Option("--force", help="Remove a name's last version, although it is live.")
+        bool, typer.Option("--force", help="Even a name's last version, or one that recorded streams.")
     ] = False,
     lake: LakeUri = DEFAULT_LAKE,
     as_json: AsJson = False,

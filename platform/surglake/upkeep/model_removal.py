@@ -8,14 +8,20 @@ from surglake.lake import Lake
 from surglake.lake.reports import REPORTS
 from surglake.training.runs import CURVES
 from surglake_schemas.errors import UsageError
-from surglake_schemas.tables import FAILURES, METRICS, TABLES, SampleTable
+from surglake_schemas.http import LIVE_DATASET
+from surglake_schemas.tables import FAILURES, METRICS, PREDICTIONS, TABLES, SampleTable
 
 
 def remove_model(lake: Lake, model: str, force: bool = False) -> Bundle:
-    """`model` is `name@version`. With `force`, the last version of a name goes even though it is live."""
+    """`model` is `name@version`. `force` is needed for a name's last version, or one with recordings."""
     bundle = lake.models.version(model)
     if bundle.id != model:
         raise UsageError(f"Name the version to remove by its number: {model} is now {bundle.id}")
+    if (recordings := lake.samples.index(PREDICTIONS, LIVE_DATASET, model)) and not force:
+        raise UsageError(
+            f"{model} recorded streams ({len(recordings)}), whose phases cannot be computed again, as no "
+            "frames were kept: pass --force to lose them"
+        )
     lake.models.retire(bundle, force)
     for table in (table for table in TABLES.values() if isinstance(table, SampleTable)):
         made = defaultdict(list)
