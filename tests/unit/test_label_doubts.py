@@ -51,6 +51,10 @@ def starts(header, *cells):
     ("text", "expected"),
     [
         (starts("Begin [mm.ss]", "0", "2.1", "10.45"), TRUTH),
+        (starts("start_mm_ss", "0.00", "2.10", "10.45"), TRUTH),
+        (starts("Start (min.s)", "0.00", "2.10", "10.45"), TRUTH),
+        (" / ".join([starts("start", 0, 130, 645)] * 2), TRUTH),
+        ("Fall;Open;Work;Close / op7;0:00;2:10;10:45", TRUTH),
         (starts("Start (min,sec)", "0,00", "2,10", "10,45"), TRUTH),
         (starts("start (hh.mm.ss)", "0.00.00", "0.02.10", "0.10.45"), TRUTH),
         (starts("start", "0", "0.00150463", "0.007465278"), TRUTH),
@@ -115,6 +119,7 @@ def test_a_table_with_one_reading_is_read(read, text, expected):
             "Open start,Work start,Close start",
             [(130, 645, "Open"), (645, 900, "Work")],
         ),
+        ("video,start,end,phase / op7,0,15,All", "start_min", "start", "start_min", [(0, 900, "All")]),
         ("video,Open,Work,Close / op7,0:00,2:10,1:45", "do not rise", "1:45", "10:45", TRUTH),
         (
             "Nr,start,phase / 7,0,Open / 7,130,Work / 7,645,Close / 8,200,Open / 8,700,Work / 8,800,Close",
@@ -138,6 +143,7 @@ def test_a_table_with_two_readings_is_refused_and_its_remedy_works(read, text, m
         ("start;end", ["13:58;14:00", "14:00;14:09", "14:09;14:13"], "1:58 PM"),
         ("start", ["23:38:30", "23:40:30", "23:49:30"], "2027-01-02 23:38:30"),
         ("start", ["09:15:10", "09:17:10", "09:26:10"], "09:15:10"),
+        ("start", ["2:15 PM", "2:17 PM", "2:26 PM"], "14h15"),
         ("start", ["8.15", "8.17", "8.26"], "8.15"),
         ("start", ["01:00:00:00", "01:02:00:00", "01:11:00:00"], "01:00:00:00"),
     ],
@@ -244,6 +250,13 @@ def test_sound_tables_raise_no_alarm(read, seed):
     header = ["video", "start", *(["end"] if has_ends else []), "phase", *chosen]
     found = read("\n".join(",".join(map(str, row)) for row in [header, *rows]), videos=videos)
     assert ({video_id: phases(found, video_id) for video_id in videos}, found.warnings) == (expected, [])
+
+
+def test_a_video_that_is_only_begun_is_sound_among_others(read):
+    rows = [f"op{n},{start},{end},{name}" for n in (8, 9) for start, end, name in TRUTH]
+    begun = ["op7,0,4,Open", "op7,4,9,Work", "op7,9,12,Open"]
+    found = read(" / ".join(["video,start,end,phase", *rows, *begun]), videos=["op7", "op8", "op9"])
+    assert phases(found)[-1] == (9, 12, "Open")
 
 
 def test_rows_out_of_order_are_sound_where_other_videos_agree(read):

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from surglake.readers.fit import TIME_OF_DAY_REMEDY
 from surglake.readers.intervals import Times
 from surglake.readers.records import Annotation, Recording
 from surglake.readers.timecodes import unpacked
+from surglake.readers.times import TIME_OF_DAY_REMEDY
 from surglake.video import VideoInfo, frame_edges_s
 from surglake.video.container import MAX_DURATION_S
 from surglake_schemas.errors import SurglakeError
@@ -214,7 +214,7 @@ def _compare_lengths(
 
 def _remedy(annotation: Annotation, duration_s: float, clock: FrameClock, recording: Recording) -> str:
     if not annotation.in_frames:
-        if min((interval.start_s for interval in annotation.intervals), default=0) > duration_s / 4:
+        if annotation.start > duration_s / 4:
             return TIME_OF_DAY_REMEDY
         return "For frame numbers or milliseconds, name the columns like start_frame or start_ms"
     read_at = f"Their frame numbers were read at {clock.fps:.4g} fps"

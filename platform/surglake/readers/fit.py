@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
 
-from surglake.readers.records import Annotation, Recording
+from surglake.readers.records import Annotation, Guess, Recording
+from surglake.readers.times import TIME_OF_DAY_REMEDY
 from surglake_schemas.settings.ingest import IngestSettings
 
-TIME_OF_DAY_REMEDY = (
-    "If they are times of day, add a column clock_at_start with the time of day at which each video starts"
-)
+_OTHER_UNITS: dict[Guess | None, tuple[str, str]] = {
+    "seconds": ("minutes, mm.ss or fractions of a day", "start_s, start_min, 'start (mm.ss)' or start_days"),
+    "mm:ss": ("hh:mm", "'start (mm:ss)' or 'start (hh:mm)'"),
+}
 _USUAL_RATES = (1, 24, 25, 30, 50, 60, 23.976, 29.97, 59.94)
 _SAME_END = 0.02
 """Labels that end within this share of a video's length end with it."""
@@ -26,63 +28,57 @@ def doubts(
     recordings: Mapping[str, Recording], lengths: Mapping[str, Length], settings: IngestSettings
 ) -> dict[str, str]:
     """By video id: both readings of its labels, and how to choose one. `lengths` come from the footage."""
-    found: dict[str, str] = {}
-    by_file: dict[str, list[_Count]] = defaultdict(list)
+    timed: dict[str, list[tuple[str, Annotation, float]]] = defaultdict(list)
+    counted: dict[str, list[_Count]] = defaultdict(list)
     for video_id, (duration_s, native_fps) in lengths.items():
         recording = recordings[video_id]
-        stated_fps = settings.source_fps or recording.source_fps
+        for annotation in filter(None, (recording.tools, recording.phases)):
+            if annotation.guess and (annotation.is_open or not settings.partial_labels):
+                timed[annotation.file].append((video_id, annotation, duration_s))
+        phases, stated_fps = recording.phases, settings.source_fps or recording.source_fps
         rates = [fps for fps in (stated_fps, native_fps) if fps]
-        for annotation in (recording.tools, phases := recording.phases):
-            if annotation and (why := _in_a_larger_unit(annotation, duration_s, settings)):
-                found[video_id] = why
-        if (
-            phases
-            and phases.in_frames
-            and phases.first_frame is not None
-            and rates
-            and not settings.partial_labels
-        ):
-            by_file[phases.file].append(_Count(video_id, phases, duration_s, rates, bool(stated_fps)))
-    everyone = [count for counts in by_file.values() for count in counts]
-    for counts in (*(counts for counts in by_file.values() if len(counts) > 1), everyone):
+        if phases and phases.in_frames and phases.first_frame is not None and rates:
+            counted[phases.file].append(_Count(video_id, phases, duration_s, rates, bool(stated_fps)))
+
+    found: dict[str, str] = {}
+    for members in timed.values():
+        crowded = [member for member in members if _is_crowded(*member[1:])]
+        # Among videos that show the file's unit, one with a few short segments is only just begun.
+        is_usual = 2 * len(crowded) >= len(members)
+        found |= {v: _other_units(a, duration_s) for v, a, duration_s in crowded if is_usual or a.is_open}
+    everyone = [count for counts in counted.values() for count in counts]
+    for counts in () if settings.partial_labels else (*(c for c in counted.values() if len(c) > 1), everyone):
         found |= dict(_at_another_rate(counts))
     return found
 
 
-def _in_a_larger_unit(annotation: Annotation, duration_s: float, settings: IngestSettings) -> str | None:
-    """Several labels crowd into a sixtieth of the video, where minutes or hours would spread them over it."""
-    intervals, end_s, is_open = annotation.intervals, annotation.end, annotation.is_open
-    if not annotation.guess or len(intervals) < 2 or (settings.partial_labels and not is_open):
-        return None
-    first_s = min(interval.start_s for interval in intervals)
-    may_be_clock = annotation.guess == "mm:ss" and first_s >= 60 and end_s <= 24 * 60
-    if annotation.guess == "seconds":  # Such as 8.15, or 0815.
-        may_be_clock = is_open and 1 <= first_s <= end_s < 2400
-    spread_s = 60 * (end_s - first_s if may_be_clock else end_s)
-    is_clock_like = may_be_clock and annotation.guess == "mm:ss"
-    # By the wall clock, a surgery may outlast its recording.
-    if spread_s > (
-        (3 if is_open else 1.5) * duration_s if is_clock_like else duration_s + min(60, duration_s / 10)
-    ):
-        return None
-    if (
-        not (is_open or is_clock_like)
-        and spread_s < duration_s / 2
-        and (len(intervals) < 3 or annotation.step)
-    ):
-        return None  # The start of someone's work, which gets a warning.
-    if annotation.guess == "seconds":
-        others, names = (
-            "minutes, mm.ss or fractions of a day",
-            "start_s, start_min, 'start (mm.ss)' or start_days",
-        )
-    else:
-        others, names = "hh:mm", "'start (mm:ss)' or 'start (hh:mm)'"
-    return (
-        f"read as {annotation.guess}, all times in {annotation.file} lie between {first_s:g} and {end_s:g} s "
-        f"of a video of {duration_s:.0f} s, so they may be {others}. Say which in the header: {names}"
-        + (f". {TIME_OF_DAY_REMEDY}" if may_be_clock else "")
+def _may_be_times_of_day(annotation: Annotation) -> bool:
+    """Such as 8:15, 8.15 or 0815."""
+    if annotation.guess == "mm:ss":
+        return 60 <= annotation.start <= annotation.end <= 24 * 60
+    return annotation.is_open and 1 <= annotation.start <= annotation.end < 2400
+
+
+def _is_crowded(annotation: Annotation, duration_s: float) -> bool:
+    """The labels lie within a sixtieth of the video, and the next larger unit would spread them over it."""
+    may_be_of_day, count = _may_be_times_of_day(annotation), len(annotation.intervals)
+    share = 60 * (annotation.end - (annotation.start if may_be_of_day else 0)) / duration_s
+    if count == 1:
+        return not annotation.is_open and abs(share - 1) <= 0.05
+    if may_be_of_day and annotation.guess == "mm:ss":
+        return share <= (3 if annotation.is_open else 1.5)  # By the wall clock, a surgery outlasts its video.
+    is_only_begun = not annotation.is_open and share < 0.5 and (count < 3 or annotation.step is not None)
+    return share <= 1 + min(60 / duration_s, 0.1) and not is_only_begun
+
+
+def _other_units(annotation: Annotation, duration_s: float) -> str:
+    others, names = _OTHER_UNITS[annotation.guess]
+    said = (
+        f"read as {annotation.guess}, all times in {annotation.file} lie between {annotation.start:g} and "
+        f"{annotation.end:g} s of a video of {duration_s:.0f} s, so they may be {others}. "
+        f"Say which in the header, as in {names}"
     )
+    return f"{said}. {TIME_OF_DAY_REMEDY}" if _may_be_times_of_day(annotation) else said
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def find_tables(collection: Collection, folder: Folder, settings: IngestSettings
                 yield Table(listed, video_named_by(entry, collection, bare=not collection.has_media), split)
                 continue
             try:
-                sheets = read_phase_columns(entry, is_meant) if is_meant or not has_labels else []
+                sheets = read_phase_columns(entry, is_meant, collection) if is_meant or not has_labels else []
             except SurglakeError as error:
                 if is_meant:
                     raise

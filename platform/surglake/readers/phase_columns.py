@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from surglake.readers.collection import Collection
 from surglake.readers.folder import Entry
 from surglake.readers.label_columns import DURATION, END, START, VIDEO_COLUMNS, is_no_time
 from surglake.readers.names import fold
@@ -23,9 +24,16 @@ _TIME = re.compile(r"(?!\d+\.\d+\.\d{4}$)\d[^/-]*")
 _NO_TIME = re.compile(r"|-+|n/?a|nan|null|none|x", re.IGNORECASE)
 
 
-def read_phase_columns(entry: Entry, is_meant: bool) -> list[Sheet]:
+def read_phase_columns(entry: Entry, is_meant: bool, collection: Collection) -> list[Sheet]:
     """Unless the file is meant as labels, its cells must plainly be times, and not patients' data."""
     sheets = read_sheets(entry, {"video": VIDEO_COLUMNS}, lambda roles: "video" in roles)
+    if is_meant and not sheets:  # The first column may name the videos under any header.
+        anyhow = read_sheets(entry, {"video": (".*",)}, bool)
+        sheets = [
+            sheet
+            for sheet in anyhow
+            if any(map(collection.find, sheet["video"][:10])) and not collection.find(sheet.title("video"))
+        ]
     return [found for sheet in sheets if (found := _by_phase(sheet, is_meant))]
 
 
@@ -50,7 +58,7 @@ def _by_phase(sheet: Sheet, is_meant: bool) -> Sheet | None:
     remedy = f"say so in every header, as in '{phases[0]} start'"
     known = [given[np.isfinite(given)] for given in times]
     # Only a start can be 0, or nearly so.
-    if not say_start and 2 * sum(len(t) > 1 and t[0] <= t.max() / 100 for t in known) < sum(
+    if not say_start and 2 * sum(len(t) > 1 and t[0] <= t.max() / 50 for t in known) < sum(
         len(t) > 1 for t in known
     ):
         raise SurglakeError(

@@ -41,6 +41,10 @@ class Annotation:
     slack_s: float = 0
     """How far its times may reach beyond the video only because they are coarse."""
 
+    @property
+    def start(self) -> float:
+        return min((interval.start_s for interval in self.intervals), default=0.0)
+
     @cached_property
     def end(self) -> float:
         """The last time or frame number that the file gives."""
@@ -52,7 +56,7 @@ class Annotation:
         """How many there are up to `end`, if it counts frames."""
         return self.end - (self.first_frame or 0)
 
-    @property
+    @cached_property
     def is_open(self) -> bool:
         """Its last label lasts until the video ends."""
         return any(interval.end_s == math.inf for interval in self.intervals)

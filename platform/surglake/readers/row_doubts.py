@@ -18,7 +18,9 @@ from surglake.readers.time_columns import TimeColumns
 from surglake.readers.times import parse_times
 from surglake_schemas.errors import SurglakeError
 
-_TIME_WORD = re.compile(r"\b(m?s|secs?|se[ckg][ou]nd\w+|min(s|ut\w+)?|len|length|dur\w*|elapsed|time)\b")
+_TIME_WORD = re.compile(
+    r"\b(m?s|secs?|se[ckg][ou]nd\w+|min(s|ut\w+)?|len|length|dur\w*|elapsed|time|zeit|länge|temps|tiempo|tempo)\b"
+)
 _LARGEST_GRADE = 10
 """Numbers up to this are grades, ids or probabilities, unless their header speaks of time."""
 
@@ -144,6 +146,8 @@ class RowDoubts:
 
     def out_of_order(self, rows: list[int]) -> list[str]:
         """Where only starts are given, a mistyped one silently moves its phase. A shuffled table is sound."""
+        # Joined files may repeat rows.
+        rows = sorted({(self._times.starts[row], self._names[row]): row for row in reversed(rows)}.values())
         starts = self._times.starts[rows]
         back = np.flatnonzero(np.diff(starts) < 0)
         if not len(back) or not (np.diff(rows)[back] == 1).any() or not self._is_grouped_by_video:

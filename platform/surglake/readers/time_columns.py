@@ -13,7 +13,15 @@ from surglake.readers.names import fold
 from surglake.readers.records import Guess
 from surglake.readers.sheets import Sheet, filled_down
 from surglake.readers.timecodes import find_timecode, packed
-from surglake.readers.times import DAY_S, decimal_mark, parse_frames, parse_times, parse_times_of_day, unit_of
+from surglake.readers.times import (
+    DAY_S,
+    TIME_OF_DAY_REMEDY,
+    decimal_mark,
+    parse_frames,
+    parse_times,
+    parse_times_of_day,
+    unit_of,
+)
 from surglake_schemas.errors import SurglakeError
 
 _NUMBER = re.compile(r"[\d.,]*[1-9][\d.,]*")
@@ -43,7 +51,15 @@ class TimeColumns:
         self.mark, self.timecode = decimal_mark(cells), find_timecode(cells)
         self.has_clocks = any(":" in cell for cell in cells)
         self._unit_s = unit_of(self._stated(self.start_role)[0] or "s")
-        self._is_stated = any(self._stated(self.start_role)) or "clock_at_start" in sheet
+        self._with_points = {role for role in self._roles if self._has_points(role)}
+        unit, clock = self._stated(self.start_role)
+        is_clock = clock and (self.has_clocks or self._with_points)
+        self._is_stated = bool(
+            unit
+            or is_clock
+            or fold(sheet.title(self.start_role)).startswith("sec")
+            or "clock_at_start" in sheet
+        )
         self.starts = np.zeros(0) if self.names_images else self._parse(self.start_role)
         self.ends = self._parse(end) if end else None
         if not self._is_stated and self._are_day_fractions(cells):
@@ -72,7 +88,8 @@ class TimeColumns:
         """What had to be assumed about these rows' unit."""
         if self.in_frames or self._is_stated:
             return None
-        cells = [cell for row in rows if re.search("[1-9]", cell := self._sheet[self.start_role][row])]
+        columns = [self._sheet[role] for role in self._roles if role != "duration"]
+        cells = [column[row] for column in columns for row in rows if re.search("[1-9]", column[row])]
         if all(_NUMBER.fullmatch(cell) for cell in cells):
             return "seconds"
         return "mm:ss" if all(_TWO_PART_CLOCK.fullmatch(cell) for cell in cells) else None
@@ -81,9 +98,9 @@ class TimeColumns:
         """A bare number among clock times may be seconds, minutes or a mistyped clock time."""
         problems = []
         for role in self._roles if self.has_clocks and "clock_at_start" not in self._sheet else ():
-            cells, (unit, clock) = self._sheet[role], self._stated(role)
+            cells, (unit, _) = self._sheet[role], self._stated(self._told_by(role))
             example = next((cells[row] for row in rows if ":" in cells[row]), None)
-            if example and not unit and not self._has_points(role, clock):
+            if example and not unit and role not in self._with_points:
                 problems += [
                     f"{self._sheet.where(row)}: {cells[row]!r} stands among times like {example!r}, and may "
                     "be seconds, minutes or a mistyped time: write it as they are written"
@@ -94,11 +111,22 @@ class TimeColumns:
 
     def _stated(self, role: str) -> tuple[str | None, str | None]:
         """The unit and the clock format in a column's header."""
-        match = re.fullmatch(TIME_ROLES[role][0], fold(self._sheet.title(role)))
+        title = re.sub(r"min[.,:]s\b", "mm.ss", self._sheet.title(role).lower())
+        match = re.fullmatch(TIME_ROLES[role][0], fold(title))
         return (match["unit"], match["clock"]) if match else (None, None)
 
-    def _has_points(self, role: str, clock: str | None) -> bool:
-        return bool(clock and re.search(r"(m|min)[.,]s|h\.m", self._sheet.title(role).lower()))
+    def _told_by(self, role: str) -> str:
+        """A bare `end` is written as `start` is, while a duration often has a unit of its own."""
+        return self.start_role if role == "end" and not any(self._stated(role)) else role
+
+    def _has_points(self, role: str) -> bool:
+        """Under a header that states a clock format, 4.12 is 4:12 if the header or all cells say so."""
+        title, cells = self._sheet.title(self._told_by(role)), self._sheet[role]
+        if not self._stated(self._told_by(role))[1]:
+            return False
+        return bool(re.search(r"(m|min)[.,]s|h\.m", title.lower())) or (
+            all(re.fullmatch(r"\d+([.,][0-5]\d?)?", cell) for cell in cells) and not "".join(cells).isdigit()
+        )
 
     def _parse(self, role: str) -> Times:
         cells = self._sheet[role]
@@ -117,10 +145,9 @@ class TimeColumns:
         return values
 
     def _parse_seconds(self, role: str) -> tuple[Times, dict[int, str]]:
-        # A bare `end` is written as `start` is, but a duration in minutes beside starts in seconds is common.
-        told_by = self.start_role if role == "end" and not any(self._stated(role)) else role
+        told_by = self._told_by(role)
         cells, (unit, clock) = self._sheet[role], self._stated(told_by)
-        if self._has_points(told_by, clock):
+        if role in self._with_points:
             cells = [_with_colons(cell) for cell in cells]
         if clock in _HOURS_AND_MINUTES:
             cells = [f"{cell}:00" if _TWO_PART_CLOCK.fullmatch(cell) else cell for cell in cells]
@@ -130,6 +157,8 @@ class TimeColumns:
         if unit_s == 60 and "decimal" not in fold(self._sheet.title(told_by)):
             self._refuse_minutes_dot_seconds(role)
         values, errors = parse_times(cells, unit_s, self.mark)
+        for row in [row for row in errors if not parse_times_of_day([cells[row]])[1]]:
+            errors[row] += f". {TIME_OF_DAY_REMEDY}"
         return (np.round(values, 3) if unit_s == DAY_S else values), errors
 
     def _refuse_minutes_dot_seconds(self, role: str) -> None:

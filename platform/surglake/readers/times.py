@@ -10,6 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 DAY_S = 86_400.0
+TIME_OF_DAY_REMEDY = (
+    "If they are times of day, add a column clock_at_start with the time of day at which each video starts"
+)
 UNITS_S = {
     "ms|msec|millis|milliseconds?": 0.001,
     "s|secs?|seconds?": 1.0,
@@ -19,7 +22,7 @@ UNITS_S = {
 }
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d+)?)(?: ?([ap]m))?")
 _TIME_OF_DAY = re.compile(
-    r"(?:\S{8,10}[ t])?([01]?\d|2[0-3])[:.]([0-5]\d)(?:[:.]([0-5]\d(?:\.\d+)?))?(?::00)? ?([ap]m)?", re.I
+    r"(?:\S{8,10}[ t])?([01]?\d|2[0-3])[:.h]([0-5]\d)(?:[:.]([0-5]\d(?:\.\d+)?))?(?::00)? ?([ap]m)?", re.I
 )
 _AMOUNT = re.compile(r"(\d[\d.,]*) ?([a-z]+) ?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:([ '\u2019.,])\d{3})(?:\1\d{3})*([.,]\d+)?")
