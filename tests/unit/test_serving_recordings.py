@@ -239,7 +239,7 @@ def test_frames_are_answered_while_the_lake_hangs_or_is_down_and_nothing_is_lost
     assert recorded(lake) == predicted(lake, "phases", video).names[:5]
 
 
-@pytest.mark.parametrize("when", ["committed"])
+@pytest.mark.parametrize("when", ["saved", "committed", "crashed"])
 def test_an_erasure_ends_a_recording_leaves_nothing_and_frees_its_name(lake, video, when):
     def traces():
         files = lake.root.walk()
