@@ -4,12 +4,13 @@ import asyncio
 import logging
 from contextlib import suppress
 
+from surglake.bundle import Bundle
 from surglake.lake import Lake
+from surglake.lake.served import check_mounted
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.http import Refusal, ServedModel
 from surglake_schemas.manifest import PHASE_KINDS, Manifest
 from surglake_schemas.settings.serve import StageName
-from surglake_schemas.tables import MODELS
 
 _log = logging.getLogger("surglake.serving")
 
@@ -94,17 +95,20 @@ class Catalog:
         if not self._found:
             return
         try:
-            names = await asyncio.to_thread(self._lake.models.names)
+            names = await asyncio.to_thread(self._names)
         except (OSError, SurglakeError) as error:
             if not self._is_blind:
                 _log.warning("Cannot look for new model versions: %s", error)
             self._is_blind = True
             return
         self._is_blind = False
-        # A disk that is no longer mounted looks like an empty lake.
-        if names or await asyncio.to_thread((self._lake.root / MODELS.name).exists):
-            for followed in self._found:
-                self._follow(followed, names[followed].manifest if followed in names else None)
+        for followed in self._found:
+            self._follow(followed, names[followed].manifest if followed in names else None)
+
+    def _names(self) -> dict[str, Bundle]:
+        if not (names := self._lake.models.names()):
+            check_mounted(self._lake.root)
+        return names
 
     def _follow(self, followed: str, manifest: Manifest | None) -> None:
         before = self._current.get(followed)

@@ -11,14 +11,14 @@ from datetime import UTC, datetime
 import numpy as np
 
 from surglake.lake import Lake
-from surglake.lake.served import RECORDING_NOTE, delete_recording, recording_note
+from surglake.lake.served import RECORDING_NOTE, check_mounted, delete_recording, recording_note
 from surglake.storage import File, Location
 from surglake.timeline import Timeline
-from surglake_schemas.errors import ErasedError, StorageError
+from surglake_schemas.errors import ErasedError
 from surglake_schemas.http import LIVE_DATASET
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.records import Video
-from surglake_schemas.tables import MODELS, PREDICTIONS
+from surglake_schemas.tables import PREDICTIONS
 from surglake_serving.live_stream import LiveStream, Packed
 
 
@@ -83,9 +83,7 @@ class SavedStream:
 
     def _check_note(self) -> None:
         if not self._note.exists():
-            # On a disk that is no longer mounted, everything looks erased.
-            if not (models := self._folder.parent.parent / MODELS.name).exists():
-                raise StorageError(f"{models} is gone: is the lake's disk still there?")
+            check_mounted(self._folder.parent.parent)
             raise RecordingGone
 
     def _page(self, page: int) -> Location:
@@ -93,6 +91,7 @@ class SavedStream:
 
 
 def is_recorded(lake: Lake, video_id: str) -> bool:
+    check_mounted(lake.root)
     return any(video.video_id == video_id for video in lake.videos(LIVE_DATASET, status=None))
 
 

@@ -126,8 +126,8 @@ def _frames(source: str, reconnect_for_s: float) -> Iterator[tuple[av.VideoFrame
                     time_s, seen_at = stamp_s + offset_s, now
                     yield frame, display, time_s
         except av.FFmpegError as error:
-            is_unreadable = isinstance(error, ValueError) or not error.strerror
-            why = "what it sends cannot be read as video" if is_unreadable else error.strerror
+            is_garbled = isinstance(error, ValueError)
+            why = "what it sends cannot be read as video" if is_garbled else error.strerror or "an error"
         if seen_at is None or time.monotonic() - seen_at >= reconnect_for_s:
             raise SurglakeError(f"No video comes from {name}: {why}")
         _log.warning("Reconnecting to %s: %s", name, why)

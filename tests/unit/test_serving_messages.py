@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 from surglake import load_model
 from surglake.lake.served import ANALYSES, arriving
 from surglake.storage import Location
+from surglake.upkeep.model_removal import remove_model
 from surglake.video import probe
 from surglake_cli.app import app
 from surglake_schemas.errors import StorageError, SurglakeError
@@ -213,3 +214,7 @@ def test_the_server_follows_the_live_version_and_logs_each_change(lake, video, c
         assert wait_for(news) == ["phases@live is now phases@2, in place of phases@1, for new streams"]
         assert {client.stream(model).model for model in (None, "phases", "phases@live")} == {"phases@2"}
         assert old.push(jpegs_of(video)[0], 0).model == "phases@1" and len(news()) == 1
+        old.close()
+        remove_model(lake, "phases@1")
+        remove_model(lake, "phases@2", force=True)
+        assert client.models() == [] and "no longer in the lake" in news()[-1]

@@ -239,6 +239,23 @@ def test_frames_are_answered_while_the_lake_hangs_or_is_down_and_nothing_is_lost
     assert recorded(lake) == predicted(lake, "phases", video).names[:5]
 
 
+def test_a_disk_that_is_unmounted_for_a_while_is_not_taken_for_an_erasure(lake, video, tmp_path):
+    async def scenario():
+        streams = new_server(lake)
+        await streams.open("a", ROOM)
+        await send(streams, "a", jpegs_of(video), range(2))
+        away = (tmp_path / "lake").rename(tmp_path / "away")
+        await streams.recorder.record_all()
+        await send(streams, "a", jpegs_of(video), range(2, 4))
+        with pytest.raises(StorageError):
+            await streams.open("b", NewStream(model="phases", record_as="other"))
+        away.rename(tmp_path / "lake")
+        await streams.close("a")
+
+    asyncio.run(scenario())
+    assert recorded(lake, "time_s") == [0, 1, 2, 3]
+
+
 @pytest.mark.parametrize("when", ["saved", "committed", "crashed"])
 def test_an_erasure_ends_a_recording_leaves_nothing_and_frees_its_name(lake, video, when):
     def traces():

@@ -8,14 +8,22 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from surglake.storage import File, Location
+from surglake_schemas.errors import StorageError
 from surglake_schemas.http import LIVE_DATASET
 from surglake_schemas.records import video_key
+from surglake_schemas.tables import MODELS
 
 ANALYSES, RECORDINGS = "analyses", "recordings"
 UPLOAD_VIDEO, UPLOAD_NOTE = "video", "analysis.json"
 RECORDING_NOTE = "recording.json"
 _S3_UPLOAD_S = 3600
 """Longer than a server takes to copy an upload to S3 and inspect it."""
+
+
+def check_mounted(root: Location) -> None:
+    """Of a lake whose models are being served. Without its disk it would look empty, or erased."""
+    if not (root / MODELS.name).exists():
+        raise StorageError(f"The lake {root} is gone: is its disk still there?")
 
 
 def recording_folder(root: Location, video_id: str) -> Location:
