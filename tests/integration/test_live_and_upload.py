@@ -174,5 +174,5 @@ def test_a_cut_off_upload_is_not_called_finished(page, video, tmp_path):
     page.goto("/#/upload")
     page.get_by_label("Video").set_input_files(cut_off(video, tmp_path / "cut.mp4"))
     expect(page.get_by_text("where the file ends")).to_be_visible()
-    expect(page.locator(".notice")).to_contain_text(re.compile(r"cut\.mp4 holds only .* of the 64\.0 s"))
+    expect(page.locator(".result")).to_contain_text(re.compile(r"cut\.mp4 holds only .* of the 64\.0 s"))
     expect(page.get_by_text("Finished")).to_have_count(0)

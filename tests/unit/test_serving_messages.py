@@ -14,6 +14,7 @@ from surglake import load_model
 from surglake.lake.served import ANALYSES, arriving
 from surglake.storage import Location
 from surglake.upkeep.model_removal import remove_model
+from surglake.upkeep.phase_names import rename_phase
 from surglake.video import probe
 from surglake_cli.app import app
 from surglake_schemas.errors import StorageError, SurglakeError
@@ -218,3 +219,20 @@ def test_the_server_follows_the_live_version_and_logs_each_change(lake, video, c
         remove_model(lake, "phases@1")
         remove_model(lake, "phases@2", force=True)
         assert client.models() == [] and "no longer in the lake" in news()[-1]
+
+
+def test_served_models_and_saved_recordings_follow_a_renamed_phase(lake, video):
+    jpegs = jpegs_of(video)
+    with local_server(lake, models=["graph"]) as url, Client(url) as client:
+        room = client.stream(record_as="OR-1")
+        old = [room.push(jpeg, time_s) for time_s, jpeg in enumerate(jpegs[:2])][-1]
+        before = client.analyse(video)["phases"]
+        rename_phase(lake, "phantom", old.phase, "Opening")
+        after = ["Opening" if name == old.phase else name for name in before]
+        assert client.models()[0].phases == client.analyse(video)["phases"] == after != before
+        with client.stream() as new:
+            assert new.push(jpegs[0], 0).phase == new.explain().phase == "Opening"
+        assert room.detail().phase == old.phase
+    with local_server(lake, models=["graph"]) as url, Client(url) as client:
+        answer = client.resume(room.id).push(jpegs[2], 2)
+        assert (answer.phase, answer.since_s) == ("Opening", old.since_s)
