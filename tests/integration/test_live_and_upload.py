@@ -95,6 +95,7 @@ def test_every_room_shows_its_true_age_and_the_chosen_one_is_in_the_address(page
     expect(page.locator(".reading")).to_contain_text("graph@1 at 0:00")
 
 
+@pytest.mark.acceptance
 def test_rooms_grow_old_while_the_server_is_lost_and_recover_with_it(page, url, video, monkeypatch):
     stream, jpeg = open_stream(url, "phases", room="OR 1"), jpegs_of(video)[0]
     over_http(stream, [(0, jpeg)])

@@ -1,4 +1,5 @@
 import httpx
+import pytest
 
 from surglake.lake import Lake
 from surglake.lake.served import RECORDINGS
@@ -21,6 +22,7 @@ def test_an_exported_model_analyses_and_records_on_s3(s3_folder, phantom_lake, p
     assert lake.sql("SELECT phase FROM predictions ORDER BY time_s")["phase"].to_pylist() == names[:10]
 
 
+@pytest.mark.acceptance
 def test_a_recording_on_s3_goes_on_with_the_next_server(s3_folder, phantom_lake, phantom_folder, tmp_path):
     lake, video = Lake(s3_folder), phantom_folder / "videos" / "eye05.mp4"
     phantom_lake.models.get("phases").export(Location.of(tmp_path / "model"))

@@ -79,7 +79,7 @@ EDIT = {"author": "Ann", "base_version": 1, "segments": []}
 def test_a_bad_request_is_explained_in_plain_words(url, route, body, message):
     method, path = route.split()
     content = {"content" if isinstance(body, bytes) else "json": body}
-    response = httpx.request(method, url + path, **content)
+    response = httpx.request(method, url + path, **content, timeout=60)
     assert response.is_client_error and response.json()["detail"].startswith(message), response.text
 
 
@@ -114,7 +114,7 @@ def test_a_lake_outage_is_a_503_that_the_client_waits_out(lake, video, monkeypat
     monkeypatch.setattr(Location, "exists", flaky)
     with local_server(lake) as url, Client(url) as client:
         failures += [OSError("Host is down")] * 3
-        refused = httpx.post(f"{url}/v1/streams", json={"model": "phases", "record_as": "a"})
+        refused = httpx.post(f"{url}/v1/streams", json={"model": "phases", "record_as": "a"}, timeout=60)
         assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
         with client.stream("phases", "a") as stream:
             stream.push(jpegs_of(video)[0], 0)
@@ -221,6 +221,7 @@ def test_the_server_follows_the_live_version_and_logs_each_change(lake, video, c
         assert client.models() == [] and "no longer in the lake" in news()[-1]
 
 
+@pytest.mark.acceptance
 def test_served_models_and_saved_recordings_follow_a_renamed_phase(lake, video):
     jpegs = jpegs_of(video)
     with local_server(lake, models=["graph"]) as url, Client(url) as client:

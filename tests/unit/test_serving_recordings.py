@@ -66,7 +66,7 @@ def recorded(lake, column="phase"):
     return rows[column].to_pylist()
 
 
-@pytest.mark.parametrize("model", ["phases", "graph"])
+@pytest.mark.parametrize("model", ["phases", pytest.param("graph", marks=pytest.mark.acceptance)])
 def test_a_new_server_goes_on_with_the_history_and_the_models_state_but_no_frame(lake, video, model):
     jpegs, alone = jpegs_of(video), load_model(model, lake).stream()
 
@@ -188,6 +188,7 @@ def test_a_second_server_leaves_a_running_room_alone_and_takes_it_when_its_frame
     assert recorded(lake) == predicted(lake, "phases", video).names[:9]
 
 
+@pytest.mark.acceptance
 def test_what_a_recording_writes_grows_with_its_length_and_not_its_square(lake, video, monkeypatch):
     saved, write = [], Location.write_bytes
 
