@@ -1,14 +1,12 @@
 """`datasets`: renaming a phase, by command or through `phase_names`, and removing a dataset."""
 
 import json
-import shutil
 
 import pytest
 from typer.testing import CliRunner
 
 from surglake.inference.phase_model import load_model
 from surglake.ingestion import ingest
-from surglake.lake import Lake
 from surglake.scoring import score_model
 from surglake.status import lake_status
 from surglake.storage import Location
@@ -22,7 +20,9 @@ from surglake_schemas.settings.ingest import IngestSettings
 from surglake_schemas.tables import DATASETS, PREDICTIONS, TABLES
 from tests import case_folder
 from tests.case_folder import edit
+from tests.local_server import local_server
 from tests.scored_lake import add_model, add_videos, switching_at
+from tests.served import copy_of, jpegs_of, open_stream, over_http
 
 source, run = case_folder.source, case_folder.run
 pytestmark = pytest.mark.usefixtures("source")
@@ -59,7 +59,7 @@ def test_everything_follows_a_rename_and_nothing_goes_stale(
     def recipe():
         return make_plan(lake, Request("tcn", "phantom", "phases", "tiny")).manifest.fingerprint
 
-    lake = Lake(shutil.copytree(phantom_lake.root.path, tmp_path / "copy"))
+    lake = copy_of(phantom_lake, tmp_path)
     first, old, *rest = lake.dataset().phases
     before, made_from = score_model(lake, "phases").summary, recipe()
     if by_setting:
@@ -76,6 +76,19 @@ def test_everything_follows_a_rename_and_nothing_goes_stale(
     for table in ("phase_labels", "predictions", "predicted_segments", "phase_durations"):
         assert set(column(lake, f"SELECT phase FROM {table}")) == set(phases)
     assert load_model("phases", lake).predict(phantom_folder / "videos/eye05.mp4").phases == phases
+
+
+def test_a_running_server_follows_a_rename(phantom_lake, phantom_folder, tmp_path):
+    def probabilities():
+        frame = jpegs_of(phantom_folder / "videos/eye05.mp4")[0]
+        return over_http(open_stream(url, "phases"), [(0, frame)])[0]["probabilities"]
+
+    lake = copy_of(phantom_lake, tmp_path)
+    old = lake.dataset().phases[0]
+    with local_server(lake) as url:
+        before = probabilities()
+        rename_phase(lake, "phantom", old, "Access")
+        assert probabilities() == {"Access": before.pop(old), **before}
 
 
 def test_corrections_and_their_history_follow(lake, run):
@@ -107,7 +120,7 @@ def test_a_new_name_for_an_id_is_a_rename(lake, run, source):
     with_model(lake)
     # The first release kept no aliases.
     lake.rows.replace(DATASETS, [{**lake.rows.read(DATASETS).to_pylist()[0], "phase_aliases": None}])
-    assert "rename 'Open' to 'Access'" in run(dry_run=True, phase_names={"0": "Access"}).warnings[0]
+    assert "renames 'Open' to 'Access'" in run(dry_run=True, phase_names={"0": "Access"}).warnings[0]
     assert lake.dataset().phases == ["Open", "Close"]
     run(phase_names={"0": "Access"})
     run()

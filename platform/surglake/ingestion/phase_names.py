@@ -68,8 +68,8 @@ class PhaseNames:
                 warnings.append(_once(f"other videos still have {phase!r} beside {new!r}"))
                 continue
             if phase in phases and (phase in labelled or new not in phases):
-                verb = "merge {!r} into {!r}" if new in phases else "rename {!r} to {!r}"
-                warnings.append(f"phase_names will {verb.format(phase, new)} in all labels and models")
+                verb = "merges {!r} into {!r}" if new in phases else "renames {!r} to {!r}"
+                warnings.append(f"phase_names {verb.format(phase, new)} in all labels and models")
                 phases = [new if name == phase else name for name in phases]
                 if not dry_run:
                     rename_phase(self._lake, self._dataset.dataset, phase, new, merge=True)
