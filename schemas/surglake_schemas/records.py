@@ -131,7 +131,7 @@ class Video:
 
     def shares_files_with(self, other: "Video") -> bool:
         """All the files of one are among the other's. One in common, such as a title card, is not enough."""
-        ours, theirs = (set(video.part_hashes or [video.content_hash]) for video in (self, other))
+        ours, theirs = (set(video.part_hashes or [video.content_hash or ""]) for video in (self, other))
         is_within = self.content_hash == other.content_hash or ours <= theirs or theirs <= ours
         return is_within and bool(self.hashes and other.hashes)
 

@@ -60,8 +60,8 @@ class Origins:
         def stays(given: object, key: str | None) -> bool:
             return not given and not (has_labels and key == self._labels_key)
 
-        phases = stays(recording.phases, row and row.phases_key)
-        tools = stays(recording.tools, row and row.tools_key)
+        phases = stays(recording.phases, row.phases_key if row else None)
+        tools = stays(recording.tools, row.tools_key if row else None)
         return (PHASES if phases else frozenset()) | (TOOLS if tools else frozenset())
 
     def marked(self, plan: Plan, recording: Recording, row: Video | None) -> Video:
@@ -77,8 +77,8 @@ class Origins:
         return replace(
             plan.video,
             source_key=row.source_key if row and plan.adds_to_stored else self._folder_key,
-            phases_key=key("phases", recording.phases, row and row.phases_key),
-            tools_key=key("tool_spans", recording.tools, row and row.tools_key),
+            phases_key=key("phases", recording.phases, row.phases_key if row else None),
+            tools_key=key("tool_spans", recording.tools, row.tools_key if row else None),
         )
 
 

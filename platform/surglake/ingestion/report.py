@@ -64,7 +64,7 @@ def grouped(messages: Iterable[str]) -> list[str]:
     for message in messages:
         name, _, text = message.partition(": ")
         groups[re.sub(r"[\d.]+", "0", text.replace(name, "")) or message].append((name, message))
-    lines = []
+    lines: list[str] = []
     for group in groups.values():
         names, whole = zip(*group, strict=True)
         if len(group) < _GROUP_SIZE:

@@ -48,7 +48,7 @@ def _signed(video: Video, frames: Stored | None) -> Row | None:
 
 def _grouped(old: list[Row], new: list[Row]) -> list[Row]:
     """Each new row joins the footage of a row that it is like, among those of about its length."""
-    gallery, rows = Gallery(), []
+    gallery, rows = Gallery(), list[Row]()
     wanted = {shelf for row in new for shelf in shelves(row["duration_s"])}
     for row in old:
         if wanted.intersection(shelves(row["duration_s"])):

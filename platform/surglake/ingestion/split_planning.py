@@ -19,7 +19,7 @@ def plan_splits(planning: Planning, footage: Mapping[str, str]) -> list[str]:
     def ties(video: Video) -> set[str | None]:
         return {video.patient and patient_key(video.patient), shown(video)} - {None}
 
-    stored = {video_id: (row := planning.before(video_id)) and row.split for video_id in plans}
+    stored = {video_id: row.split if (row := planning.before(video_id)) else None for video_id in plans}
     ready = [video for video in planned.values() if video.status == "ready"]
     members = [
         Member(v.video_id, v.patient, recording.is_labelled, recording.split, stored[v.video_id], shown(v))

@@ -44,7 +44,7 @@ def mending(
             logging.getLogger("surglake").warning("Repaired: %s", line)
         return job(lake, *arguments, **options)
 
-    return run  # type: ignore[return-value]
+    return run
 
 
 def repair(lake: Lake, tables: Iterable[Table] = TABLES.values()) -> list[str]:
