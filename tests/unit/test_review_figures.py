@@ -9,6 +9,7 @@ from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
 from surglake.scoring import score_model
+from surglake.upkeep.phase_names import rename_phase
 from surglake_schemas.records import Interval, Labels
 from surglake_serving.review import router
 from surglake_serving.review.lookups import Lookups
@@ -73,6 +74,17 @@ def test_agreement_follows_new_labels_at_once(lake, client):
     for labels, agreement in (([Interval(0, 26, "Open")], 1), ([], None)):
         lake.labels.ingest("d", {"v": Labels(tuple(labels))})
         assert agreements(client, model) == {"v": agreement}
+
+
+def test_a_renamed_phase_keeps_its_agreement_and_its_place_in_an_explanation(lake, client):
+    add_videos(lake, {"v": "test"})
+    model = add_model(lake, "m", {"v": switching_at(26, 40)})
+    assert overview(client, model)["videos"][0]["segments"][0] == [0, 26, "Open"]
+    rename_phase(lake, "d", "Open", "Access")
+    [said] = overview(client, model)["videos"]
+    assert (said["segments"][0], said["agreement"]) == ([0, 26, "Access"], 0.9)
+    why = client.get("why", params={"dataset": "d", "video": "v", "model": model, "time_s": 3}).json()
+    assert (why["phase"], why["probabilities"][0]) == ("Access", ["Access", pytest.approx(0.8)])
 
 
 def test_a_model_that_evaluate_refuses_has_its_own_colours_and_no_agreement(lake, client):
