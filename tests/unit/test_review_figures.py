@@ -10,6 +10,7 @@ from fastapi.testclient import TestClient
 
 from surglake.scoring import score_model
 from surglake.upkeep.phase_names import rename_phase
+from surglake_schemas.procedures import CHOLEC80_PHASES
 from surglake_schemas.records import Interval, Labels
 from surglake_serving.review import router
 from surglake_serving.review.lookups import Lookups
@@ -129,3 +130,9 @@ def test_the_cohorts_durations_are_sqls_and_leave_out_partial_timelines(lake, cl
             [source or "labels"],
         )
         assert set(rows) == {tuple(row.values()) for row in by_sql.to_pylist()}
+
+
+def test_a_protocol_stays_on_offer_after_a_rename(lake, client):
+    add_videos(lake, {"v": "test"}, phases=CHOLEC80_PHASES, truth=[Interval(0, 60, "Preparation")])
+    rename_phase(lake, "d", "Preparation", "Access")
+    assert "cholec80-relaxed" in client.get("datasets").json()[0]["protocols"]

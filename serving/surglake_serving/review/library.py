@@ -9,7 +9,7 @@ from surglake.lake.completeness import label_completeness, prediction_is_partial
 from surglake.reporting.palette import legend
 from surglake.scoring import score_models
 from surglake.scoring.coverage import NothingToScore
-from surglake.scoring.models import match_phases, true_phases
+from surglake.scoring.models import match_phases, names_for, true_phases
 from surglake.timeline import phase_seconds
 from surglake_schemas.errors import UsageError
 from surglake_schemas.records import Interval, Labels
@@ -30,7 +30,11 @@ class Library:
             {
                 "name": dataset.dataset,
                 "phases": legend(dataset.phases),
-                "protocols": [name for name, protocol in PROTOCOLS.items() if protocol.fits(dataset.phases)],
+                "protocols": [
+                    name
+                    for name, protocol in PROTOCOLS.items()
+                    if protocol.fits(names_for(name, dataset.phases, dataset))
+                ],
                 "models": model_list(
                     self._lake,
                     newest_first(self._lake, {s.maker for s in slots if s.dataset == dataset.dataset}),
