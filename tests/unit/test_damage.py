@@ -26,7 +26,7 @@ from surglake_schemas.tables import FEATURES, FRAMES, MODELS, PHASE_LABELS, PRED
 from tests import case_folder
 from tests.case_folder import edit, shown
 from tests.numbered_videos import write_video
-from tests.scored_lake import add_model, add_videos, switching_at
+from tests.scored_lake import add_model, add_videos, switching_at, write
 
 source = case_folder.source
 INGEST = ["ingest", "PATH", "--dataset", "d"]
@@ -194,6 +194,14 @@ def test_an_extraction_makes_its_lost_file_again(lake):
         ["extract", "features", "--dataset", "d", "--model", "backbone@1"]
     ]
     assert (len(extract().computed), check(lake)) == (1, [])
+
+
+def test_rows_that_no_job_can_make_again_are_dropped_on_request(lake):
+    lake.save_videos([Video("live", "room", source="stream")])
+    lake.samples.commit(PREDICTIONS, [write(lake, PREDICTIONS, "live", "room", "f", "m@1", [0])])
+    spoil(data_file(lake, PREDICTIONS), "deleted")
+    assert [damage.mend for damage in check(lake)] == [REPAIR]
+    assert check_and_repair(lake) and not check(lake)
 
 
 def test_a_lost_models_answers_do_not_pass_to_the_next_of_its_number(lake):

@@ -217,7 +217,8 @@ class Samples:
     def damaged(self, table: SampleTable) -> dict[Slot, str]:
         """What is wrong with each video's rows, where a listing of the files shows it. None is opened."""
         everything = self.all(table)
-        sizes = {file.location: file.size for file in self._log(table).location.walk()} if everything else {}
+        folders = {stored.slot.root / table.name for stored in everything}
+        sizes = {file.location: file.size for folder in folders for file in folder.walk()}
         return {
             stored.slot: f"{stored.location(file)} is {'missing' if size is None else 'cut off'}"
             for stored in everything

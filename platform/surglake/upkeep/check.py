@@ -58,9 +58,10 @@ def check(lake: Lake, read_samples: bool = True) -> list[Damage]:
 
 
 def check_and_repair(lake: Lake) -> list[str]:
-    """Repair the tables, and drop the rows of altered files, so that their jobs make them again."""
+    """Repair the tables, and drop the damaged samples that no job would replace by itself."""
     done = repair(lake)
-    for slot, problem in _altered_samples(lake).items():
+    final = {slot: problem for slot, problem, can_be_remade in _listed(lake) if not can_be_remade}
+    for slot, problem in (final | _altered_samples(lake)).items():
         lake.samples.remove(slot.table, slot.dataset, [slot.video_id], slot.maker)
         done.append(f"{problem}, so {slot.video_id} was taken out of {slot.table.name}")
     return done
@@ -69,9 +70,8 @@ def check_and_repair(lake: Lake) -> list[str]:
 def listed_damage(lake: Lake) -> list[Damage]:
     """What shows without opening a file of samples."""
     found = [
-        _about(slot, problem, remake_command(slot.table.name, slot.dataset, slot.maker))
-        for table in _SAMPLE_TABLES
-        for slot, problem in lake.samples.damaged(table).items()
+        _about(slot, problem, remake_command(slot.table.name, slot.dataset, slot.maker) if can else REPAIR)
+        for slot, problem, can in _listed(lake)
     ]
     for dataset in (row.dataset for row in lake.datasets()):
         cleared = lake.labels.corrected(dataset)
@@ -99,6 +99,13 @@ def listed_damage(lake: Lake) -> list[Damage]:
                 if is_lacking
             ]
     return found
+
+
+def _listed(lake: Lake) -> list[tuple[Slot, str, bool]]:
+    """Each problem, and whether a job can make the rows again: not a recording's, nor a failed video's."""
+    damaged = [found for table in _SAMPLE_TABLES for found in lake.samples.damaged(table).items()]
+    videos = {(v.dataset, v.video_id) for v in lake.videos() if not v.is_recording} if damaged else set()
+    return [(slot, problem, (slot.dataset, slot.video_id) in videos) for slot, problem in damaged]
 
 
 def remake_command(table: str, dataset: str, maker: str | None) -> list[str]:
@@ -133,7 +140,7 @@ def _altered_samples(lake: Lake) -> dict[Slot, str]:
             return error.args[0]
         return None
 
-    listed = {slot for table in _SAMPLE_TABLES for slot in lake.samples.damaged(table)}
+    listed = {slot for slot, *_ in _listed(lake)}
     rest = [s for table in _SAMPLE_TABLES for s in lake.samples.all(table) if s.slot not in listed]
     return {s.slot: why for s, why in zip(rest, in_parallel(problem, rest), strict=True) if why}
 
