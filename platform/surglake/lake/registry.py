@@ -144,8 +144,8 @@ class Registry:
         newest = self.newest().get(manifest.name)
         if newest is None or not newest.manifest.has_recipe_of(manifest):
             return None
-        if damage := newest.damage():
-            _log.warning("Making it again: %s", damage.partition(" (")[0])
+        if newest.damage():
+            _log.warning("The weights of %s are damaged, so it is made again", newest.id)
             return None
         return newest
 
@@ -170,15 +170,9 @@ class Registry:
         def decide(models: pa.Table) -> tuple[list[Row], list[Key]]:
             nonlocal final
             bundles = self._bundles(models)
-            history, newest = (
-                History(bundles, self._rows.read(MODEL_EVENTS)),
-                _newest(bundles).get(manifest.name),
-            )
-            if (
-                newest
-                and newest.id not in {*damaged, *history.removed}
-                and _repeats(manifest, newest.manifest)
-            ):
+            history = History(bundles, self._rows.read(MODEL_EVENTS))
+            newest, unusable = _newest(bundles).get(manifest.name), {*damaged, *history.removed}
+            if newest and newest.id not in unusable and _repeats(manifest, newest.manifest):
                 final = newest.manifest
                 return [], []
             if gone := history.removed.intersection(manifest.parents.values()):
