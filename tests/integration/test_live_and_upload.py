@@ -9,17 +9,11 @@ import pytest
 from playwright.sync_api import expect
 
 from surglake.lake.served import ANALYSES
-from tests.browser import chromium, watched_page
+from tests.browser import watched_page
 from tests.local_server import local_server
 from tests.served import copy_of, cut_off, jpegs_of, open_stream, over_http, wait_for
 
 expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as opened:
-        yield opened
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from surglake.extraction.graphs import extract_graphs
 from surglake.reporting.palette import COLOURS
 from surglake_schemas.records import Interval
 from surglake_schemas.tables import FRAMES
-from tests.browser import chromium, nodes_off_their_regions, press, watched_page
+from tests.browser import nodes_off_their_regions, press, watched_page
 from tests.local_server import local_server
 from tests.scored_lake import add_masks, add_model, add_videos, switching_at
 from tests.served import wait_for
@@ -22,12 +22,6 @@ PHASES = ["Open", "Cut", "Close"]
 BETWEEN_SAMPLES = (Interval(0, 19.4, "Open"), Interval(19.4, 39.2, "Cut"), Interval(39.2, 60, "Close"))
 SURGERY = "/#/surgery?dataset=d&video=a"
 PHONE = {"width": 360, "height": 740}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as opened:
-        yield opened
 
 
 @pytest.fixture
