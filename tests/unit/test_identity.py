@@ -14,9 +14,11 @@ from surglake.lake.footage import footage_groups
 from surglake.storage import Location
 from surglake.video import sample_jpegs
 from surglake.video.signature import Gallery, likeness, sample_indices, sign
+from surglake_schemas.errors import UsageError
 from surglake_schemas.records import Interval, patient_key
 from surglake_schemas.settings.base import Sampling
 from surglake_schemas.settings.ingest import IngestSettings
+from surglake_serving.review import corrections
 from tests import case_folder
 from tests.case_folder import HEADER, edit, shown, splits
 from tests.numbered_videos import write_scenes, write_video
@@ -73,6 +75,26 @@ def test_a_replaced_video_loses_the_labels_that_came_from_elsewhere(lake, run, t
     run(ward(tmp_path / "bern", 0))
     run(ward(tmp_path / "basel", 500, labelled=False), replace=["S001"])
     assert (shown(lake, "S001")[0], lake.labels.read("d")) == (500, {})
+
+
+@pytest.mark.parametrize("was_corrected", [False, True])
+def test_labels_of_replaced_footage_cannot_come_back(lake, run, tmp_path, was_corrected):
+    run(ward(tmp_path / "bern", 0))
+    labels, mine = lake.labels, [Interval(0, 1, "Open")]
+    seen = labels.correct("d", "S001", mine, "Ann", 1) if was_corrected else 1
+    run(ward(tmp_path / "basel", 500, labelled=False), replace=["S001"])
+    now = labels.version("d", "S001")
+
+    with pytest.raises(UsageError, match="labels other footage"):
+        labels.restore("d", "S001", seen, "Ann", now)
+    with pytest.raises(UsageError, match="has been replaced since"):
+        labels.correct("d", "S001", mine, "Ann", seen)
+    assert labels.follow_file("d", "S001", "Ann", now) == now and labels.read("d") == {}
+    [video] = [video for video in lake.videos("d") if video.video_id == "S001"]
+    assert [listed["version"] for listed in corrections.history(lake, video)["versions"]] == [now]
+
+    labels.clear("d", "S001", "Ann", labels.correct("d", "S001", mine, "Ann", now))
+    assert labels.restore("d", "S001", now + 1, "Ann", now + 2) == now + 3
 
 
 def test_another_patients_video_does_not_take_an_id_in_the_same_folder(source, run):

@@ -14,6 +14,8 @@ from surglake_schemas.tables import LABEL_HISTORY, Table
 
 INGEST = "ingest"
 """The author of labels that were read from files."""
+REPLACEMENT = "ingest --replace"
+"""Who saves the empty version that separates one footage's labels from the next one's."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,11 @@ class Version:
 
 def as_interval(row: Row) -> Interval:
     return Interval(row["start_s"], row["end_s"], row["name"] or "", row["origin"])
+
+
+def footage_since(versions: Iterable[Version]) -> int:
+    """The first version of the video's present footage. Earlier ones describe another surgery."""
+    return max((v.number for v in versions if v.saved_by == REPLACEMENT and not v.corrected), default=0)
 
 
 Timelines = dict[str, list[Version]]
@@ -123,7 +130,7 @@ class Versions:
         kept = {
             video_id: [old] if new.segments else [old, new]
             for video_id, (old, new) in changes.items()
-            if old.number
+            if old.number or not new.segments
         }
 
         def decide(history: pa.Table) -> tuple[list[Row], list[Key]]:

@@ -9,7 +9,15 @@ import pyarrow.compute as pc
 
 from surglake.lake.added_phases import add_phases, settle_phases, spell
 from surglake.lake.label_edits import checked, with_authors
-from surglake.lake.label_versions import INGEST, Timelines, Version, Versions, versions_in
+from surglake.lake.label_versions import (
+    INGEST,
+    REPLACEMENT,
+    Timelines,
+    Version,
+    Versions,
+    footage_since,
+    versions_in,
+)
 from surglake.lake.rows import Row, Rows
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.records import Interval, Labels
@@ -96,21 +104,17 @@ class LabelStore:
         self._rows.replace(FILE_PHASES, waiting)
         return list(kept)
 
-    def drop_corrections(self, dataset: str, video_ids: Collection[str]) -> list[str]:
-        """Move corrections to the history, as when footage is replaced. Returns those that had one."""
-        dropped: dict[str, Version] = {}
+    def start_afresh(self, dataset: str, video_ids: Collection[str]) -> None:
+        """These ids now name other footage. Their phases move to the history, and cannot come back."""
 
         def decide(timelines: Timelines) -> dict[str, Version]:
-            nonlocal dropped
-            dropped = {
-                v: _from_file(last.number + 1, ()) for v, (*_, last) in timelines.items() if last.corrected
+            return {
+                video_id: Version.new(last.number + 1, (), REPLACEMENT, corrected=False)
+                for video_id, (*_, last) in timelines.items()
             }
-            return dropped
 
-        if decide(self._phases.read(dataset, video_ids)):
-            self._phases.advance(dataset, video_ids, decide)
-            settle_phases(self._rows, dataset)
-        return list(dropped)
+        self._phases.advance(dataset, video_ids, decide)
+        settle_phases(self._rows, dataset)
 
     def correct(
         self, dataset: str, video_id: str, phases: Sequence[Interval], author: str, base_version: int
@@ -126,9 +130,12 @@ class LabelStore:
 
     def restore(self, dataset: str, video_id: str, version: int, author: str, base_version: int) -> int:
         """Bring an earlier version back, with its segments' authors."""
-        earlier = next((v for v in self.history(dataset, video_id) if v.number == version > 0), None)
+        versions = self.history(dataset, video_id)
+        earlier = next((v for v in versions if v.number == version > 0), None)
         if earlier is None:
             raise UsageError(f"The labels of {video_id} have no version {version}")
+        if version < footage_since(versions):
+            raise UsageError(f"Version {version} labels other footage, which {video_id} has since replaced")
         return self._put_back(dataset, video_id, author, base_version, earlier)
 
     def clear(self, dataset: str, video_id: str, author: str, base_version: int) -> int:
@@ -159,6 +166,8 @@ class LabelStore:
 
         def decide(timelines: Timelines) -> dict[str, Version]:
             nonlocal saved
+            if base_version < footage_since(timelines[video_id]):
+                raise UsageError(f"The footage of {video_id} has been replaced since: open the video again")
             current, versions = timelines[video_id][-1], {v.number: v for v in timelines[video_id]}
             segments = edit(versions.get(base_version, Version()))
             intervals = Version(rows=tuple(segments)).intervals

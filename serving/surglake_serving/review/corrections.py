@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from pydantic import BaseModel, Field, StringConstraints
 
 from surglake.lake import Lake
-from surglake.lake.label_versions import Version
+from surglake.lake.label_versions import Version, footage_since
 from surglake.lake.rows import Key, Row
 from surglake_schemas.errors import UsageError
 from surglake_schemas.records import Interval, Origin, Video, patient_key
@@ -46,10 +46,11 @@ def current_labels(lake: Lake, video: Video, version: int | None = None) -> dict
 
 
 def history(lake: Lake, video: Video) -> dict[str, Any]:
-    """Every version, newest first, and the label file's phases."""
+    """Every version of this footage's labels, newest first, and the label file's phases."""
     versions = lake.labels.history(video.dataset, video.video_id)
+    first = max(1, footage_since(versions))
     return {
-        "versions": [_described(version) for version in reversed(versions) if version.number],
+        "versions": [_described(version) for version in reversed(versions) if version.number >= first],
         "file": _described(lake.labels.file_version(video.dataset, video.video_id)),
     }
 
