@@ -9,10 +9,10 @@ import pyarrow as pa
 from surglake.ingestion.examination import Plan
 from surglake.lake import Lake
 from surglake.lake.datasets import datasets_in
+from surglake.lake.names import dataset_names, match_names
 from surglake.lake.rows import Key, Row
 from surglake.readers.collection import Collection
 from surglake.readers.names import fold, tidy
-from surglake.scoring.names import dataset_names, match_names
 from surglake.upkeep.phase_names import rename_phase
 from surglake_schemas.records import Dataset, Labels
 from surglake_schemas.tables import DATASETS

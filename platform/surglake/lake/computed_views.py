@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from surglake.lake.completeness import label_completeness, prediction_is_partial
 from surglake.lake.freshness import all_current
+from surglake.lake.names import model_names
 from surglake.lake.rows import Row
 from surglake.lake.samples import Stored
 from surglake.lake.service import History
@@ -44,8 +45,6 @@ def _current_graphs(lake: "Lake") -> Iterator[Row]:
 
 
 def _model_phases(lake: "Lake") -> Iterator[Row]:
-    from surglake.scoring.names import model_names
-
     datasets = lake.datasets()
     with_recordings = {dataset.dataset: dataset for dataset in (Dataset(LIVE_DATASET, ""), *datasets)}
     for bundle in lake.models.all():

@@ -6,10 +6,10 @@ from dataclasses import replace
 from surglake.bundle import Bundle
 from surglake.evaluation import PROTOCOLS, score
 from surglake.lake import Lake
+from surglake.lake.names import model_names
 from surglake.scoring.answers import read_answers
 from surglake.scoring.coverage import NothingToScore, covered, failed_at_ingest, videos_of
 from surglake.scoring.leaks import find_leaks
-from surglake.scoring.names import model_names
 from surglake.scoring.provenance import training_curves
 from surglake.scoring.result import Result, Run, listed
 from surglake.scoring.segmenters import score_segmenters

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from surglake.lake.names import match_names
 from surglake.readers import LabelFiles, cataracts, read_labels
 from surglake.readers.alignment import Aligned
 from surglake.readers.folder import Folder
 from surglake.readers.names import VideoNames, fold
 from surglake.readers.sheets import SHEET_SUFFIXES, read_sheets
 from surglake.readers.times import decimal_mark, parse_times
-from surglake.scoring.names import match_names
 from surglake.scoring.result import listed
 from surglake.storage import Location
 from surglake_schemas.errors import SurglakeError

@@ -11,10 +11,10 @@ from surglake.bundle import Bundle
 from surglake.evaluation.segmentation import MaskScores, mask_confusion
 from surglake.graphs.static import IGNORE
 from surglake.lake import Lake
+from surglake.lake.names import match_names
 from surglake.lake.samples import Stored
 from surglake.scoring.coverage import NothingToScore, covered, failed_at_ingest, videos_of
 from surglake.scoring.leaks import find_leaks
-from surglake.scoring.names import match_names
 from surglake.scoring.provenance import training_curves
 from surglake.scoring.result import Result, Run, listed
 from surglake_schemas.errors import SurglakeError, UsageError

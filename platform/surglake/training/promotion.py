@@ -14,7 +14,7 @@ from surglake.bundle import Bundle
 from surglake.evaluation import Scores, score
 from surglake.inference.inputs import VideoInputs
 from surglake.lake import Lake
-from surglake.scoring.names import model_names
+from surglake.lake.names import model_names
 from surglake.timeline import phase_ids
 from surglake.training.sequences import find_sources
 from surglake_schemas.errors import SurglakeError

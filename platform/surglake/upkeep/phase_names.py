@@ -9,11 +9,11 @@ from surglake.lake import Lake
 from surglake.lake.added_phases import settle_phases
 from surglake.lake.datasets import datasets_in
 from surglake.lake.delta import Change, DataFile
-from surglake.lake.history import in_parallel
+from surglake.lake.log_files import in_parallel
+from surglake.lake.names import dataset_names, match_names
 from surglake.lake.rows import Key, Row
 from surglake.lake.samples import Stored
 from surglake.readers.names import fold, tidy
-from surglake.scoring.names import dataset_names, match_names
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import PHASE_KINDS
 from surglake_schemas.records import Dataset

@@ -5,9 +5,9 @@ from typing import Any
 
 from surglake.bundle import Bundle
 from surglake.lake import Lake
+from surglake.lake.names import model_names
 from surglake.lake.samples import Stored
 from surglake.scoring.answers import Answers, read_answers
-from surglake.scoring.names import model_names
 from surglake_schemas.http import Refusal
 from surglake_schemas.manifest import PHASE_KINDS
 
