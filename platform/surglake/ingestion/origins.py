@@ -1,6 +1,6 @@
 """Whether a stored video, or its labels, came from the source that is being read."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -30,8 +30,12 @@ class Origins:
             return f"{row.source}/".startswith(f"{self._source}/")
         return self.is_whole_folder and row.source_key == self._folder_key
 
-    def has_moved_here(self, row: Video) -> bool:
-        """Its file is no longer where it was, and most of the other videos of its folder are here."""
+    def is_from_here(self, row: Video) -> bool:
+        """From this source, or from a folder that it has left and whose other videos are mostly here."""
+        if self.covers(row):
+            return True
+        if row.source is None and row.source_key is None:
+            return False  # Format 1 kept no trace of a neutral id's folder.
         others, found = self._neighbours(row)
         return found > others / 2 and is_gone(row)
 
@@ -41,18 +45,24 @@ class Origins:
         return self.is_whole_folder and others > 0 and not found
 
     def _neighbours(self, row: Video) -> tuple[int, int]:
-        """How many others came from the folder of a video that has changed, and how many are here."""
-        held, found = self._counts
-        return held[row.source_key] - (row.status == "ready"), found[row.source_key]
+        """How many others came from its folder, and how many of those are here."""
+        held, found = self._folders
+        others, is_found = len(held[row.source_key]), row.video_id in found[row.source_key]
+        return others - (row.video_id in held[row.source_key]), len(found[row.source_key]) - is_found
 
     @cached_property
-    def _counts(self) -> tuple[Counter[str | None], Counter[str | None]]:
-        rows = [row for row in self._stored.values() if row.status == "ready" and row.source_stamp]
-        here = {plan.video.content_hash for plan in self._plans.values() if not plan.adds_to_stored}
-        return (
-            Counter(row.source_key for row in rows),
-            Counter(row.source_key for row in rows if row.content_hash in here),
-        )
+    def _folders(self) -> tuple[dict[str | None, set[str]], dict[str | None, set[str]]]:
+        """By folder: the videos that came from it, and those of them whose files are here."""
+        here = {
+            digest for plan in self._plans.values() if not plan.adds_to_stored for digest in plan.video.hashes
+        }
+        held, found = defaultdict(set), defaultdict(set)
+        for row in self._stored.values():
+            if row.status == "ready" and row.source_stamp:
+                held[row.source_key].add(row.video_id)
+                if row.content_hash in here:
+                    found[row.source_key].add(row.video_id)
+        return held, found
 
     def labels_to_leave(self, recording: Recording, row: Video | None, has_labels: bool) -> frozenset[str]:
         """What the source does not give, it takes away only if it gave it and still has label files."""

@@ -1,26 +1,26 @@
 """Compare a source with the lake. Recordings whose listing and labels are unchanged are not opened."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from surglake.ingestion.bundles import Mapper, map_in_bundles
 from surglake.ingestion.copies import find_copies
-from surglake.ingestion.examination import MAKERS, Examination, Plan, examine
+from surglake.ingestion.examination import Examination, Plan, examine
 from surglake.ingestion.hashing import size_prefix
-from surglake.ingestion.origins import PHASES, TOOLS, Origins, is_gone
+from surglake.ingestion.holdings import Holdings
+from surglake.ingestion.origins import Origins, is_gone
 from surglake.ingestion.plausibility import misfits
-from surglake.ingestion.replacements import Comparison, doubt_about, refusal, same_footage
+from surglake.ingestion.replacements import check_replacements
 from surglake.ingestion.report import IngestReport
 from surglake.lake import Lake
-from surglake.lake.samples import Stored
 from surglake.readers.collection import Collection
 from surglake.readers.records import Recording
 from surglake.storage import Location
 from surglake_schemas.records import Video, video_key
 from surglake_schemas.settings.ingest import IngestSettings
-from surglake_schemas.tables import FEATURES, FRAMES, MASKS, PHASE_LABELS, TOOL_SPANS, SampleTable, Table
+from surglake_schemas.tables import MASKS
 
 
 @dataclass
@@ -44,7 +44,16 @@ class Planning:
         self._leave_out_erased()
         for plan in self.plans.values():
             plan.video = self._described(plan.video)
-        self._check_replacements(mapper)
+        refusals = check_replacements(
+            self.plans,
+            self.collection.recordings,
+            self._holdings,
+            self._origins,
+            self.settings.replace,
+            mapper,
+        )
+        for video_id, why in refusals.items():
+            self._refuse(video_id, why)
         self._catch_copies()
         for video_id, problem in misfits(self.plans, self.collection.recordings, self.settings).items():
             self._fail(video_id, problem)
@@ -66,7 +75,7 @@ class Planning:
             video_id
             for video_id, row in self.stored.items()
             if row.status == "failed" and video_id not in self.collection.recordings
-            if self._origins.covers(row) and video_id not in self._corrected
+            if self._origins.covers(row) and video_id not in self._holdings.corrected
         ]
 
     @cached_property
@@ -74,32 +83,11 @@ class Planning:
         return Origins(self.source, self.folder, self.stored, self.plans)
 
     @cached_property
-    def _corrected(self) -> set[str]:
-        return self.lake.labels.corrected(self.report.dataset)
-
-    @cached_property
-    def _labelled(self) -> dict[frozenset[str], set[str]]:
-        """The videos that have such labels in the lake."""
-
-        def ids(table: Table) -> set[str]:
-            return set(
-                self.lake.rows.read(table, dataset=self.report.dataset)["video_id"].unique().to_pylist()
-            )
-
-        return {PHASES: ids(PHASE_LABELS), TOOLS: ids(TOOL_SPANS)}
-
-    @cached_property
-    def _held(self) -> dict[str, dict[SampleTable, Stored]]:
-        """By video: what each table has from an earlier ingest, and is still whole."""
-        held: dict[str, dict[SampleTable, Stored]] = defaultdict(dict)
-        for table in (FRAMES, MASKS, FEATURES):
-            intact = self.lake.samples.intact(table, self.report.dataset, MAKERS[table.name])
-            for video_id, rows in intact.items():
-                held[video_id][table] = rows
-        return held
+    def _holdings(self) -> Holdings:
+        return Holdings(self.lake, self.report.dataset, self.stored)
 
     def _examine(self, mapper: Mapper) -> None:
-        dataset, recordings = self.report.dataset, self.collection.recordings
+        dataset, recordings, holdings = self.report.dataset, self.collection.recordings, self._holdings
         sizes = Counter(size_prefix(recording.content) for recording in recordings.values())
         hashes = (*self.lake.erased().digests, *(h for row in self.stored.values() for h in row.hashes))
         sizes.update(digest[: digest.find("-") + 1] for digest in hashes)
@@ -110,7 +98,12 @@ class Planning:
             examination = Examination(
                 self.lake.root, dataset, recording, self.settings, self.collection.classes, row, skip_hashing
             )
-            if row and examination.is_unchanged and self._has_samples(row) and self._has_labels(row):
+            if (
+                row
+                and examination.is_unchanged
+                and holdings.has_samples(recording)
+                and holdings.has_labels(recording)
+            ):
                 plans[video_id] = Plan(row)
             else:
                 waiting[video_id] = examination
@@ -125,33 +118,8 @@ class Planning:
             plans[video_id] = plan
         self.plans.update((video_id, plans[video_id]) for video_id in recordings if video_id in plans)
 
-    def _has_samples(self, row: Video) -> bool:
-        recording, held = self.collection.recordings[row.video_id], self._held[row.video_id]
-        frames = held.get(FRAMES)
-        return not (
-            (row.max_short_side_px and (frames is None or frames.fingerprint != row.fingerprint))
-            or (recording.masks and MASKS not in held)
-            or (recording.features and FEATURES not in held)
-        )
-
-    @cached_property
-    def _has_lost_labels(self) -> bool:
-        """If one video's are gone, others may be back at an earlier version, so all are read again."""
-        return any(
-            (row.phases_key and video_id not in self._labelled[PHASES] and video_id not in self._corrected)
-            or (row.tools_key and video_id not in self._labelled[TOOLS])
-            for video_id, row in self.stored.items()
-            if row.status == "ready"
-        )
-
-    def _has_labels(self, row: Video) -> bool:
-        recording, video_id = self.collection.recordings[row.video_id], row.video_id
-        has_phases = not recording.phases or video_id in self._labelled[PHASES] or video_id in self._corrected
-        has_tools = not recording.tools or video_id in self._labelled[TOOLS]
-        return has_phases and has_tools and not self._has_lost_labels
-
     def _keep_what_is_done(self, plan: Plan, examination: Examination, has_label_files: bool) -> None:
-        row, held = examination.stored, self._held[plan.video.video_id]
+        row, held = examination.stored, self._holdings.samples[plan.video.video_id]
         unwanted = held.keys() - {task.slot.table for task in plan.tasks}
         plan.labels_left = self._origins.labels_to_leave(examination.recording, row, has_label_files)
         if (
@@ -163,7 +131,8 @@ class Planning:
         elif not plan.adds_to_stored:
             if self._origins.is_whole_folder and self._origins.covers(row):
                 plan.dropped = list(unwanted & {MASKS})  # Masks that a whole listing did not show are gone.
-            if row.status == "ready" and row.label_hash == plan.video.label_hash and self._has_labels(row):
+            is_same = row.status == "ready" and row.label_hash == plan.video.label_hash
+            if is_same and self._holdings.has_labels(examination.recording):
                 plan.labels = None  # Only the file's time changed, and later labels from elsewhere stand.
         plan.tasks = [
             task
@@ -199,51 +168,16 @@ class Planning:
         is_its_own = recording.videos or recording.stills or video.source is None
         return replace(video, source=_source(recording)) if is_its_own else video
 
-    def _check_replacements(self, mapper: Mapper) -> None:
-        """What is stored gives way only to a new version of itself, or on request."""
-        doubts, comparisons = {}, []
-        for video_id, plan in list(self.plans.items()):
-            row, recording = self.stored.get(video_id), self.collection.recordings[video_id]
-            frames = self._held[video_id].get(FRAMES)
-            if row is None or row.content_hash == plan.video.content_hash:
-                continue
-            had_pixels = frames or (row.status == "ready" and row.max_short_side_px)
-            has_pixels = recording.videos or recording.stills
-            if had_pixels and not has_pixels:
-                self._refuse(video_id, f"its video failed to load, and must be mended first: {row.error}")
-            elif had_pixels or (self._held[video_id] and not has_pixels):
-                keeps_labels = plan.video.status == "ready" and self._would_keep_labels(plan)
-                if doubt := doubt_about(row, plan.video, self._origins, keeps_labels):
-                    doubts[video_id] = doubt
-                    tasks = [task for task in plan.tasks if task.slot.table is FRAMES]
-                    if frames and tasks and (doubt.footage_settles or video_id in self.settings.replace):
-                        comparisons.append(Comparison(video_id, frames, tasks, plan.video.duration_s or 0))
-        for video_id, is_same in map_in_bundles(mapper, same_footage, comparisons):
-            if is_same:
-                del doubts[video_id]
-        for video_id, doubt in doubts.items():
-            plan, recording = self.plans[video_id], self.collection.recordings[video_id]
-            if plan.video.status != "ready":
-                self._refuse(video_id, plan.video.error or "")
-            elif video_id in self.settings.replace:
-                plan.is_another_surgery, plan.labels_left = True, frozenset()
-                plan.video = replace(plan.video, patient=recording.patient, metadata=recording.metadata)
-            else:
-                self._refuse(video_id, refusal(video_id, doubt))
-
-    def _would_keep_labels(self, plan: Plan) -> bool:
-        video_id = plan.video.video_id
-        kept = (ids for parts, ids in self._labelled.items() if parts <= plan.labels_left)
-        return video_id in self._corrected or any(video_id in ids for ids in kept)
-
     def _catch_copies(self) -> None:
         recordings = self.collection.recordings
 
         def has_left(old: Video, new: Video) -> bool:
             is_same_file = old.source_stamp == new.source_stamp and is_gone(old)
-            return old.video_id not in recordings and (self._origins.covers(old) or is_same_file)
+            return old.video_id not in recordings and (self._origins.is_from_here(old) or is_same_file)
 
-        labelled = {v for v in self.plans if recordings[v].is_labelled}.union(*self._labelled.values())
+        labelled = {v for v in self.plans if recordings[v].is_labelled}.union(
+            *self._holdings.labelled.values()
+        )
         absent = [row for video_id, row in self.stored.items() if video_id not in self.plans]
         planned = [plan.video for plan in self.plans.values()]
         copies = find_copies(planned, self.stored, absent, labelled, has_left)
@@ -255,15 +189,17 @@ class Planning:
             what = "is a copy of" if is_whole else "shares its files with"
             self._fail(video_id, f"it {what} {original.video_id}{leak}")
             if plan := self.plans.get(video_id):
-                plan.is_copy, plan.dropped = True, list(self._held[video_id])
+                plan.is_copy, plan.dropped = True, list(self._holdings.samples[video_id])
         for video_id, olds in copies.replaced.items():
             self.replaced[video_id] = olds
             moved = self.before(video_id)
-            if lost := [o.video_id for o in olds if o is not moved and o.video_id in self._corrected]:
+            if lost := [
+                o.video_id for o in olds if o is not moved and o.video_id in self._holdings.corrected
+            ]:
                 self._fail(video_id, f"it would replace {lost[0]}, whose corrected labels would be lost")
             elif moved and moved.video_id != video_id:
-                has_label_files = any(r.phases or r.tools for r in recordings.values())
-                left = self._origins.labels_to_leave(recordings[video_id], moved, has_label_files)
+                # The label files may still have it under its old name.
+                left = self._origins.labels_to_leave(recordings[video_id], moved, has_labels=False)
                 self.plans[video_id].labels_left = left
 
     def _fail(self, video_id: str, why: str) -> None:
