@@ -1,6 +1,9 @@
 """What a folder may hold: parts of one surgery, odd names, frames, masks and features."""
 
+import ast
 import shutil
+import threading
+import time
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -163,6 +166,22 @@ def test_masks_beside_videos_follow_their_files(lake, source, run):
     shutil.rmtree(source / "masks")
     run()
     assert not lake.current(MASKS, "d", GROUND_TRUTH)
+
+
+def test_two_threads_never_parse_array_headers_at_once(tmp_path, run, monkeypatch):
+    parsing, parse = threading.Lock(), ast.literal_eval
+
+    def alone(text):
+        assert parsing.acquire(blocking=False)
+        time.sleep(0.01)
+        parsing.release()
+        return parse(text)
+
+    (tmp_path / "d").mkdir()
+    for number in range(4):
+        np.save(tmp_path / f"d/{number}.npy", np.full((10 + number, 5), 1.0))
+    monkeypatch.setattr(ast, "literal_eval", alone)
+    assert run(features_fps=1).ok
 
 
 def test_features_are_imported_at_their_rate(lake, source, run):

@@ -2,6 +2,7 @@
 
 import io
 import math
+import threading
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -17,6 +18,8 @@ from surglake.video.pictures import Rgb
 from surglake_schemas.errors import SurglakeError
 
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
+_PARSING = threading.Lock()
+"""NumPy reads a header with `ast`, which in some releases of Python fails if two threads use it."""
 
 
 def _opened(source: Location) -> AbstractContextManager[Image.Image]:
@@ -81,7 +84,8 @@ def feature_shape(source: Location) -> tuple[int, int]:
         read_header = (
             np.lib.format.read_array_header_1_0 if major == 1 else np.lib.format.read_array_header_2_0
         )
-        shape, _, dtype = read_header(header)
+        with _PARSING:
+            shape, _, dtype = read_header(header)
     except ValueError as error:
         raise SurglakeError(f"{source.name} is not a NumPy array: {error}") from error
     if len(shape) < 2 or math.prod(shape[2:]) != 1 or 0 in shape or dtype.kind not in "fiub":
@@ -94,7 +98,9 @@ def feature_shape(source: Location) -> tuple[int, int]:
 
 
 def read_features(array: FeatureArray) -> NDArray[np.float32]:
-    stored = np.load(io.BytesIO(array.source.read_bytes()), allow_pickle=False)
+    file = io.BytesIO(array.source.read_bytes())
+    with _PARSING:
+        stored = np.load(file, allow_pickle=False)
     matrix = stored.reshape(len(stored), -1)
     features = np.asarray(matrix.T if array.is_width_first else matrix, np.float32)
     if not (finite := np.isfinite(features).all(axis=1)).all():
