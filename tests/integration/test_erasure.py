@@ -28,7 +28,7 @@ from surglake_cli.app import app
 from surglake_schemas.errors import ErasedError, UsageError
 from surglake_schemas.records import Interval, Video, video_key
 from surglake_schemas.settings.ingest import IngestSettings
-from surglake_schemas.tables import FEATURES, FRAMES, METRICS
+from surglake_schemas.tables import FEATURES, FRAMES, METRICS, VIDEOS
 from tests import case_folder, lake_contents
 from tests.case_folder import HEADER, shown
 from tests.lake_contents import PATIENT, add_history, current_rows, holding
@@ -253,6 +253,17 @@ def test_files_that_were_loaded_singly_go_with_the_joined_id(lake, run, tmp_path
     assert not [path for needle in ("Muster", *jpegs) for path in holding(lake, needle)]
     (tmp_path / "d/videos.csv").write_text("file,id\nMuster-a,S2\nMuster-b,S3\n")
     assert run().erased == ["S2", "S3"]
+
+
+def test_the_parts_of_a_video_that_format_1_joined_are_named(lake, run, tmp_path):
+    for first, name in enumerate(("Doe", "Muster-a", "Muster-b", "Roe")):
+        write_video(tmp_path / f"d/{name}.mp4", 10 + first, first=20 * first)
+    run()
+    (tmp_path / "d/videos.csv").write_text("file,id\nMuster-a,S1\nMuster-b,S1\n")
+    ingest(lake, Location.of(tmp_path / "d"), "joined", IngestSettings())
+    lake.rows.update(VIDEOS, lambda row: {**row, "source_key": None, "part_hashes": None})
+    optimize(lake, keep_days=0)
+    assert find_subject(lake, "S1").look_alikes == [("d", "Muster-a"), ("d", "Muster-b")]
 
 
 def test_the_name_leaves_other_videos_errors(lake, run, ward):

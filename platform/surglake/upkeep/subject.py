@@ -1,11 +1,13 @@
 """What an erasure would take: a video, under every name that the lake has known it by."""
 
-from collections import defaultdict
+import math
+from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import pyarrow as pa
+from natsort import natsorted
 
 from surglake.bundle import Bundle
 from surglake.lake import Lake
@@ -76,7 +78,32 @@ def find_subject(lake: Lake, video_id: str, dataset: str | None = None) -> Subje
     groups = footage_groups(lake)
     footage = {groups[digest] for digest in hashes if digest in groups}
     alike = [n for n, v in current.items() if n not in videos and groups.get(v.content_hash or "") in footage]
+    alike += [name for name in _likely_parts(current.get(asked), current) if name not in (*videos, *alike)]
     return Subject(videos, sorted(hashes), former, sources(videos), look_alikes=alike)
+
+
+def _likely_parts(joined: Video | None, current: Mapping[VideoName, Video]) -> list[VideoName]:
+    """Format 1 kept no hashes of parts. These are neighbours whose sizes and lengths add up to its own."""
+    if joined is None or joined.source_key or not joined.source_stamp:
+        return []
+    filmed = [video for video in current.values() if video.source_stamp and video.hashes]
+    run: deque[Video] = deque()
+    size, wanted, length_s = 0, _size(joined), joined.duration_s or 0
+    for video in natsorted(filmed, key=lambda video: (video.dataset, video.video_id)):
+        if video is not joined:
+            run.append(video)
+            size += _size(video)
+        while size > wanted:
+            size -= _size(run.popleft())
+        if size == wanted and len(run) > 1 and math.isclose(sum(v.duration_s or 0 for v in run), length_s):
+            return [(part.dataset, part.video_id) for part in run]
+    return []
+
+
+def _size(video: Video) -> int:
+    """In bytes. A content hash starts with it."""
+    prefix, dash, _ = (video.content_hash or "").partition("-")
+    return int(prefix, 16) if dash else 0
 
 
 def _same_surgery(
