@@ -18,6 +18,7 @@ from surglake_schemas.errors import UsageError
 from surglake_schemas.records import Interval, patient_key
 from surglake_schemas.settings.base import Sampling
 from surglake_schemas.settings.ingest import IngestSettings
+from surglake_schemas.tables import VIDEOS
 from surglake_serving.review import corrections
 from tests import case_folder
 from tests.case_folder import HEADER, edit, shown, splits
@@ -329,6 +330,59 @@ def test_the_only_file_of_a_moved_folder_may_grow_but_not_become_another(lake, r
     assert "--replace" in run(tmp_path / "other").failed["a"]
     write_video(tmp_path / "moved/a.mp4", 90, options={"qp": "0"})
     assert run(tmp_path / "moved").updated == ["a"]
+
+
+def test_a_loaded_video_outlives_a_copy_that_broke_off(lake, source, run):
+    run()
+    (source / "a.mp4").write_bytes((source / "a.mp4").read_bytes()[:500])
+    assert list(run().failed) == ["a"]
+    (source / "a.mp4").unlink()
+    assert run().ok and list(lake.frames("d")) == list(lake.labels.read("d")) == ["a", "b", "c"]
+
+
+def test_videos_may_get_neutral_ids_as_their_folder_moves(lake, source, run, tmp_path):
+    run()
+    moved = shutil.copytree(source, tmp_path / "moved", copy_function=shutil.copy)
+    shutil.rmtree(source)
+    (moved / "videos.csv").write_text("video,id\na,S1\nb,S2\nc,S3\n")
+    assert run(moved).ok and list(lake.frames("d")) == ["S1", "S2", "S3"]
+
+
+def test_a_renamed_video_keeps_the_labels_of_its_old_name(lake, source, run):
+    run()
+    before = lake.labels.read("d")["a"]
+    (source / "a.mp4").rename(source / "z.mp4")
+    for _ in range(2):
+        run()
+        assert lake.labels.read("d")["z"] == before
+
+
+@pytest.mark.parametrize("ids", ["abc", "XYZ"])
+def test_sheets_may_go_on_naming_a_video_that_was_archived(lake, source, run, ids):
+    rows = zip("abc", ids, ("train", "", "test"), strict=True)
+    (source / "videos.csv").write_text("file,id,split\n" + "".join(f"{','.join(row)}\n" for row in rows))
+    run()
+    before = lake.labels.read("d"), splits(lake)
+    (source / "a.mp4").unlink()
+    report = run()
+    assert (report.ok, report.unchanged, lake.labels.read("d"), splits(lake)) == (True, [*ids[1:]], *before)
+
+
+def test_labels_do_not_go_to_a_namesake_in_another_folder(lake, run, tmp_path):
+    write_video(tmp_path / "d/basel/case1.mp4", 30)
+    (labels := tmp_path / "d/labels.csv").write_text(HEADER + "bern/case1.mp4,0,6,Open\n")
+    assert "not among the videos" in run().problems[0] and lake.labels.read("d") == {}
+    edit(labels, "bern/", "D:\\OP\\Basel\\videos\\")
+    assert run().ok and list(lake.labels.read("d")) == ["basel_case1"]
+
+
+def test_a_neutral_id_of_format_1_is_not_taken_for_the_first_folder_that_claims_it(lake, run, tmp_path):
+    run(ward(tmp_path / "bern", 0, files=("Muster", "Meier")))
+    lake.rows.update(VIDEOS, lambda row: {**row, "source_key": None})
+    other = ward(tmp_path / "basel", 500)
+    shutil.copy(tmp_path / "bern/Meier.mp4", other)
+    shutil.copy(tmp_path / "bern/videos.csv", other)
+    assert list(run(other).failed) == ["S001"] and shown(lake, "S001")[0] == 0
 
 
 def test_one_warning_for_many_videos_is_said_once():

@@ -19,9 +19,7 @@ def admit(stored: Mapping[str, Video], collection: Collection) -> None:
 
 
 def _match_stored_videos(collection: Collection, stored: Mapping[str, Video]) -> None:
-    names = VideoNames()
-    for video_id in stored:
-        names.add(video_id, video_id)
+    names = VideoNames(stored)
     for name, recording in list(collection.recordings.items()):
         if name in stored:
             continue

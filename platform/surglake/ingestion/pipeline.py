@@ -57,7 +57,10 @@ def ingest(
     settings = _following(stored.values(), settings)
     names = PhaseNames(lake, known, settings.phase_names)
     reading = settings.model_copy(update={"phase_names": names.renames})
-    collection = read_collection(folder, reading, names.spellings, known.tools, admit=partial(admit, stored))
+    loaded = [video_id for video_id, video in stored.items() if video.status == "ready"]
+    collection = read_collection(
+        folder, reading, names.spellings, known.tools, stored_ids=loaded, admit=partial(admit, stored)
+    )
     check_classes(lake, known, collection)
     orient_features(lake, name, collection, settings)
     report = IngestReport(

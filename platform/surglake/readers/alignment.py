@@ -216,7 +216,10 @@ def _remedy(annotation: Annotation, duration_s: float, clock: FrameClock, record
     if not annotation.in_frames:
         if annotation.start > duration_s / 4:
             return TIME_OF_DAY_REMEDY
-        return "For frame numbers or milliseconds, name the columns like start_frame or start_ms"
+        remedy = "For frame numbers or milliseconds, name the columns like start_frame or start_ms"
+        if duration_s / 2 < annotation.end / 60 <= duration_s + 1:
+            remedy += ". If a spreadsheet took 4:12 for hours and minutes, write 0:04:12"
+        return remedy
     read_at = f"Their frame numbers were read at {clock.fps:.4g} fps"
     if recording.stills and not recording.videos:
         return (

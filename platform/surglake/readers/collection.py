@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from surglake.readers.names import VideoNames, tidy, without_video_suffix
+from surglake.readers.names import VideoNames, folders_of, tidy, without_video_suffix
 from surglake.readers.records import MaskClasses, Recording
 
 Source = TypeVar("Source")
@@ -27,6 +27,9 @@ class Collection:
     has_media: bool = False
     """If not, the labels alone say which videos there are."""
     _names: VideoNames = field(default_factory=VideoNames)
+    stored: VideoNames = field(default_factory=VideoNames)
+    """The videos that the lake already has."""
+    _folders: dict[str, list[str]] = field(default_factory=dict)
     _current_ids: dict[str, str] = field(default_factory=dict)
     _former_ids: dict[str, set[str]] = field(default_factory=dict)
     """The same links, from the other side."""
@@ -34,17 +37,28 @@ class Collection:
     def add(self, video_id: str, *other_names: str) -> Recording:
         for name in (video_id, *other_names):
             self._names.add(name, video_id)
+            if folders := folders_of(name):
+                self._folders[video_id] = folders
         return self.recordings.setdefault(video_id, Recording(video_id))
 
     def candidates(self, name: str) -> list[Recording]:
         """Only the first few, since a name such as `video.mp4` may fit every recording."""
-        ids: set[str] = set()
+        ids: dict[str, str] = {}
         for video_id in self._names.find(name):
             if (current := self._current_ids.get(video_id, video_id)) in self.recordings:
-                ids.add(current)
+                ids[current] = video_id
             if len(ids) == _MOST_CANDIDATES:
                 break
-        return [self.recordings[video_id] for video_id in sorted(ids)]
+        return [self.recordings[current] for current in sorted(ids) if self._may_mean(name, ids[current])]
+
+    def _may_mean(self, name: str, video_id: str) -> bool:
+        """Either may leave out folders, but `bern/case1` is not `basel/case1`."""
+        return all(a == b for a, b in zip(folders_of(name), self._folders.get(video_id, ()), strict=False))
+
+    def has_left(self, name: str) -> bool:
+        """Whether a name that finds nothing here is of a video that was loaded, and then taken away."""
+        found = self.stored.find(name)
+        return len(found) == 1 and not any(video_id in self.recordings for video_id in found)
 
     def find(self, name: str) -> Recording | None:
         found = self.candidates(name)

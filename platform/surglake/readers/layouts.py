@@ -1,6 +1,6 @@
 """Tell which layout a source has, and read it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import ModuleType
 
 from surglake.readers import (
@@ -21,6 +21,7 @@ from surglake.readers.collection import Collection
 from surglake.readers.folder import Folder
 from surglake.readers.image_rate import set_image_rates
 from surglake.readers.label_files import ROOT_TABLES, name_unread
+from surglake.readers.names import VideoNames
 from surglake.readers.video_sheets import describe, give_ids, read_video_sheet, withhold_unnamed
 from surglake.readers.vocabulary import unify_names
 from surglake_schemas.errors import SurglakeError
@@ -48,6 +49,7 @@ def read_collection(
     known_phases: Sequence[str] = (),
     known_tools: Sequence[str] = (),
     predictions: bool = False,
+    stored_ids: Iterable[str] = (),
     admit: Callable[[Collection], None] = lambda _: None,
 ) -> Collection:
     """Reads label files and opens no video. Known names keep their spelling.
@@ -58,7 +60,7 @@ def read_collection(
         (name for name, reader in _READERS.items() if reader.matches(folder)), "plain"
     )
     if layout == "plain":
-        collection = plain.read(folder, settings, predictions)
+        collection = plain.read(folder, settings, predictions, VideoNames(stored_ids))
     else:
         collection = _READERS[layout].read(folder, settings)
         name_unread(

@@ -7,27 +7,16 @@ from pathlib import PurePosixPath
 
 from surglake.readers.collection import Collection
 from surglake.readers.folder import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Entry, Folder
-from surglake.readers.names import SPLIT_NAMES, frame_number, tidy
+from surglake.readers.names import CONTAINERS, SPLIT_NAMES, frame_number, tidy
 from surglake.readers.records import Recording
 from surglake.storage import File
 
-_CONTAINERS = {
-    "videos",
-    "video",
-    "frames",
-    "images",
-    "features",
-    "masks",
-    "labels",
-    "annotations",
-    *SPLIT_NAMES,
-}
 _PART = re.compile(r"(.+?)[ _.-]+\(?(?:part|pt)[ _.-]?(\d{1,4})\)?", re.IGNORECASE)
 
 
 def video_id_of(path: PurePosixPath) -> str:
     """From a path without its suffix. Folders count, so a later file of the same name changes no id."""
-    return tidy("_".join(part for part in path.parts if part.lower() not in _CONTAINERS))
+    return tidy("_".join(part for part in path.parts if part.lower() not in CONTAINERS))
 
 
 def find_media(folder: Folder, by_file_name: bool = False) -> Collection:

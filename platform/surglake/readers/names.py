@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from pathlib import PurePosixPath
 
 from surglake.readers.folder import VIDEO_SUFFIXES
@@ -14,6 +14,18 @@ SPLIT_NAMES: dict[str, Split] = {
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+CONTAINERS = {
+    "videos",
+    "video",
+    "frames",
+    "images",
+    "features",
+    "masks",
+    "labels",
+    "annotations",
+    *SPLIT_NAMES,
+}
+"""Folders that say nothing of which surgery a file is."""
 
 
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
@@ -32,6 +44,12 @@ def fold(name: str) -> str:
     return re.sub(r"""[\s_./:,;'"()\[\]-]""", "", between_digits) or letters
 
 
+def folders_of(name: str) -> list[str]:
+    """The folders in a name that tell surgeries apart, innermost first."""
+    folders = name.replace("\\", "/").split("/")[-2::-1]
+    return [fold(folder) for folder in folders if folder.strip(".") and folder.lower() not in CONTAINERS]
+
+
 def frame_number(name: str) -> int | None:
     """The last number in an image's name."""
     digits = re.findall(r"\d{1,15}", PurePosixPath(name).stem)
@@ -46,8 +64,10 @@ def without_video_suffix(name: str) -> str:
 class VideoNames:
     """Finds the one video that a label file or a sheet means, trying stricter spellings first."""
 
-    def __init__(self) -> None:
+    def __init__(self, video_ids: Iterable[str] = ()) -> None:
         self._ids: dict[tuple[int, str], dict[str, None]] = defaultdict(dict)
+        for video_id in video_ids:
+            self.add(video_id, video_id)
 
     def add(self, name: str, video_id: str) -> None:
         keys = _spellings(name)

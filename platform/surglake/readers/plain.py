@@ -9,7 +9,7 @@ from surglake.readers.label_sheets import LabelSheet
 from surglake.readers.label_tables import Table, find_tables
 from surglake.readers.mask_classes import read_mask_classes
 from surglake.readers.media import find_media, join_parts, video_id_of
-from surglake.readers.names import fold
+from surglake.readers.names import VideoNames, fold
 from surglake.readers.records import Recording
 from surglake.readers.row_choice import with_video_column, without_model_rows
 from surglake.readers.video_sheets import give_ids, read_video_sheet
@@ -17,10 +17,13 @@ from surglake_schemas.errors import SurglakeError
 from surglake_schemas.records import Interval, Split
 from surglake_schemas.settings.ingest import IngestSettings
 
+_HAS_LEFT = "it has left the folder, and keeps its stored labels. To change them, ingest the label file alone"
 
-def read(folder: Folder, settings: IngestSettings, predictions: bool = False) -> Collection:
+
+def read(folder: Folder, settings: IngestSettings, predictions: bool, stored: VideoNames) -> Collection:
     """A model's output counts as labels only with `predictions`."""
     collection = find_media(folder)
+    collection.stored = stored
     if any(recording.masks for recording in collection.recordings.values()):
         collection.classes = read_mask_classes(folder)
     if video_sheet := read_video_sheet(folder, "videos"):
@@ -93,7 +96,10 @@ def _attach(
         if recording is None:
             ids = [candidate.video_id for candidate in collection.candidates(name)]
             cause = f"could be {' or '.join(ids)}" if ids else "is not among the videos"
-            collection.problems.append(f"{place}: {name!r} {cause}")
+            if not ids and collection.has_left(name):
+                collection.warnings.append(f"{name}: {_HAS_LEFT}")
+            else:
+                collection.problems.append(f"{place}: {name!r} {cause}")
             continue
         if len(recording.videos) > 1 and fold(name) != fold(recording.video_id):
             recording.problems.append(

@@ -34,6 +34,8 @@ def give_ids(collection: Collection, sheet: Sheet) -> None:
     for row in natsorted(range(len(sheet.lines)), key=lambda row: (sheet["part"][row], sheet["video"][row])):
         new_id, recording = tidy(sheet["id"][row]), collection.find(sheet["video"][row])
         if recording is None:
+            if new_id in collection.stored.find(new_id):
+                collection.stored.add(sheet["video"][row], new_id)
             continue
         if claimed.setdefault(recording.video_id, new_id) != new_id:
             recording.problems.append(f"{sheet.where(row)} gives it a second id")
@@ -69,7 +71,8 @@ def describe(collection: Collection, sheet: Sheet, as_metadata: bool) -> None:
     for row, name in enumerate(sheet["video"]):
         recording = collection.find(name) or collection.find(sheet["id"][row])
         if recording is None:
-            unknown.append(f"{sheet.where(row)} ({name!r})")
+            if not collection.has_left(name):
+                unknown.append(f"{sheet.where(row)} ({name!r})")
             continue
         if sheet["id"][row] and not collection.find(name) and recording.videos:
             recording.problems.append(f"{sheet.where(row)}: one of its files is missing")
