@@ -11,7 +11,7 @@ from typing import Any
 
 from surglake.inference.stream_state import MAX_GAP_SAMPLES
 from surglake.lake import Lake
-from surglake.lake.served import RECORDING_NOTE, RECORDINGS, recording_folder
+from surglake.lake.served import recording_folder, running_recordings
 from surglake.storage import Location
 from surglake_schemas.errors import ErasedError
 from surglake_schemas.http import QUIET_S, Refusal
@@ -66,9 +66,9 @@ class Recorder:
 
     async def restore(self, stream_id: str | None = None) -> None:
         """Open the running recording that has this stream id, or all of them."""
-        files = await asyncio.to_thread((self._lake.root / RECORDINGS).walk)
+        running = await asyncio.to_thread(running_recordings, self._lake.root)
         ours = {recording_folder(self._lake.root, s.record_as) for s in self._recordings if s.record_as}
-        for folder in {file.location.parent for file in files if file.location.name == RECORDING_NOTE} - ours:
+        for folder in running - ours:
             if stream_id is None or stream_id == await asyncio.to_thread(SavedStream(folder).stream_id):
                 await self._restore(folder)
 
@@ -151,8 +151,8 @@ class Recorder:
             await self._in_saver(recording.saved.check)
             return
         seen_at, packed = stream.seen_at, stream.pack(recording.saved.history_bytes, with_picture=False)
-        note = None if stream.is_announced else {"id": stream.id, "content_hash": stream.digest}
-        await self._in_saver(recording.saved.write, packed, note)
+        note = {"id": stream.id, "model": stream.manifest.id, "content_hash": stream.digest}
+        await self._in_saver(recording.saved.write, packed, None if stream.is_announced else note)
         recording.saved_frame_at, recording.is_failing, stream.is_announced = seen_at, False, True
 
     @asynccontextmanager
@@ -196,8 +196,9 @@ def _check_successor(name: str, old: LiveStream, new: LiveStream) -> None:
     """One recording must never hold two surgeries."""
     idle_s = old.silent_s if old.is_restored else time.monotonic() - old.active_at
     if idle_s < _quiet_s(old):
-        problem = "is being recorded now"
-    elif old.source != new.source:
+        advice = f"if its sender has just stopped, it can be carried on in {_quiet_s(old):g} s"
+        raise Refusal(409, f"{name!r} is being recorded now: {advice}. Otherwise {_ANOTHER_NAME}")
+    if old.source != new.source:
         problem = "was begun from another camera or file"
     elif old.manifest.name != new.manifest.name:
         problem = f"was begun with {old.manifest.id}"

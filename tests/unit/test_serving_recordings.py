@@ -15,6 +15,7 @@ from surglake import load_model
 from surglake.lake.served import RECORDINGS
 from surglake.storage import Location
 from surglake.upkeep.erasure import erase
+from surglake.upkeep.model_removal import remove_model
 from surglake.upkeep.subject import find_subject
 from surglake_schemas.errors import StorageError, SurglakeError
 from surglake_schemas.http import NewStream, Refusal
@@ -238,6 +239,12 @@ def test_frames_are_answered_while_the_lake_hangs_or_is_down_and_nothing_is_lost
 
     asyncio.run(scenario())
     assert recorded(lake) == predicted(lake, "phases", video).names[:5]
+
+
+def test_a_model_is_not_removed_from_under_a_recording_that_has_no_rows_yet(lake):
+    asyncio.run(new_server(lake).open("a", ROOM))
+    with pytest.raises(SurglakeError, match="phases@1 is recording a stream"):
+        remove_model(lake, "phases@1")
 
 
 def test_a_disk_that_is_unmounted_for_a_while_is_not_taken_for_an_erasure(lake, video, tmp_path):

@@ -31,8 +31,15 @@ def recording_folder(root: Location, video_id: str) -> Location:
     return root / RECORDINGS / video_key(LIVE_DATASET, video_id)
 
 
+def running_recordings(root: Location) -> set[Location]:
+    """Their folders."""
+    return {
+        file.location.parent for file in (root / RECORDINGS).walk() if file.location.name == RECORDING_NOTE
+    }
+
+
 def recording_note(folder: Location) -> dict[str, str]:
-    """Its stream's `id`, and the `content_hash` that its rows carry. Empty if no recording is running."""
+    """Its stream's `id` and `model`, and its rows' `content_hash`. Empty if no recording is running."""
     with suppress(FileNotFoundError):
         return dict(json.loads((folder / RECORDING_NOTE).read_bytes()))
     return {}

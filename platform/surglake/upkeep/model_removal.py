@@ -6,6 +6,7 @@ from collections import defaultdict
 from surglake.bundle import Bundle
 from surglake.lake import Lake
 from surglake.lake.reports import REPORTS
+from surglake.lake.served import recording_note, running_recordings
 from surglake.training.runs import CURVES
 from surglake_schemas.errors import UsageError
 from surglake_schemas.http import LIVE_DATASET
@@ -17,6 +18,11 @@ def remove_model(lake: Lake, model: str, force: bool = False) -> Bundle:
     bundle = lake.models.version(model)
     if bundle.id != model:
         raise UsageError(f"Name the version to remove by its number: {model} is now {bundle.id}")
+    if not force and any(recording_note(f).get("model") == model for f in running_recordings(lake.root)):
+        raise UsageError(
+            f"{model} is recording a stream, which could not outlast a restart without it: wait for the "
+            "stream to end, or pass --force"
+        )
     if (recordings := lake.samples.index(PREDICTIONS, LIVE_DATASET, model)) and not force:
         raise UsageError(
             f"{model} recorded streams ({len(recordings)}), whose phases cannot be computed again, as no "
