@@ -165,6 +165,17 @@ def test_analyses_outlive_the_view_and_an_outage_and_can_be_cancelled_and_delete
     wait_for(lambda: not (lake.root / ANALYSES).walk())
 
 
+def test_the_model_on_offer_follows_a_promotion(browser, lake, monkeypatch):
+    monkeypatch.setattr("surglake_serving.service.FOLLOW_EVERY_S", 0.05)
+    first = lake.models.get("phases")
+    lake.models.register(first.manifest.model_copy(update={"fingerprint": "new"}), first.read_weights())
+    with local_server(lake, models=["graph", "phases"]) as url, watched_page(browser, url) as page:
+        page.goto(f"{url}/#/upload")
+        page.get_by_label("Model").select_option(label="phases@1")
+        lake.models.promote("phases@2")
+        expect(page.locator("option:checked")).to_have_text("phases@2")
+
+
 def test_a_cut_off_upload_is_not_called_finished(page, video, tmp_path):
     page.goto("/#/upload")
     page.get_by_label("Video").set_input_files(cut_off(video, tmp_path / "cut.mp4"))

@@ -32,6 +32,27 @@ function dropZone(send) {
   );
 }
 
+/** A model is asked for by name, so that an upload gets the live version. `update` shows which that now is. */
+function modelPicker(models) {
+  const element = h("div");
+  let [chosen, drawn] = [null, null];
+
+  function update(served) {
+    const asked = (one) => (served.filter(({ name }) => name === one.name).length > 1 ? one.model : one.name);
+    const options = served.map((one) => [asked(one), modelOption({ ...one, name: one.model })[1]]);
+    if (JSON.stringify(options) === drawn) return;
+    drawn = JSON.stringify(options);
+    if (!options.some(([value]) => value === chosen)) chosen = options[0]?.[0];
+    show(
+      element,
+      choice("Model", options, chosen, (value) => (chosen = value)),
+    );
+  }
+
+  update(models);
+  return { element, update, chosen: () => chosen };
+}
+
 export async function uploadView(parameters, signal) {
   const [models, coloured] = await servedModels(signal);
   if (!models.length) return noModel();
@@ -40,10 +61,7 @@ export async function uploadView(parameters, signal) {
   const drawRows = keyedList(list, (one) =>
     one.cancel ? transferRow(one) : analysisRow(one, choose, remove),
   );
-  // By name, so that an upload gets the version that is live by then.
-  const asked = (served) =>
-    models.filter(({ name }) => name === served.name).length > 1 ? served.model : served.name;
-  let model = asked(models[0]);
+  const picker = modelPicker(models);
   let [analyses, awaited, shown, pollsLeft] = [[], null, null, 0];
 
   const drawList = () => drawRows([...transfers, ...analyses], parameters.get("analysis"));
@@ -57,7 +75,7 @@ export async function uploadView(parameters, signal) {
 
   function send(file) {
     choose(null); // Another file's result must not stand under this one's upload, or come back on a reload.
-    awaited = upload(file, model);
+    awaited = upload(file, picker.chosen());
   }
 
   async function remove(analysis) {
@@ -103,17 +121,12 @@ export async function uploadView(parameters, signal) {
     analyses = found;
     drawList();
     await drawChosen();
+    picker.update(await getJson("v1/models", {}, promptly(signal)));
     pollsLeft = IDLE_POLLS;
   });
   drawList();
-  const options = models.map((served) => [asked(served), modelOption({ ...served, name: served.model })[1]]);
   return [
-    h(
-      "div",
-      { class: "toolbar" },
-      h("h1", {}, "Upload"),
-      choice("Model", options, model, (chosen) => (model = chosen)),
-    ),
+    h("div", { class: "toolbar" }, h("h1", {}, "Upload"), picker.element),
     dropZone(send),
     trouble,
     refused,
