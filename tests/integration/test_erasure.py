@@ -13,7 +13,8 @@ from typer.testing import CliRunner
 
 from surglake.extraction.fill import fill
 from surglake.ingestion import ingest
-from surglake.lake import Lake
+from surglake.ingestion.renaming import remove_videos
+from surglake.lake import Lake, history
 from surglake.lake.delta import VersionGone
 from surglake.reporting.report import save_report
 from surglake.scoring import score_model
@@ -28,7 +29,7 @@ from surglake_cli.app import app
 from surglake_schemas.errors import ErasedError, UsageError
 from surglake_schemas.records import Interval, Video, video_key
 from surglake_schemas.settings.ingest import IngestSettings
-from surglake_schemas.tables import FEATURES, FRAMES, METRICS, VIDEOS
+from surglake_schemas.tables import ERASURES, FEATURES, FRAMES, METRICS, VIDEOS
 from tests import case_folder, lake_contents
 from tests.case_folder import HEADER, shown
 from tests.lake_contents import PATIENT, add_history, current_rows, holding
@@ -264,6 +265,41 @@ def test_the_parts_of_a_video_that_format_1_joined_are_named(lake, run, tmp_path
     lake.rows.update(VIDEOS, lambda row: {**row, "source_key": None, "part_hashes": None})
     optimize(lake, keep_days=0)
     assert find_subject(lake, "S1").look_alikes == [("d", "Muster-a"), ("d", "Muster-b")]
+
+
+def test_the_name_of_a_file_that_failed_before_it_got_its_neutral_id_goes(lake, run, ward):
+    (ward / "Muster.mp4").write_text("half copied")
+    run()
+    write_video(ward / "Muster.mp4", 10)
+    (ward / "videos.csv").write_text("file,id\nMuster,S1\nOther,S2\n")
+    run()
+    erase_video(lake, "S1")
+    assert holding(lake, "Muster") == [] and shown(lake, "S2")[0] == 100
+
+
+@pytest.mark.parametrize("asked", ["Muster", "S1"])
+def test_an_erasure_of_format_1_can_be_done_again(lake, run, ward, asked):
+    run()
+    remove_videos(lake, "d", ["Muster"])
+    optimize(lake, keep_days=0)
+    lake.rows.replace(ERASURES, [{"content_hash": video_key("d", "S1"), "erased_at": datetime.now(UTC)}])
+    assert holding(lake, "Muster")
+    erase_video(lake, asked)
+    assert holding(lake, "Muster") == []
+
+
+def test_two_erasures_may_run_at_once(lake, run, ward, monkeypatch):
+    run()
+    read_all = history._read_all
+
+    def overtaken(files):
+        monkeypatch.setattr(history, "_read_all", read_all)
+        erase_video(lake, "Other")
+        return read_all(files)
+
+    monkeypatch.setattr(history, "_read_all", overtaken)
+    erase_video(lake, "Muster")
+    assert (holding(lake, "Muster"), holding(lake, "Other"), check(lake)) == ([], [], [])
 
 
 def test_the_name_leaves_other_videos_errors(lake, run, ward):

@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
 from surglake.lake import Lake
 from surglake.lake.history import cut_off_past, data_files, logged_partitions
@@ -21,7 +22,7 @@ class Purge:
     def __init__(self, lake: Lake, subject: Subject) -> None:
         self.files_deleted = 0
         self._lake, self._subject = lake, subject
-        self._others = past_rows(lake).keys() - subject.videos
+        self._others = _explained(lake, subject) - set(subject.videos)
         files = [Location(source) for source in subject.sources if "/" in source]
         names = (*(video_id for _, video_id in subject.videos), *(file.stem for file in files))
         self._mentions = of_erased([*names, *subject.sources])
@@ -56,8 +57,9 @@ class Purge:
             if not folder.is_local:
                 folder.bucket.abort_uploads(folder.prefix)
 
+    @retry(retry=retry_if_exception_type(DamageError), stop=stop_after_attempt(3), reraise=True)
     def delete_past(self, table: Table) -> bool:
-        """Whether old versions of the table were lost."""
+        """Whether old versions of the table were lost. Another erasure may delete them as they are read."""
         return self._cut_log(table) if isinstance(table, SampleTable) else self._delete_old_files(table)
 
     def _cut_log(self, table: SampleTable) -> bool:
@@ -108,3 +110,13 @@ class Purge:
     def _delete(self, files: list[File]) -> None:
         in_parallel(lambda file: file.location.delete(), files)
         self.files_deleted += len(files)
+
+
+def _explained(lake: Lake, subject: Subject) -> set[VideoName]:
+    """An id whose file could never be read, and that has since gone, shows nothing of whose it was."""
+    datasets = {dataset for dataset, _ in subject.videos}
+    return {(video.dataset, video.video_id) for video in lake.videos(status=None)} | {
+        name
+        for name, rows in past_rows(lake).items()
+        if name[0] not in datasets or any(row.hashes for row in rows)
+    }

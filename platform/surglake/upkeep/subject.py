@@ -12,7 +12,7 @@ from natsort import natsorted
 from surglake.bundle import Bundle
 from surglake.lake import Lake
 from surglake.lake.footage import footage_groups
-from surglake.lake.history import data_files
+from surglake.lake.history import data_files, logged_partitions
 from surglake.lake.log_files import in_parallel
 from surglake.lake.parquet import read_parquet, with_columns
 from surglake.lake.served import recording_folder, recording_note
@@ -62,7 +62,8 @@ def find_subject(lake: Lake, video_id: str, dataset: str | None = None) -> Subje
     current = {(video.dataset, video.video_id): video for video in lake.videos(status=None)}
 
     def sources(names: Iterable[VideoName]) -> list[str]:
-        return sorted({row.source for name in names for row in past.get(name, ()) if row.source})
+        rows = (row for name in names for row in past.get(name, ()))
+        return sorted({row.source for row in rows if row.source and not row.is_recording})
 
     last = [current[asked]] if asked in current else past.get(asked, [])
     if all(row.status == "failed" for row in last):
@@ -155,14 +156,26 @@ def _locate(
     homes = {LIVE_DATASET, *(row.dataset for row in lake.datasets()), *(home for home, _ in past)}
     names = [(home, video_id) for home in ([dataset] if dataset else sorted(filter(None, homes)))]
     found = [name for name in names if name in past or _has_files(lake, name)]
+    found = found or [name for name in names if _may_have_traces(lake, name)]
     if len(found) > 1:
         raise UsageError(f"Choose with --dataset: {video_id!r} is in {', '.join(home for home, _ in found)}")
     if not found:
         where = repr(dataset) if dataset else "The lake"
-        is_erased = any(video_key(*name) in lake.erased().digests for name in names)
+        is_erased = any(video_key(*name) in lake.erased().ids for name in names)
         why = ": it has been erased" if is_erased else ", now or in an old version"
         raise UsageError(f"{where} has no video {video_id!r}{why}")
     return found[0]
+
+
+def _may_have_traces(lake: Lake, video: VideoName) -> bool:
+    """Format 1's erasures left a video's earlier id in the logs. Either id has them done again."""
+    erased = lake.erased()
+    if video_key(*video) in erased.digests - erased.ids:
+        return True
+    logs = (lake.log(table) for table in TABLES.values() if isinstance(table, SampleTable))
+    return any(
+        (p["dataset"], p["video_id"]) == video for log in logs for p in logged_partitions(log).values()
+    )
 
 
 def _has_files(lake: Lake, video: VideoName) -> bool:
