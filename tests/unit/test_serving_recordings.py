@@ -280,7 +280,9 @@ def test_an_erasure_ends_a_recording_leaves_nothing_and_frees_its_name(lake, vid
         await send(streams, "a", jpegs, range(3))
         await (streams.recorder.save_all if when == "saved" else streams.recorder.record_all)()
         assert traces()
-        erase(lake, find_subject(lake, ROOM.record_as))
+        subject = find_subject(lake, ROOM.record_as)
+        assert subject.sources == []  # Or the word "stream" would be erased from other videos' errors.
+        erase(lake, subject)
         if when == "crashed":
             await (streams := new_server(lake)).recorder.restore()
             assert await streams.summaries() == []
