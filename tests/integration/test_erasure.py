@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from surglake.extraction.fill import fill
 from surglake.ingestion import ingest
 from surglake.ingestion.renaming import remove_videos
-from surglake.lake import Lake, history
+from surglake.lake import Lake, history, log_files, repair
 from surglake.lake.delta import VersionGone
 from surglake.reporting.report import save_report
 from surglake.scoring import score_model
@@ -300,6 +300,24 @@ def test_two_erasures_may_run_at_once(lake, run, ward, monkeypatch):
     monkeypatch.setattr(history, "_read_all", overtaken)
     erase_video(lake, "Muster")
     assert (holding(lake, "Muster"), holding(lake, "Other"), check(lake)) == ([], [], [])
+
+
+@pytest.mark.parametrize(
+    ("module", "reader", "table"), [(log_files, "in_parallel", FRAMES), (repair, "_read", VIDEOS)]
+)
+def test_a_repair_does_not_take_a_running_erasure_for_damage(
+    lake, run, ward, monkeypatch, module, reader, table
+):
+    run()
+    read = getattr(module, reader)
+
+    def overtaken(*arguments):
+        monkeypatch.undo()
+        erase_video(lake, "Muster")
+        return read(*arguments)
+
+    monkeypatch.setattr(module, reader, overtaken)
+    assert repair.repair(lake, [table]) == [] and shown(lake, "Other")[0] == 100
 
 
 def test_the_name_leaves_other_videos_errors(lake, run, ward):

@@ -86,4 +86,6 @@ def broken_entries(table: Location) -> list[Location]:
         *(commit_file(table, version) for version in versions),
         *(f.location for f in checkpoints.values()),
     ]
-    return [file for file, broken in zip(files, in_parallel(is_broken, files), strict=True) if broken]
+    broken = [file for file, is_so in zip(files, in_parallel(is_broken, files), strict=True) if is_so]
+    first = first_version(table) if broken else 0  # An erasure may have cut them off meanwhile.
+    return [file for file in broken if int(file.name[:20]) >= first]

@@ -75,7 +75,8 @@ def _repair(lake: Lake, table: Table) -> str | None:
 
 def unreadable_files(log: Log) -> list[str]:
     """The paths of a small table's current files that are missing, cut off or altered."""
-    return [file.path for file in log.files() if _read(log, file.path) is None]
+    paths = {file.path for file in log.files() if _read(log, file.path) is None}
+    return [file.path for file in log.files() if file.path in paths]  # Not those that an erasure just took.
 
 
 def _read(log: Log, path: str) -> pa.Table | None:
