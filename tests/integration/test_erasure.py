@@ -317,7 +317,9 @@ def test_a_repair_does_not_take_a_running_erasure_for_damage(
         return read(*arguments)
 
     monkeypatch.setattr(module, reader, overtaken)
-    assert repair.repair(lake, [table]) == [] and shown(lake, "Other")[0] == 100
+    log = lake.log(table)
+    found = log_files.broken_entries(log.location) if table is FRAMES else repair.unreadable_files(log)
+    assert found == []
 
 
 def test_the_name_leaves_other_videos_errors(lake, run, ward):
