@@ -26,7 +26,7 @@ def test_ray_fills_the_tables_as_one_process_does(lake, tmp_path, monkeypatch):
     assert len(lake.frames("d")["long"].files) > 1
     for query in (
         "SELECT * FROM frames ORDER BY video_id, frame_index",
-        "SELECT * EXCLUDE labelled_at FROM phase_labels ORDER BY start_s",
+        "SELECT * EXCLUDE (labelled_at, saved_at) FROM phase_labels ORDER BY start_s",
         "SELECT * EXCLUDE ingested_at FROM videos ORDER BY video_id",
     ):
         assert lake.sql(query).to_pylist() == plain.sql(query).to_pylist()
