@@ -54,6 +54,7 @@ def starts(header, *cells):
         (starts("start_mm_ss", "0.00", "2.10", "10.45"), TRUTH),
         (starts("Start (min.s)", "0.00", "2.10", "10.45"), TRUTH),
         (" / ".join([starts("start", 0, 130, 645)] * 2), TRUTH),
+        ('video;start;phase / op7;0:00;Open / """";2:10;Work / dito;10:45;Close', TRUTH),
         ("Fall;Open;Work;Close / op7;0:00;2:10;10:45", TRUTH),
         (starts("Start (min,sec)", "0,00", "2,10", "10,45"), TRUTH),
         (starts("start (hh.mm.ss)", "0.00.00", "0.02.10", "0.10.45"), TRUTH),

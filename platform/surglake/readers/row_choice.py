@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from surglake.readers.collection import Collection
 from surglake.readers.label_columns import names_images
@@ -11,6 +11,7 @@ from surglake.readers.names import fold, without_video_suffix
 from surglake.readers.sheets import Sheet, filled_down
 from surglake_schemas.errors import SurglakeError
 
+_DITTO_MARKS = frozenset(('"', "''", '-"-', "\u201d", "\u3003", "ditto", "dito", "idem"))
 _MODEL_NAME = r".+@(\d+|live)"
 _MADE_BY_MODEL = {"origin": "model", "source": f"model|model_labels|{_MODEL_NAME}", "model": _MODEL_NAME}
 """By column of the lake's tables and views: the values that mark a model's rows."""
@@ -19,6 +20,9 @@ _MADE_BY_MODEL = {"origin": "model", "source": f"model|model_labels|{_MODEL_NAME
 def chosen_rows(sheet: Sheet, only_rows: Mapping[str, str]) -> Sheet:
     """With its video's name in each row, and without the rows that `only_rows` rules out."""
     names = sheet["video"]
+    if not _DITTO_MARKS.isdisjoint(names):
+        names = list(accumulate(names, lambda above, name: above if name in _DITTO_MARKS else name))
+        sheet = sheet.with_cells("video", names)
     # Where other rows repeat their video's name, an empty cell is an oversight.
     if "video" in sheet and "" in names and not any(a and a == b for a, b in pairwise(names)):
         sheet = sheet.with_cells("video", filled_down(names))
