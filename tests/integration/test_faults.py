@@ -24,7 +24,7 @@ from surglake.training.runs import Run, train
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.settings.ingest import IngestSettings
 from surglake_schemas.tables import FEATURES, FRAMES, TABLES
-from tests.numbered_videos import write_cases
+from tests.numbered_videos import write_cases, write_scenes
 from tests.ray_nodes import RayNodes
 from tests.seaweed import BUCKET, upload
 
@@ -35,12 +35,16 @@ BACKBONE = {"epochs": 0, "size_px": 32}
 TCN = Request("tcn", "d", "t", "tecno", {"epochs": 25, "layers": 3, "stages": 1})
 KILLS = {"worker": 3, "driver": 2, "store": 2}
 """For each step: 21 in all."""
-_TIMES = {"ingested_at", "labelled_at", "created_at", "folder", "manifest", "table_versions"}
+_TIMES = {"ingested_at", "labelled_at", "saved_at", "created_at", "happened_at"}
+_TIMES |= {"folder", "manifest", "table_versions", "event"}
 
 
 @pytest.fixture(scope="module")
 def source_folder(tmp_path_factory):
-    return write_cases(tmp_path_factory.mktemp("source"), VIDEOS, SAMPLES, fps=1)
+    folder = write_cases(tmp_path_factory.mktemp("source"), VIDEOS, SAMPLES, fps=1)
+    for seed in range(VIDEOS):  # Videos of the same footage would all share one split.
+        write_scenes(folder / f"v{seed}.mp4", seed, SAMPLES, fps=1, width=128, scene_s=10)
+    return folder
 
 
 @pytest.fixture(scope="module")
