@@ -26,7 +26,9 @@ def time_commands(lake, source, count):
     query = "SELECT count(jpeg) AS n FROM frames WHERE video_id = 'v123'"
     assert timed("one-video query", "sql", query) == [{"n": 4}]
     assert len(timed("ingest, nothing to do", "ingest", source)["unchanged"]) == count
-    assert timed("erase one video", "erase", "v123", "--yes")["files_deleted"] == 1
+    assert timed("erase one video", "erase", "v123", "--yes")["videos"] == [
+        {"dataset": "cases", "video_id": "v123"}
+    ]
 
 
 def main():

@@ -48,7 +48,7 @@ def to_int8(network: nn.Module, pixels: Tensor) -> bytes:
     logging.getLogger("torch.utils.cpp_extension").addFilter(lambda _: False)
     import nncf
 
-    nncf.set_log_level(logging.ERROR)
+    logging.getLogger("nncf").setLevel(logging.ERROR)  # `set_log_level` would change handlers that it shares.
     frames = _frames(pixels)
     model = openvino.convert_model(
         torch.export.export(_FromRows(network), (frames[0],)), input=[(frames[0].shape, openvino.Type.u8)]
