@@ -16,6 +16,8 @@ from tests.server_process import server_process
 
 STAGES = ["features", "tcn", "segmentation", "graphs", "gcn"]
 
+pytestmark = pytest.mark.acceptance
+
 
 @pytest.fixture(scope="module")
 def video(phantom_folder):
@@ -71,7 +73,6 @@ def test_twenty_streams_never_mix_and_outlive_every_kind_of_replica(server, phan
         assert_agree([answer.model_dump() for answer in own], expected)
 
 
-@pytest.mark.acceptance
 def test_a_stream_waits_for_a_stage_that_lost_every_replica(server, phantom_lake, video):
     with Client(server.url) as client:
         streams, answers = (

@@ -4,6 +4,7 @@ import threading
 from contextlib import suppress
 
 import psutil
+import pytest
 import yaml
 from tenacity import retry, stop_after_delay, wait_fixed
 
@@ -31,6 +32,7 @@ def working_folders(nodes, title):
     return homes, stop
 
 
+@pytest.mark.acceptance
 def test_ingest_train_tune_and_serve(seaweed, s3_folder, tmp_path):
     folder = write_phantom(tmp_path / "eyes", videos=5, duration_s=30, size=(128, 96), mask_every_s=None)
     source, lake = upload(folder, f"{s3_folder}/eyes"), Lake(f"{s3_folder}/lake")

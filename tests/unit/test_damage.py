@@ -30,7 +30,7 @@ from tests.scored_lake import add_model, add_videos, switching_at, write
 
 source = case_folder.source
 INGEST = ["ingest", "PATH", "--dataset", "d"]
-TABLES = ("datasets", "videos", "frames", "phase_labels", "signatures")
+TABLES = ("datasets", "videos", "frames", "phase_labels")
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from surglake.lake.footage import footage_groups
 from surglake.lake.log_files import in_parallel
 from surglake.lake.rows import Key, Row
 from surglake.lake.samples import Stored
-from surglake.video.signature import Gallery, sample_indices, shelves, sign
+from surglake.video.signature import SHORTEST_S, Gallery, sample_indices, shelves, sign
 from surglake_schemas.errors import DamageError
 from surglake_schemas.records import Video
 from surglake_schemas.tables import FRAMES, SIGNATURES
@@ -18,7 +18,8 @@ from surglake_schemas.tables import FRAMES, SIGNATURES
 def sign_new_videos(lake: Lake) -> bool:
     """Take the signature of each video that has none. True if one of them shows another's footage."""
     signed = footage_groups(lake)
-    filmed = [v for v in lake.videos() if v.max_short_side_px and v.fps and v.content_hash not in signed]
+    unsigned = (video for video in lake.videos() if video.content_hash not in signed)
+    filmed = [v for v in unsigned if v.max_short_side_px and v.fps and (v.duration_s or 0) >= SHORTEST_S]
     if not filmed:
         return False
     frames = {(s.slot.dataset, s.slot.video_id, s.fingerprint): s for s in lake.samples.all(FRAMES)}

@@ -19,6 +19,8 @@ _NOISE = 2.0
 """In grey levels."""
 _LEAST_STEPS = 6.5
 """A video that changes less often than this tells too little."""
+SHORTEST_S = 8
+"""A shorter one has fewer steps than that."""
 _SAME = 0.85
 _SAME_LENGTH_S = 2
 """How much longer or shorter an encoder may leave a video."""
