@@ -12,10 +12,10 @@ from torch.nn import functional as F
 from benchmarks.measuring import measure, report
 from surglake.graphs.descriptor import describe
 from surglake.graphs.static import graph_from_mask
-from surglake.graphs.stored import decode_mask
 from surglake.graphs.windows import WindowBuilder
 from surglake.inference.graph_network import GraphNetwork
 from surglake.lake import Lake
+from surglake.masks import decode_mask
 from surglake.models.runtime import PRECISION_NAMES, autocast, fast_dtype
 from surglake_schemas.settings.gcn import GcnSettings
 from surglake_schemas.tables import GROUND_TRUTH, MASKS
@@ -55,7 +55,7 @@ class Epoch:
             yield loss
 
     def usual(self, network, batches):
-        from surglake.models.gcn_geometric import GeometricGcn  # isort: skip
+        from surglake.models.temporal.gcn_geometric import GeometricGcn  # isort: skip
         from torch_geometric.data import Data
         from torch_geometric.loader import DataLoader
 

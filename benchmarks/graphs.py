@@ -12,9 +12,10 @@ from torch.nn import functional as F
 
 from benchmarks.footage import write_footage
 from benchmarks.measuring import measure, report, surglake
-from surglake.graphs.stored import decode_mask, encode_mask, read_graphs
+from surglake.graphs.stored import read_graphs
 from surglake.inference.segmenter import build_segmenter
 from surglake.lake import Lake
+from surglake.masks import decode_mask, encode_mask
 from surglake.models.pixels import decode
 from surglake.models.runtime import with_weights
 from surglake.models.segmenters.output import normalise

@@ -63,7 +63,10 @@ def main(folder):
     lake = load(Lake(folder / "lake"), Path(os.environ["SURGLAKE_TEST_DATA"], "cholec80-signals"), "signals")
     sweeps = {epochs: [ours(lake, folder, epochs, first) for first in CASES[epochs]] for epochs in CASES}
     ray_start_s = measure(connect).seconds
-    for module in ("ray.train", "surglake.training.temporal"):  # The baseline is not charged for these.
+    for module in (
+        "ray.train",
+        "surglake.training.tasks.temporal_plan",
+    ):  # The baseline is not charged for these.
         import_module(module)
     for epochs, (whole, *early) in sweeps.items():
         assert [trial["epochs"] for trial in whole.result] == [epochs] * TRIALS

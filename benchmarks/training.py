@@ -19,7 +19,7 @@ from benchmarks.measuring import measure, report
 from surglake.ingestion import ingest
 from surglake.lake import Lake
 from surglake.models.pretrained import pretrained_file
-from surglake.models.tcn import Tcn
+from surglake.models.temporal.tcn import Tcn
 from surglake.storage import Location
 from surglake.training.loop import fit
 from surglake.training.plan import Request, make_plan

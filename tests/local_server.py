@@ -9,11 +9,11 @@ from threading import Thread
 import uvicorn
 
 from surglake_schemas.settings.serve import ServeSettings
-from surglake_serving.background import STAGES
 from surglake_serving.catalog import choose_models
-from surglake_serving.chain import Deployments
 from surglake_serving.server import web_config
 from surglake_serving.service import Service
+from surglake_serving.stages.background import STAGES
+from surglake_serving.stages.chain import Deployments
 
 
 def local_service(lake, copies=None, before_call=None, **settings):

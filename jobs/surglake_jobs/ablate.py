@@ -6,7 +6,7 @@ from functools import partial
 from surglake.bundle import Bundle
 from surglake.lake import Lake
 from surglake.training.plan import Request
-from surglake.tuning.ablation import Ablation, Outcome
+from surglake.tuning.ablation import Ablation, RowResult
 from surglake_jobs.cluster import check_reachable
 from surglake_jobs.extract import extract
 from surglake_jobs.gpus import has_gpu
@@ -15,7 +15,7 @@ from surglake_jobs.train import train
 from surglake_schemas.errors import SurglakeError
 
 
-def ablate(lake: Lake, ablation: Ablation, workers: int = 1) -> list[Outcome]:
+def ablate(lake: Lake, ablation: Ablation, workers: int = 1) -> list[RowResult]:
     """Backbones and segmenters get `workers`. Rows are small: they train side by side, without Ray Train."""
     check_reachable(lake)
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from surglake import ingestion
-from surglake.ingestion.bundles import Bundle
+from surglake.ingestion.batches import WorkBatch
 from surglake.lake import Lake
 from surglake.storage import Location
 from surglake_jobs.cluster import check_reachable, is_at_hand, shares_folders
@@ -33,17 +33,17 @@ def ingest(
     return ingestion.ingest(lake, source, dataset, settings, partial(_map, stays_here), dry_run)
 
 
-def _map(stays_here: bool, function: Callable[[Bundle], Any], items: Iterable[Bundle]) -> Iterator[Any]:
-    bundles = list(items)
-    is_brief = sum(bundle.cost_s for bundle in bundles) / THREADS < _SILENT_JOB_S
+def _map(stays_here: bool, function: Callable[[WorkBatch], Any], items: Iterable[WorkBatch]) -> Iterator[Any]:
+    batches = list(items)
+    is_brief = sum(batch.cost_s for batch in batches) / THREADS < _SILENT_JOB_S
     if not stays_here and (is_at_hand() or not is_brief):
-        yield from job_map(function, bundles, "Ingesting")
+        yield from job_map(function, batches, "Ingesting")
         return
     with ThreadPoolExecutor(THREADS) as pool:
         if is_brief:
-            yield from pool.map(function, bundles)
+            yield from pool.map(function, batches)
             return
-        with progress_bar("Ingesting", len(bundles)) as show:
-            for done, result in enumerate(pool.map(function, bundles), 1):
+        with progress_bar("Ingesting", len(batches)) as show:
+            for done, result in enumerate(pool.map(function, batches), 1):
                 show(done)
                 yield result

@@ -31,17 +31,17 @@ def train(lake: Lake, request: Request, workers: int = 1, any_name: bool = False
 
 
 def on_ray(run: runs.Run, workers: int) -> None:
-    crew, done = Crew.of(workers), Event()
+    allocation, done = Allocation.of(workers), Event()
     with ThreadPoolExecutor(1) as thread:
         thread.submit(_show_progress, run, done)
         try:
-            crew.train(run)
+            allocation.train(run)
         finally:
             done.set()
 
 
 @dataclass(frozen=True)
-class Crew:
+class Allocation:
     """How many workers train one model, what each gets, and how many such teams work at once."""
 
     workers: int
@@ -51,7 +51,7 @@ class Crew:
     across_nodes: bool
 
     @classmethod
-    def of(cls, workers: int, teams: int = 1) -> "Crew":
+    def of(cls, workers: int, teams: int = 1) -> "Allocation":
         resources, gpus = connect(), cluster_gpus()
         room = gpus.count or resources.cpus
         if workers > room:  # Ray would wait for them for ever.

@@ -18,7 +18,7 @@ from surglake.tuning.sweep import Sweep, Trainer, Trial
 from surglake_jobs.cluster import check_reachable, is_verbose
 from surglake_jobs.gpus import has_gpu, use_reserved_device
 from surglake_jobs.progress import progress_bar
-from surglake_jobs.train import Crew, on_ray
+from surglake_jobs.train import Allocation, on_ray
 from surglake_schemas.errors import SurglakeError
 
 _ENVIRONMENT = {
@@ -51,13 +51,13 @@ def tune(
     check_reachable(lake)
     sweep = Sweep(lake, replace(request, has_gpu=has_gpu()), space, first_rung)
     if left := sweep.left(trials):
-        crew = Crew.of(workers, teams=min(parallel or left, left))
+        allocation = Allocation.of(workers, teams=min(parallel or left, left))
         with progress_bar(f"Tuning {request.name}", left) as show:
-            _run_trials(sweep, left, crew, show)
+            _run_trials(sweep, left, allocation, show)
     return Tuned(sweep, *sweep.register_winner(partial(on_ray, workers=workers)))
 
 
-def _run_trials(sweep: Sweep, count: int, crew: Crew, show: Callable[..., None]) -> None:
+def _run_trials(sweep: Sweep, count: int, allocation: Allocation, show: Callable[..., None]) -> None:
     for name, value in _ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     import ray.tune
@@ -69,17 +69,19 @@ def _run_trials(sweep: Sweep, count: int, crew: Crew, show: Callable[..., None])
     searcher = LakeSearcher(sweep, show)
     # A trial that only waits for Ray Train's workers must not hold a CPU that they need.
     needs = (
-        {"memory": 2**20} if _needs_ray_train(crew) else {"cpu": crew.cpus, "gpu": min(crew.gpus.count, 1)}
+        {"memory": 2**20}
+        if _needs_ray_train(allocation)
+        else {"cpu": allocation.cpus, "gpu": min(allocation.gpus.count, 1)}
     )
     chatter = redirect_stdout(sys.stderr if is_verbose() else io.StringIO())  # It prints at any verbosity.
     with tempfile.TemporaryDirectory() as ray_results, chatter:
         ray.tune.Tuner(
-            ray.tune.with_resources(partial(_train_trial, sweep.trainer, crew), needs),
+            ray.tune.with_resources(partial(_train_trial, sweep.trainer, allocation), needs),
             tune_config=ray.tune.TuneConfig(
                 search_alg=searcher,
                 scheduler=scheduler_for(sweep),
                 num_samples=count,
-                max_concurrent_trials=crew.teams,
+                max_concurrent_trials=allocation.teams,
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,
             ),
@@ -94,20 +96,20 @@ def _run_trials(sweep: Sweep, count: int, crew: Crew, show: Callable[..., None])
         raise SurglakeError(f"The sweep {sweep.name} broke off. The same command continues it")
 
 
-def _needs_ray_train(crew: Crew) -> bool:
+def _needs_ray_train(allocation: Allocation) -> bool:
     """A trial is one process, and Tune cannot keep it off a node."""
-    return crew.workers > 1 or bool(crew.gpus.placement)
+    return allocation.workers > 1 or bool(allocation.gpus.placement)
 
 
-def _train_trial(trainer: Trainer, crew: Crew, config: dict[str, Any]) -> None:
+def _train_trial(trainer: Trainer, allocation: Allocation, config: dict[str, Any]) -> None:
     import ray.tune
     import torch
 
     use_reserved_device()
-    torch.set_num_threads(crew.cpus)
+    torch.set_num_threads(allocation.cpus)
     trial = config["trial"]
     try:
-        for state in trainer.train(trial, crew.train if _needs_ray_train(crew) else None):
+        for state in trainer.train(trial, allocation.train if _needs_ray_train(allocation) else None):
             # Without an epoch, the last report is not judged.
             epoch = {"epoch": len(state.val_curve)} if state.status == "running" else {}
             ray.tune.report({"trial": state, "score": state.val_score, **epoch})

@@ -64,7 +64,7 @@ class Manifest(BaseModel):
     trained_on: dict[str, str] = {}
     """For each training and validation video, by `video_key`: a digest of its pixels, labels and split."""
     held_out: dict[str, int] = {}
-    """Of those, by `video_key`: the member of a TCN or LSTM committee that did not learn from it.
+    """Of those, by `video_key`: the member of a TCN or LSTM ensemble that did not learn from it.
 
     Any other kind is its own member 0."""
     content_hashes: list[str] = []

@@ -12,9 +12,9 @@ from surglake_schemas.errors import DamageError, StorageError, SurglakeError
 from surglake_schemas.http import Analysis, Refusal
 from surglake_schemas.settings.serve import ServeSettings
 from surglake_serving.catalog import Catalog
-from surglake_serving.chain import Deployments
+from surglake_serving.http.refusals import UNEXPECTED
 from surglake_serving.metrics import Metrics
-from surglake_serving.refusals import UNEXPECTED
+from surglake_serving.stages.chain import Deployments
 
 _PROGRESS = "progress.json"
 _OUTAGE_WAIT_S = 5

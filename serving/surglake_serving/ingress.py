@@ -15,13 +15,13 @@ from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.base import resolve
 from surglake_schemas.settings.serve import ServeSettings
-from surglake_serving.backlog import Backlog
 from surglake_serving.catalog import choose_models
-from surglake_serving.chain import Deployments
-from surglake_serving.deployments import COMMON_OPTIONS, bind_stages, reach
-from surglake_serving.gateway import gateway
-from surglake_serving.guard import read_token
+from surglake_serving.http.backlog import Backlog
+from surglake_serving.http.gateway import gateway
+from surglake_serving.http.guard import read_token
 from surglake_serving.service import Service
+from surglake_serving.stages.chain import Deployments
+from surglake_serving.stages.deployments import COMMON_OPTIONS, bind_stages, reach
 
 
 class _ClusterCopies(MutableMapping[str, bytes]):

@@ -19,13 +19,13 @@ from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.http import FRAME_HEADER, MAX_WAIT_S, TOKEN_VARIABLE
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.serve import ServeSettings
-from surglake_serving.background import Background
 from surglake_serving.catalog import choose_models
-from surglake_serving.chain import Deployments
-from surglake_serving.gateway import gateway
-from surglake_serving.guard import read_token
+from surglake_serving.http.gateway import gateway
+from surglake_serving.http.guard import read_token
 from surglake_serving.loopback import is_loopback
 from surglake_serving.service import Service
+from surglake_serving.stages.background import Background
+from surglake_serving.stages.chain import Deployments
 
 _RAY_DEFAULTS = {
     # Ray would run the models at a lower priority than anything else on the machine.
@@ -125,7 +125,7 @@ def _deployed(settings: ServeSettings, models: dict[str, Manifest]) -> Iterator[
     connect()
     from ray import serve
 
-    from surglake_serving.deployments import deploy_stages, reach
+    from surglake_serving.stages.deployments import deploy_stages, reach
 
     handles = deploy_stages(settings, models)
     try:

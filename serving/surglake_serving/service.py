@@ -11,10 +11,10 @@ from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.serve import ServeSettings
 from surglake_serving.analyses import Analyses
 from surglake_serving.catalog import Catalog
-from surglake_serving.chain import Deployments
 from surglake_serving.metrics import Metrics
-from surglake_serving.open_streams import Copies
-from surglake_serving.streams import Streams
+from surglake_serving.stages.chain import Deployments
+from surglake_serving.streams.open_streams import Copies
+from surglake_serving.streams.owner import Streams
 
 SAVE_EVERY_S, RECORD_EVERY_S, FOLLOW_EVERY_S = 2, 300, 5
 _log = logging.getLogger("surglake.serving")

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from surglake import s3
+from surglake.storage import s3
 from tests.browser import chromium
 from tests.seaweed import MISSING, WEED, Seaweed
 

@@ -55,14 +55,14 @@ class NotingRun:
 
 
 def on_a_cluster(folder):
-    from surglake_jobs.train import Crew
+    from surglake_jobs.train import Allocation
     from surglake_schemas.settings.serve import ServeSettings
 
     found, note = on_workers(), Path(folder) / "note"
-    Crew.of(1).train(NotingRun(note))
+    Allocation.of(1).train(NotingRun(note))
     import ray
 
-    from surglake_serving.deployments import deploy_stages
+    from surglake_serving.stages.deployments import deploy_stages
 
     deploy_stages(ServeSettings(lake=folder), {})
     free = ray._private.state.available_resources_per_node()

@@ -12,10 +12,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from botocore.credentials import RefreshableCredentials
 
-from surglake import s3
 from surglake.ingestion import ingest
 from surglake.lake import Lake
-from surglake.storage import Location
+from surglake.storage import Location, s3
 from surglake.training.plan import Request, make_plan
 from surglake.training.runs import Run
 from surglake_schemas.errors import SurglakeError, UsageError

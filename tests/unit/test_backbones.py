@@ -10,8 +10,8 @@ from torch import nn
 
 from surglake.devices import choose_device, usable_gpus
 from surglake.models.backbones import Backbone
+from surglake.models.fast.replay import Replayed
 from surglake.models.pixels import decode
-from surglake.models.replay import Replayed
 from surglake.models.runtime import fold_batch_norms
 
 needs_cuda = pytest.mark.skipif(not usable_gpus(), reason="No CUDA device")

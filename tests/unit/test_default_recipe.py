@@ -10,37 +10,37 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from surglake.evaluation import score
-from surglake.inference.decoder import Prices, decode
+from surglake.inference.decoder import Penalties, decode
 from surglake.inference.inputs import video_inputs
 from surglake.inference.recognizer import Recognizer, RecognizerState
-from surglake.models.committee import Committee
-from surglake.models.context import RunningCentre, SignalHistory, SpottedTools
-from surglake.models.tcn import Tcn
-from surglake.training.calibration import fit_prices, fit_temperature
+from surglake.models.temporal.context import RunningCentre, SignalHistory, SpottedTools
+from surglake.models.temporal.ensemble import Ensemble
+from surglake.models.temporal.tcn import Tcn
+from surglake.training.calibration import fit_penalties, fit_temperature
+from surglake.training.data.retiming import retimed
 from surglake.training.plan import Request, make_plan
-from surglake.training.retiming import retimed
+from surglake.training.tasks.temporal import TemporalTask
+from surglake.training.tasks.temporal_plan import assign_folds
 from surglake.training.team import Team
-from surglake.training.temporal import assign_folds
-from surglake.training.temporal_task import TemporalTask
 
 seeds = st.integers(0, 10_000)
 
 
-def prices(switches, toll=0.0):
-    return Prices(switches[None], np.full((1, len(switches)), toll))
+def penalties(switches, penalty=0.0):
+    return Penalties(switches[None], np.full((1, len(switches)), penalty))
 
 
 @pytest.mark.parametrize("context", [SignalHistory, RunningCentre, partial(SpottedTools, tool_count=2)])
 @torch.no_grad()
-def test_a_committee_is_causal_and_steps_as_it_runs(context):
+def test_a_ensemble_is_causal_and_steps_as_it_runs(context):
     torch.manual_seed(0)
     front = context(4, offline=False)
-    committee = Committee(front, [Tcn(front.out_width, 3, 1, 4, 8) for _ in range(3)], 3).eval()
+    ensemble = Ensemble(front, [Tcn(front.out_width, 3, 1, 4, 8) for _ in range(3)], 3).eval()
     x = (torch.rand(2, 200, 4) < 0.1).float() - 0.5 * isinstance(front, SpottedTools)
-    states = [committee.initial_state() for _ in x]
-    stepped = torch.stack([committee.step(states, x[:, time]) for time in range(200)], dim=1)
-    torch.testing.assert_close(stepped, torch.cat([committee(video) for video in x]), atol=1e-5, rtol=0)
-    assert torch.equal(committee(torch.cat([x[0, :90], x[1, 90:]]))[:, :90], committee(x[0])[:, :90])
+    states = [ensemble.initial_state() for _ in x]
+    stepped = torch.stack([ensemble.step(states, x[:, time]) for time in range(200)], dim=1)
+    torch.testing.assert_close(stepped, torch.cat([ensemble(video) for video in x]), atol=1e-5, rtol=0)
+    assert torch.equal(ensemble(torch.cat([x[0, :90], x[1, 90:]]))[:, :90], ensemble(x[0])[:, :90])
 
 
 def test_a_restored_state_continues_with_the_same_decisions(phantom_lake):
@@ -59,15 +59,15 @@ def test_a_restored_state_continues_with_the_same_decisions(phantom_lake):
 
 def test_the_decoder_ignores_a_flicker_and_follows_a_change():
     logits = np.eye(2, dtype=np.float32)[[0] * 5 + [1] * 2 + [0] * 5 + [1] * 6]
-    assert decode(logits, prices(2.5 * (1 - np.eye(2))), offline=False)[0].tolist() == [0] * 14 + [1] * 4
-    assert decode(logits, prices(2.5 * (1 - np.eye(2))), offline=True)[0].tolist() == [0] * 12 + [1] * 6
+    assert decode(logits, penalties(2.5 * (1 - np.eye(2))), offline=False)[0].tolist() == [0] * 14 + [1] * 4
+    assert decode(logits, penalties(2.5 * (1 - np.eye(2))), offline=True)[0].tolist() == [0] * 12 + [1] * 6
 
 
-def test_tolls_end_a_to_and_fro_but_never_lock_a_phase_in():
+def test_return_penalties_end_a_to_and_fro_but_never_lock_a_phase_in():
     logits = np.eye(2, dtype=np.float32)[([0] * 5 + [1] * 5) * 50 + [0] * 20 + [1] * 20]
-    free, tolled = (decode(logits, prices(1 - np.eye(2), toll), False)[0] for toll in (0, 2))
-    assert np.count_nonzero(np.diff(free[:500])) == 99 and np.count_nonzero(np.diff(tolled[:500])) == 3
-    assert (tolled[519], tolled[-1]) == (0, 1)
+    free, penalised = (decode(logits, penalties(1 - np.eye(2), penalty), False)[0] for penalty in (0, 2))
+    assert np.count_nonzero(np.diff(free[:500])) == 99 and np.count_nonzero(np.diff(penalised[:500])) == 3
+    assert (penalised[519], penalised[-1]) == (0, 1)
 
 
 def test_a_video_too_long_to_hold_gets_the_same_answer(phantom_lake, monkeypatch):
@@ -91,7 +91,7 @@ def test_offline_decoding_finds_the_best_path(seed):
         itertools.product(range(3), repeat=6),
         key=lambda path: logits[range(6), path].sum() - costs[path[:-1], path[1:]].sum(),
     )
-    assert tuple(decode(logits, prices(costs), offline=True)[0]) == best
+    assert tuple(decode(logits, penalties(costs), offline=True)[0]) == best
 
 
 def test_the_temperature_undoes_overconfidence():
@@ -104,7 +104,7 @@ def test_the_temperature_undoes_overconfidence():
 def test_a_fitted_decoder_steadies_noisy_output():
     random, truth, phases = np.random.default_rng(0), np.repeat(range(4), 150), list("abcd")
     *fitting, unseen = (2 * np.eye(4)[truth] + random.normal(size=(600, 4)) for _ in range(9))
-    costs = fit_prices(fitting, [truth] * 8, phases, 1, offline=False)
+    costs = fit_penalties(fitting, [truth] * 8, phases, 1, offline=False)
     steady = score({"v": truth}, {"v": decode(unseen, costs, False)[0]}, phases).summary
     assert steady["edit"] == 1 and steady["accuracy"] > 0.95 > (unseen.argmax(axis=1) == truth).mean()
 
@@ -112,7 +112,7 @@ def test_a_fitted_decoder_steadies_noisy_output():
 def test_the_decoder_of_few_videos_does_not_follow_their_noise():
     random, truths = np.random.default_rng(0), [np.repeat(range(3), 50)] * 4
     first, second = (
-        fit_prices(scale * random.normal(size=(4, 150, 3)), truths, list("abc"), 1, False).switches[0]
+        fit_penalties(scale * random.normal(size=(4, 150, 3)), truths, list("abc"), 1, False).switches[0]
         for scale in (1, 9)
     )
     assert np.array_equal(first, second) and first[0, 1] < 1 < first[1, 0]
@@ -135,7 +135,7 @@ def test_no_fold_learns_from_a_patient_it_is_tested_on(phantom_lake):
     patients = [video.source.video.patient for video in task.videos]
     assert sorted(video for video, *_ in task.tests) == list(range(len(sources)))
     for video, member, _ in task.tests:
-        assert patients[video] not in {patients[other] for other in task.lessons[member]}
+        assert patients[video] not in {patients[other] for other in task.fold_videos[member]}
 
 
 def test_a_few_easy_videos_do_not_raise_confidence():

@@ -20,7 +20,7 @@ from surglake.models.gpu_probe import try_cards, try_cards_apart
 from surglake_cli.app import app
 from surglake_schemas.errors import UsageError
 from surglake_schemas.settings.serve import StageSettings
-from surglake_serving.gpu_shares import gpu_shares
+from surglake_serving.stages.gpu_shares import gpu_shares
 from tests.pretend_cards import environment_with, give_cards
 
 RUN_NETWORKS = [

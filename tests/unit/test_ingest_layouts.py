@@ -11,7 +11,7 @@ from surglake.lake import Lake
 from surglake.readers import read_collection
 from surglake.readers.collection import Collection
 from surglake.readers.folder import Folder
-from surglake.readers.sheets import Sheet
+from surglake.readers.sheets.sheet import Sheet
 from surglake.storage import Location
 from surglake_cli.app import app
 from surglake_schemas.errors import SurglakeError

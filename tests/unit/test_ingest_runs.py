@@ -12,7 +12,7 @@ import pytest
 
 from surglake.advice import next_for_dataset
 from surglake.ingestion import ingest, pipeline
-from surglake.ingestion.bundles import map_in_bundles
+from surglake.ingestion.batches import map_in_bundles
 from surglake.lake import Lake
 from surglake.status import lake_status
 from surglake.storage import Location

@@ -12,7 +12,7 @@ from surglake.inference.phase_model import PhaseModel
 from surglake.ingestion import ingest
 from surglake.lake import Lake
 from surglake.models.backbones import Backbone
-from surglake.models.int8 import Int8Network, to_int8
+from surglake.models.fast.int8 import Int8Network, to_int8
 from surglake.models.pixels import decode
 from surglake.status import lake_status
 from surglake.storage import Location
@@ -60,9 +60,9 @@ def test_an_exported_copy_predicts_and_streams_alike(lake, phantom_folder, tmp_p
 
 def test_a_model_that_loses_accuracy_is_refused_and_leaves_nothing(lake, monkeypatch):
     weights = lake.models.get("fast-backbone").read_weights()
-    monkeypatch.setattr("surglake.models.int8.to_int8", lambda network, pixels: weights)
+    monkeypatch.setattr("surglake.models.fast.int8.to_int8", lambda network, pixels: weights)
     monkeypatch.setattr(
-        "surglake.models.int8._frames", lambda x: (0 * x).permute(0, 2, 3, 1).contiguous().split(1)
+        "surglake.models.fast.int8._frames", lambda x: (0 * x).permute(0, 2, 3, 1).contiguous().split(1)
     )
     before = len(lake.models.all())
     with pytest.raises(SurglakeError, match="validation accuracy falls"):

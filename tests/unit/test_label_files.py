@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from surglake.readers import read_labels
-from surglake.readers.times import decimal_mark, parse_times
+from surglake.readers.sheets.times import decimal_mark, parse_times
 from surglake.storage import Location
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.settings.ingest import IngestSettings

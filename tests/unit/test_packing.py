@@ -3,7 +3,7 @@ import torch
 
 from surglake.inference.features import for_inference
 from surglake.models.backbones import Backbone
-from surglake.models.packing import pack
+from surglake.models.fast.packing import pack
 from surglake.models.pixels import decode
 from surglake.models.runtime import fast_dtype, fold_batch_norms
 from surglake.storage import Location

@@ -7,7 +7,7 @@ import torch
 from surglake.graphs.descriptor import describe
 from surglake.graphs.static import graph_from_mask
 from surglake.graphs.windows import WindowBuilder
-from surglake.models.gcn import Gcn
+from surglake.models.temporal.gcn import Gcn
 from surglake_schemas.settings.gcn import GcnSettings
 from tests.graph_references import graph_by_dilation, plain_window, random_graphs, static_parts
 
@@ -63,7 +63,7 @@ def test_a_window_stops_at_the_start_of_its_video():
 
 
 def test_outputs_and_gradients_equal_those_of_gcnconv():
-    from surglake.models.gcn_geometric import GeometricGcn  # isort: skip
+    from surglake.models.temporal.gcn_geometric import GeometricGcn  # isort: skip
     from torch_geometric.data import Batch, Data
 
     torch.manual_seed(0)

@@ -4,7 +4,7 @@ import torch
 from sklearn.metrics import jaccard_score
 
 from surglake.models.segmenters.lovasz import lovasz_softmax
-from surglake.training.repeat_factors import draw_repeats, repeat_factors
+from surglake.training.data.repeat_factors import draw_repeats, repeat_factors
 
 
 def random_case(seed):

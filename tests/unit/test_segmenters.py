@@ -7,12 +7,13 @@ import torch
 
 from surglake.evaluation.segmentation import class_iou, mask_confusion
 from surglake.graphs.descriptor import describe
-from surglake.graphs.stored import decode_mask, read_graphs
+from surglake.graphs.stored import read_graphs
 from surglake.inference.segmenter import Segmenter, build_segmenter
 from surglake.lake import Lake
+from surglake.masks import decode_mask
 from surglake.models.segmenters.output import to_mask
 from surglake.phantom import ANATOMY, CLASSES, PHASE_TOOLS, write_phantom
-from surglake.training.masked_frames import MaskedFrames
+from surglake.training.data.masked_frames import MaskedFrames
 from surglake.training.pooling import whole_batch
 from surglake.training.team import Team
 from surglake_schemas.errors import UsageError

@@ -23,7 +23,7 @@ from surglake.video import sample_frames
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.http import FRAME_HEADER, PhaseChange, Refusal
 from surglake_serving.client import Client
-from surglake_serving.streams import Streams
+from surglake_serving.streams.owner import Streams
 from tests.local_server import local_server
 from tests.served import (
     assert_agree,
@@ -280,7 +280,7 @@ def test_a_recording_is_in_the_lake_after_closing_expiry_or_shutdown(phantom_lak
 
 
 def test_the_client_is_light_and_says_when_no_server_answers(lake):
-    code = "import sys, surglake_serving.client; assert not {'ray', 'torch'} & set(sys.modules)"
+    code = "import sys, surglake_serving.client.connection; assert not {'ray', 'torch'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
     with local_server(lake) as url:
         assert httpx.get(f"{url}/v1/models").json() == []

@@ -20,9 +20,10 @@ from surglake.upkeep.subject import find_subject
 from surglake_schemas.errors import StorageError, SurglakeError
 from surglake_schemas.http import NewStream, Refusal
 from surglake_schemas.tables import PREDICTIONS
-from surglake_serving import recorder, service
+from surglake_serving import service
 from surglake_serving.client import Client
-from surglake_serving.sender import Sender
+from surglake_serving.client.sender import Sender
+from surglake_serving.streams import recorder
 from tests.local_server import local_server, local_service
 from tests.served import copy_of, jpegs_of, predicted, wait_for
 
@@ -308,7 +309,7 @@ def test_a_sender_that_loses_its_camera_leaves_the_recording_to_its_next_run(
         yield from zip(jpegs_of(video), [0, 1], strict=False)
         raise SurglakeError("No video comes")
 
-    monkeypatch.setattr("surglake_serving.sender.live_samples", two_samples)
+    monkeypatch.setattr("surglake_serving.client.sender.live_samples", two_samples)
     with local_server(lake) as url, Client(url) as client:
         for _ in range(2):
             with (

@@ -9,7 +9,7 @@ import pytest
 from surglake import load_model
 from surglake_schemas.errors import UsageError
 from surglake_schemas.http import NewStream, Refusal
-from surglake_serving.batching import Batcher
+from surglake_serving.stages.batching import Batcher
 from tests.local_server import local_service
 from tests.served import assert_agree, copy_of, jpegs_of, predicted
 

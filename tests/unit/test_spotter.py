@@ -13,10 +13,10 @@ from surglake.lake.samples import matrix
 from surglake.models.backbones import Backbone
 from surglake.status import lake_status
 from surglake.timeline import tool_presence
-from surglake.training.backbone import choose_settings
 from surglake.training.plan import Request, make_plan
 from surglake.training.runs import train
-from surglake.training.spotter import _sample
+from surglake.training.tasks.backbone import choose_settings
+from surglake.training.tasks.spotter import _sample
 from surglake_schemas.errors import UsageError
 from surglake_schemas.records import Interval
 from surglake_schemas.tables import DATASETS, FEATURES

@@ -13,7 +13,7 @@ from PIL import Image
 
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.settings.base import Sampling
-from surglake_serving.sources import is_live, live_samples
+from surglake_serving.client.sources import is_live, live_samples
 
 FRAMES, TICKS_PER_FRAME = 100, 3003
 SDP = "v=0\r\ns=camera\r\nt=0 0\r\nm=video 0 RTP/AVP 96\r\na=rtpmap:96 H264/90000\r\na=control:video\r\n"

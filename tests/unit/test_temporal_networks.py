@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from surglake.models.lstm import Recurrent
-from surglake.models.tcn import Tcn
+from surglake.models.temporal.lstm import Recurrent
+from surglake.models.temporal.tcn import Tcn
 
 NETWORKS = {
     "tcn": lambda: Tcn(5, 3, stages=2, layers=4, maps=8),

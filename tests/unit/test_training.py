@@ -8,10 +8,10 @@ from sklearn.metrics import log_loss
 from surglake.devices import usable_gpus
 from surglake.lake import Lake
 from surglake.storage import Location
+from surglake.training.data.streaming import in_batches, stream_frames
 from surglake.training.loop import fit
 from surglake.training.losses import class_weights, phase_loss
 from surglake.training.plan import Request, make_plan
-from surglake.training.streaming import in_batches, stream_frames
 from surglake.training.team import Team
 from surglake_jobs.train import train
 from surglake_schemas.errors import SurglakeError, UsageError

@@ -40,7 +40,7 @@ def stream(
     from surglake.reporting.timelines import clock
     from surglake_schemas.http import LIVE_DATASET
     from surglake_serving.client import Client
-    from surglake_serving.sender import Sender
+    from surglake_serving.client.sender import Sender
 
     console = Console(stderr=True)
     answers: list[dict[str, object]] = []

@@ -11,7 +11,7 @@ from surglake_cli.service import live_version
 from surglake_schemas.errors import UsageError
 
 if TYPE_CHECKING:
-    from surglake.tuning.ablation import Ablation, Outcome
+    from surglake.tuning.ablation import Ablation, RowResult
     from surglake_jobs.tune import Tuned
 
 _SHOWN_TRIALS = 10
@@ -131,7 +131,7 @@ def _show_sweep(tuned: "Tuned", live: str | None, in_service: str, as_json: bool
     print(f"Curves for TensorBoard: {tuned.sweep.curves}", file=sys.stderr)
 
 
-def _show_table(job: "Ablation", outcomes: list["Outcome"], as_json: bool) -> None:
+def _show_table(job: "Ablation", outcomes: list["RowResult"], as_json: bool) -> None:
     def per_cent(value: float | None, sd: float | None = None) -> str:
         return "-" if value is None else f"{100 * value:.2f}" + ("" if sd is None else f" ± {100 * sd:.2f}")
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from surglake.evaluation.protocols import confusion_matrix, ratio
 from surglake.evaluation.scores import defined
-from surglake.graphs.static import IGNORE
+from surglake.masks import IGNORE
 from surglake_schemas.errors import SurglakeError
 
 

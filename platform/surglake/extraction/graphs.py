@@ -8,9 +8,10 @@ import numpy as np
 from surglake.bundle import Bundle
 from surglake.extraction.fill import Filled, Mapper, fill
 from surglake.graphs.static import graph_from_mask
-from surglake.graphs.stored import decode_mask, graph_columns
+from surglake.graphs.stored import graph_columns
 from surglake.lake import Lake
 from surglake.lake.samples import Columns, Stored
+from surglake.masks import decode_mask
 from surglake_schemas.errors import UsageError
 from surglake_schemas.tables import GROUND_TRUTH, MASKS, SCENE_GRAPHS
 

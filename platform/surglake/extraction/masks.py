@@ -5,9 +5,9 @@ from functools import partial
 
 from surglake.bundle import Bundle
 from surglake.extraction.fill import Filled, Mapper, fill
-from surglake.graphs.stored import encode_mask
 from surglake.lake import Lake
 from surglake.lake.samples import Columns, Stored
+from surglake.masks import encode_mask
 from surglake_schemas.tables import MASKS
 
 _FRAMES_PER_TASK = 256

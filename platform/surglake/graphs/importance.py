@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from surglake.graphs.windows import Windows
-from surglake.models.gcn import Gcn
-from surglake.models.gcn_geometric import GeometricGcn
+from surglake.models.temporal.gcn import Gcn
+from surglake.models.temporal.gcn_geometric import GeometricGcn
 
 # Mean sizes weigh the same in any window. Entropy terms would push masks to 0 or 1 and lose their ranking.
 _SEARCH = {

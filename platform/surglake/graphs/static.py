@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-IGNORE = 255
-"""Pixels with this id make no node and no edge, and count in no loss or score."""
+from surglake.masks import IGNORE
 
 
 @dataclass(frozen=True, eq=False)

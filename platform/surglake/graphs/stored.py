@@ -1,28 +1,15 @@
-"""Masks and graphs as the lake's tables hold them."""
+"""Graphs as the lake's tables hold them."""
 
 from collections.abc import Sequence
 from dataclasses import fields
-from io import BytesIO
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-from PIL import Image
 
 from surglake.graphs.static import SceneGraph
 from surglake.lake.samples import Stored
 
 _COLUMNS = [field.name for field in fields(SceneGraph)]
-
-
-def encode_mask(mask: np.ndarray) -> bytes:
-    png = BytesIO()
-    Image.fromarray(mask).save(png, "PNG", compress_level=3)
-    return png.getvalue()
-
-
-def decode_mask(png: bytes) -> np.ndarray:
-    return np.asarray(Image.open(BytesIO(png)))
 
 
 def graph_columns(graphs: Sequence[SceneGraph]) -> dict[str, list[Any]]:

@@ -13,8 +13,8 @@ from surglake.bundle import Bundle
 from surglake.devices import choose_device, cpu_only
 from surglake.heap import keep_freed_memory
 from surglake.inference.loading import with_weights_of
+from surglake.models.fast.replay import Replayed
 from surglake.models.pixels import decode
-from surglake.models.replay import Replayed
 from surglake.models.runtime import PRECISION_NAMES, fast_dtype, fold_batch_norms
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import INT8, Manifest
@@ -41,7 +41,7 @@ def build_backbone(manifest: Manifest, weights: str = "random") -> "Backbone":
 
 def for_inference(network: "Backbone", size_px: int, device: torch.device) -> "Backbone":
     """In the form that runs fastest on `device`. `network` itself may be changed."""
-    from surglake.models.packing import pack
+    from surglake.models.fast.packing import pack
 
     example = 255 * torch.rand(1, 3, size_px, size_px, generator=torch.Generator().manual_seed(0))
     network = fold_batch_norms(network.cpu(), example).to(device)
@@ -54,7 +54,7 @@ def for_inference(network: "Backbone", size_px: int, device: torch.device) -> "B
 def int8_module() -> ModuleType:
     if not (find_spec("openvino") and find_spec("nncf")):
         raise UsageError("int8 needs an extra: in a checkout, pip install '.[int8]'")
-    from surglake.models import int8
+    from surglake.models.fast import int8
 
     return int8
 

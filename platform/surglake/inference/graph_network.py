@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from surglake.graphs.windows import WindowBuilder
-from surglake.models.committee import Committee
-from surglake.models.context import NoContext
-from surglake.models.gcn import Gcn
+from surglake.models.temporal.context import NoContext
+from surglake.models.temporal.ensemble import Ensemble
+from surglake.models.temporal.gcn import Gcn
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.gcn import GcnSettings
 
@@ -48,7 +48,7 @@ class GraphNetwork(nn.Module):
         return self.classify(steps, torch.arange(len(steps)).view(len(states), -1).flip(1))
 
 
-def build_graph_network(manifest: Manifest) -> Committee:
+def build_graph_network(manifest: Manifest) -> Ensemble:
     """Untrained. Its one member is a `GraphNetwork`."""
     settings = GcnSettings(**manifest.settings)
     builder = WindowBuilder(
@@ -61,4 +61,4 @@ def build_graph_network(manifest: Manifest) -> Committee:
         manifest.network["embedding_width"],
     )
     network = GraphNetwork(builder, len(manifest.phases), settings.widths)
-    return Committee(NoContext(builder.descriptor_width), [network], len(manifest.phases))
+    return Ensemble(NoContext(builder.descriptor_width), [network], len(manifest.phases))

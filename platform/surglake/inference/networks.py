@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from surglake.models.committee import Committee
-from surglake.models.context import NoContext, RunningCentre, SignalHistory, SpottedTools
-from surglake.models.lstm import Recurrent
-from surglake.models.tcn import Tcn
+from surglake.models.temporal.context import NoContext, RunningCentre, SignalHistory, SpottedTools
+from surglake.models.temporal.ensemble import Ensemble
+from surglake.models.temporal.lstm import Recurrent
+from surglake.models.temporal.tcn import Tcn
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.temporal import TEMPORAL_SETTINGS, LstmSettings, TcnSettings
 
@@ -24,7 +24,7 @@ def build_temporal(manifest: Manifest) -> Any:
     elif settings.context:
         context = (SignalHistory if settings.input == "tools" else RunningCentre)(width, settings.offline)
     members = [_member(settings, context.out_width, phase_count) for _ in range(manifest.network["members"])]
-    return Committee(context, members, phase_count)
+    return Ensemble(context, members, phase_count)
 
 
 def _member(s: TcnSettings | LstmSettings, width: int, phase_count: int) -> Tcn | Recurrent:

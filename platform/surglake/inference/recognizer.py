@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from surglake.bundle import Bundle
-from surglake.inference.decoder import Held, Prices, decode, hold_step
+from surglake.inference.decoder import DecoderState, Penalties, decode, hold_step
 from surglake.inference.loading import with_weights_of
 from surglake.inference.networks import build_temporal
 from surglake.models.runtime import dump_tensors
@@ -47,7 +47,7 @@ class Recognizer:
     def __init__(self, bundle: Bundle) -> None:
         self.manifest = bundle.manifest
         self.network = with_weights_of(bundle, build_temporal(self.manifest))
-        self._prices = Prices(
+        self._penalties = Penalties(
             self.network.switch_costs.numpy()[None], self.network.return_tolls.numpy()[None]
         )
 
@@ -61,7 +61,7 @@ class Recognizer:
             manifest.sampling.fps,
             np.arange(len(logits)) / manifest.sampling.fps if times_s is None else times_s,
             logits.softmax(dim=1).numpy(),
-            decode(logits.numpy(), self._prices, manifest.offline)[0],
+            decode(logits.numpy(), self._penalties, manifest.offline)[0],
             manifest.offline,
         )
 
@@ -70,7 +70,7 @@ class Recognizer:
             raise UsageError(
                 f"{self.manifest.id} looks at later frames, so it cannot stream: train one without --offline"
             )
-        held = Held.start(1, len(self.manifest.phases))._asdict()
+        held = DecoderState.start(1, len(self.manifest.phases))._asdict()
         return RecognizerState(
             self.network.initial_state() | {k: torch.tensor(v[0]) for k, v in held.items()}
         )
@@ -79,10 +79,14 @@ class Recognizer:
     def step(self, states: Sequence[RecognizerState], inputs: np.ndarray) -> Decisions:
         """The next sample, (B, width), of B different streams, in constant time. Updates `states`."""
         logits = self.network.step([state.tensors for state in states], self._checked(inputs))
-        held = Held(*(np.stack([state.tensors[name].numpy() for state in states]) for name in Held._fields))
-        hold_step(logits.numpy(), Prices(*(each.repeat(len(states), axis=0) for each in self._prices)), held)
+        held = DecoderState(
+            *(np.stack([state.tensors[name].numpy() for state in states]) for name in DecoderState._fields)
+        )
+        hold_step(
+            logits.numpy(), Penalties(*(each.repeat(len(states), axis=0) for each in self._penalties)), held
+        )
         for state, *values in zip(states, *held, strict=True):
-            state.tensors |= zip(Held._fields, map(torch.tensor, values), strict=True)
+            state.tensors |= zip(DecoderState._fields, map(torch.tensor, values), strict=True)
         return Decisions(logits.softmax(dim=1).numpy(), held.shown)
 
     def _logits(self, pieces: Iterator[np.ndarray]) -> Tensor:

@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
-from surglake.ingestion.examination import MAKERS, Plan
+from surglake.ingestion.examination import MAKERS, VideoPlan
 from surglake.ingestion.planning import Planning
 from surglake.ingestion.renaming import carry_over, remove_videos
 from surglake.ingestion.report import Verdict
-from surglake.ingestion.tasks import Outcome
+from surglake.ingestion.tasks import WriteResult
 from surglake.lake.mentions import of_erased
 from surglake.lake.reports import delete_reports
 from surglake.lake.rows import Key, Row
@@ -33,7 +33,7 @@ _MIN_INTERVAL_S = 1.0
 _WORK_PER_COMMIT = 10
 """Commits take at most a tenth of the time."""
 
-Finished = tuple[Plan, list[Outcome]]
+Finished = tuple[VideoPlan, list[WriteResult]]
 
 
 class Committer:
@@ -45,7 +45,7 @@ class Committer:
         self._due = time.monotonic() + _MIN_INTERVAL_S
         self._erased_names = of_erased(planning.erased)
 
-    def add(self, plan: Plan, outcomes: Sequence[Outcome] = ()) -> None:
+    def add(self, plan: VideoPlan, outcomes: Sequence[WriteResult] = ()) -> None:
         """Take a video whose tasks have all ended, well or badly. It may come again with another split."""
         if errors := sorted({outcome.error for outcome in outcomes if outcome.error}):
             plan.fail(errors[0])
@@ -92,7 +92,7 @@ class Committer:
         remove_videos(lake, dataset, [*replaced, *copies], keep_rows=True)
         self._report.frames_written += sum(file.rows for file in files[FRAMES])
 
-    def _take_over(self, plans: list[Plan]) -> list[str]:
+    def _take_over(self, plans: list[VideoPlan]) -> list[str]:
         """Move what is stored under their earlier ids. Returns those ids."""
         planning, new_ids, replaced = self._planning, {}, []
         for video_id in (plan.video.video_id for plan in plans if plan.video.video_id not in self._saved):
@@ -111,7 +111,7 @@ class Committer:
             delete_reports(self._lake.root, self._dataset)
         return replaced
 
-    def _save_labels(self, plans: list[Plan]) -> None:
+    def _save_labels(self, plans: list[VideoPlan]) -> None:
         store = self._lake.labels
         if others := [plan.video.video_id for plan in plans if plan.is_another_surgery]:
             store.start_afresh(self._dataset, others)
@@ -124,7 +124,7 @@ class Committer:
     def _file_labels(self) -> dict[str, Labels]:
         return self._lake.labels.from_files(self._dataset)
 
-    def _account(self, plan: Plan) -> bool:
+    def _account(self, plan: VideoPlan) -> bool:
         """Enter the video in the report. False if the lake already says all there is to say."""
         video, report = plan.video, self._report
         row = self._planning.stored.get(video.video_id)
@@ -143,7 +143,7 @@ class Committer:
                 report.warn(video.video_id, warning)
         return not is_same or video.video_id in self._saved
 
-    def _keeps_labels(self, plan: Plan, row: Video) -> bool:
+    def _keeps_labels(self, plan: VideoPlan, row: Video) -> bool:
         if plan.labels is None:
             return True
         old = self._file_labels.get(row.video_id, Labels())

@@ -6,7 +6,7 @@ from surglake.ingestion import stills
 from surglake.ingestion.feature_files import describe_features
 from surglake.ingestion.hashing import content_hash, part_hashes, size_prefix, stamp
 from surglake.ingestion.payloads import image_size
-from surglake.ingestion.tasks import ONE_VIDEOS_ERRORS, DecodeTask, FeatureTask, ImageTask, Still, Task
+from surglake.ingestion.tasks import ONE_VIDEOS_ERRORS, DecodeTask, FeatureTask, ImageTask, Still, WriteTask
 from surglake.lake.samples import Slot
 from surglake.readers.alignment import FrameClock, align, frame_clock
 from surglake.readers.records import MaskClasses, Recording
@@ -27,11 +27,11 @@ _HASHED_SETTINGS = {
 
 
 @dataclass
-class Plan:
+class VideoPlan:
     video: Video
     labels: Labels | None = None
     """None leaves the stored labels alone."""
-    tasks: list[Task] = field(default_factory=list)
+    tasks: list[WriteTask] = field(default_factory=list)
     dropped: list[SampleTable] = field(default_factory=list)
     """Tables that hold rows from files which the source no longer has."""
     adds_to_stored: bool = False
@@ -114,11 +114,11 @@ class Examination:
         return 0.001 + 0.01 * len(self.recording.videos) + reading_s
 
 
-def examine(examination: Examination) -> Plan:
+def examine(examination: Examination) -> VideoPlan:
     recording, stored = examination.recording, examination.stored
     content = recording.content
     row = Video(examination.dataset, recording.video_id, source_stamp=stamp(content) if content else None)
-    plan = Plan(stored, adds_to_stored=True) if stored and examination.adds_to_stored else Plan(row)
+    plan = VideoPlan(stored, adds_to_stored=True) if stored and examination.adds_to_stored else VideoPlan(row)
     try:
         digest, parts = examination.known_hash, stored.part_hashes if stored else None
         if digest is None and examination.skip_hashing:
@@ -139,7 +139,7 @@ def examine(examination: Examination) -> Plan:
 
 
 class _Planner:
-    def __init__(self, examination: Examination, plan: Plan) -> None:
+    def __init__(self, examination: Examination, plan: VideoPlan) -> None:
         self.examination, self.plan = examination, plan
         self.recording, self.settings = examination.recording, examination.settings
         self.warnings = list(self.recording.warnings)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
-from surglake.ingestion.examination import Plan
+from surglake.ingestion.examination import VideoPlan
 from surglake.readers.records import Recording
 from surglake.storage import Location
 from surglake_schemas.errors import SurglakeError
@@ -17,7 +17,7 @@ PHASES, TOOLS = frozenset({"phases"}), frozenset({"tools", "tool_spans"})
 
 class Origins:
     def __init__(
-        self, source: Location, folder: Location, stored: Mapping[str, Video], plans: Mapping[str, Plan]
+        self, source: Location, folder: Location, stored: Mapping[str, Video], plans: Mapping[str, VideoPlan]
     ) -> None:
         """`source` is `folder`, or one file in it."""
         self._source, self._stored, self._plans = source, stored, plans
@@ -74,7 +74,7 @@ class Origins:
         tools = stays(recording.tools, row.tools_key if row else None)
         return (PHASES if phases else frozenset()) | (TOOLS if tools else frozenset())
 
-    def marked(self, plan: Plan, recording: Recording, row: Video | None) -> Video:
+    def marked(self, plan: VideoPlan, recording: Recording, row: Video | None) -> Video:
         """The plan's video, saying where it and its labels come from."""
 
         def key(part: str, given: object, old: str | None) -> str | None:

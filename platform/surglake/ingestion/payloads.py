@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
-from surglake.graphs.stored import encode_mask
+from surglake.masks import encode_mask
 from surglake.readers.records import MaskClasses
 from surglake.storage import Location
 from surglake.video.images import open_image, upright_rgb

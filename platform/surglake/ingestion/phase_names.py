@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 
 import pyarrow as pa
 
-from surglake.ingestion.examination import Plan
+from surglake.ingestion.examination import VideoPlan
 from surglake.lake import Lake
 from surglake.lake.datasets import datasets_in
 from surglake.lake.names import dataset_names, match_names
@@ -40,7 +40,9 @@ class PhaseNames:
         phases = self._dataset.phases
         return [*(new for old, new in self._asked.items() if old in phases), *phases]
 
-    def rename_stored(self, collection: Collection, plans: Mapping[str, Plan], dry_run: bool) -> list[str]:
+    def rename_stored(
+        self, collection: Collection, plans: Mapping[str, VideoPlan], dry_run: bool
+    ) -> list[str]:
         """Make the rest of the lake agree with the labels that are about to be stored. Returns warnings."""
         if not self._asked:
             return []
@@ -99,7 +101,7 @@ def _once(reason: str) -> str:
     )
 
 
-def _replaced_names(stored: Mapping[str, Labels], plans: Mapping[str, Plan]) -> dict[str, set[str]]:
+def _replaced_names(stored: Mapping[str, Labels], plans: Mapping[str, VideoPlan]) -> dict[str, set[str]]:
     """By phase: the names that its very segments have in the lake."""
     replaced = defaultdict(set)
     for video_id, plan in plans.items():

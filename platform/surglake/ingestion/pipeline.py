@@ -7,7 +7,7 @@ from functools import partial
 from natsort import natsorted
 
 from surglake.ingestion.admission import admit
-from surglake.ingestion.bundles import Mapper, map_in_bundles
+from surglake.ingestion.batches import Mapper, map_in_batches
 from surglake.ingestion.committing import Committer
 from surglake.ingestion.datasets import check_classes, phases_in_use, save_dataset
 from surglake.ingestion.feature_files import orient_features
@@ -18,7 +18,7 @@ from surglake.ingestion.renaming import remove_videos
 from surglake.ingestion.report import IngestReport
 from surglake.ingestion.signing import sign_new_videos
 from surglake.ingestion.split_planning import plan_splits
-from surglake.ingestion.tasks import Outcome, run_task
+from surglake.ingestion.tasks import WriteResult, run_task
 from surglake.lake import Lake
 from surglake.lake.footage import footage_groups
 from surglake.lake.repair import mending
@@ -111,9 +111,9 @@ def _load(planning: Planning, committer: Committer, mapper: Mapper) -> None:
     for video_id, plan in planning.plans.items():
         if video_id not in expected:
             committer.add(plan)
-    outcomes: dict[str, list[Outcome]] = defaultdict(list)
+    outcomes: dict[str, list[WriteResult]] = defaultdict(list)
     try:
-        for outcome in map_in_bundles(mapper, run_task, tasks):
+        for outcome in map_in_batches(mapper, run_task, tasks):
             video_id = outcome.slot.video_id
             outcomes[video_id].append(outcome)
             if len(outcomes[video_id]) == expected[video_id]:

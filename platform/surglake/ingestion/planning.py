@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from surglake.ingestion.bundles import Mapper, map_in_bundles
+from surglake.ingestion.batches import Mapper, map_in_batches
 from surglake.ingestion.copies import find_copies
-from surglake.ingestion.examination import Examination, Plan, examine
+from surglake.ingestion.examination import Examination, VideoPlan, examine
 from surglake.ingestion.hashing import size_prefix
 from surglake.ingestion.holdings import Holdings
 from surglake.ingestion.origins import Origins, is_gone
@@ -33,7 +33,7 @@ class Planning:
     settings: IngestSettings
     report: IngestReport
     stored: Mapping[str, Video]
-    plans: dict[str, Plan] = field(default_factory=dict)
+    plans: dict[str, VideoPlan] = field(default_factory=dict)
     replaced: dict[str, list[Video]] = field(default_factory=dict)
     """By a new id: the stored videos that it takes the place of."""
     erased: list[str] = field(default_factory=list)
@@ -104,11 +104,11 @@ class Planning:
                 and holdings.has_samples(recording)
                 and holdings.has_labels(recording)
             ):
-                plans[video_id] = Plan(row)
+                plans[video_id] = VideoPlan(row)
             else:
                 waiting[video_id] = examination
         has_label_files = any(recording.phases or recording.tools for recording in recordings.values())
-        for plan in map_in_bundles(mapper, examine, list(waiting.values())):
+        for plan in map_in_batches(mapper, examine, list(waiting.values())):
             video_id = plan.video.video_id
             if plan.video.status == "ready":
                 self._keep_what_is_done(plan, waiting[video_id], has_label_files)
@@ -118,7 +118,7 @@ class Planning:
             plans[video_id] = plan
         self.plans.update((video_id, plans[video_id]) for video_id in recordings if video_id in plans)
 
-    def _keep_what_is_done(self, plan: Plan, examination: Examination, has_label_files: bool) -> None:
+    def _keep_what_is_done(self, plan: VideoPlan, examination: Examination, has_label_files: bool) -> None:
         row, held = examination.stored, self._holdings.samples[plan.video.video_id]
         unwanted = held.keys() - {task.slot.table for task in plan.tasks}
         plan.labels_left = self._origins.labels_to_leave(examination.recording, row, has_label_files)

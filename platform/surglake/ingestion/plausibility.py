@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 
-from surglake.ingestion.examination import Plan
+from surglake.ingestion.examination import VideoPlan
 from surglake.readers.fit import Length, doubts
 from surglake.readers.records import Recording
 from surglake_schemas.settings.ingest import IngestSettings
 
 
 def misfits(
-    plans: Mapping[str, Plan], recordings: Mapping[str, Recording], settings: IngestSettings
+    plans: Mapping[str, VideoPlan], recordings: Mapping[str, Recording], settings: IngestSettings
 ) -> dict[str, str]:
     """By video id: why its labels may mean something else than they were read as.
 

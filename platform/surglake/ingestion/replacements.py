@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from surglake.ingestion.bundles import Mapper, map_in_bundles
-from surglake.ingestion.examination import Plan
+from surglake.ingestion.batches import Mapper, map_in_batches
+from surglake.ingestion.examination import VideoPlan
 from surglake.ingestion.holdings import Holdings
 from surglake.ingestion.origins import Origins, is_gone
-from surglake.ingestion.tasks import ONE_VIDEOS_ERRORS, Task
+from surglake.ingestion.tasks import ONE_VIDEOS_ERRORS, WriteTask
 from surglake.lake.samples import Stored
 from surglake.readers.records import Recording
 from surglake.video.signature import are_alike, moments_s, sign
@@ -25,7 +25,7 @@ class Doubt:
 
 
 def check_replacements(
-    plans: Mapping[str, Plan],
+    plans: Mapping[str, VideoPlan],
     recordings: Mapping[str, Recording],
     holdings: Holdings,
     origins: Origins,
@@ -55,7 +55,7 @@ def check_replacements(
                 tasks = [task for task in plan.tasks if task.slot.table is FRAMES]
                 if FRAMES in held and tasks and (doubt.footage_settles or video_id in requested):
                     comparisons.append(Comparison(video_id, held[FRAMES], tasks, plan.video.duration_s or 0))
-    for video_id, is_same in map_in_bundles(mapper, same_footage, comparisons):
+    for video_id, is_same in map_in_batches(mapper, same_footage, comparisons):
         if is_same:
             del doubts[video_id]
     for video_id, doubt in doubts.items():
@@ -94,7 +94,7 @@ class Comparison:
 
     video_id: str
     stored: Stored
-    tasks: list[Task]
+    tasks: list[WriteTask]
     duration_s: float
 
     @property

@@ -115,7 +115,7 @@ class FeatureTask:
         yield {"frame_index": indices, "time_s": indices / self.fps, "vector": features[rows]}
 
 
-Task = DecodeTask | ImageTask | FeatureTask
+WriteTask = DecodeTask | ImageTask | FeatureTask
 
 
 def _slices(length: int, count: int) -> list[slice]:
@@ -124,16 +124,16 @@ def _slices(length: int, count: int) -> list[slice]:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class WriteResult:
     slot: Slot
     file: DataFile | None
     error: str | None
     warnings: list[str]
 
 
-def run_task(task: Task) -> Outcome:
+def run_task(task: WriteTask) -> WriteResult:
     warnings: list[str] = []
     try:
-        return Outcome(task.slot, task.slot.write(task.rows(warnings.append)), None, warnings)
+        return WriteResult(task.slot, task.slot.write(task.rows(warnings.append)), None, warnings)
     except ONE_VIDEOS_ERRORS as error:
-        return Outcome(task.slot, None, str(error), warnings)
+        return WriteResult(task.slot, None, str(error), warnings)

@@ -17,7 +17,7 @@ from surglake.storage import File
 
 
 @dataclass
-class Life:
+class VersionSpan:
     """A file belongs to the versions from `added` up to, but not including, `removed`."""
 
     added: int
@@ -34,20 +34,20 @@ def data_files(log: Log) -> dict[str, File]:
     return {path: file for path, file in found.items() if not path.startswith(f"{LOG_FOLDER}/")}
 
 
-def lives(log: Log) -> dict[str, Life]:
+def version_spans(log: Log) -> dict[str, VersionSpan]:
     """By path, each file that any version has held, as far back as the log goes."""
     commits, checkpoints = entries(log.location)
     first = first_version(log.location)
     told = {version: file for version, file in commits.items() if version >= first}
     if first:
         told[first] = checkpoints[first]
-    found: dict[str, Life] = {}
+    found: dict[str, VersionSpan] = {}
     for version, actions in sorted(zip(told, _read_all(told.values()), strict=True)):
         for action in actions:
             if add := action.get("add"):
-                found.setdefault(add["path"], Life(version)).removed = None
-            elif (remove := action.get("remove")) and (life := found.get(remove["path"])):
-                life.removed, life.removed_at_s = version, remove["deletionTimestamp"] / 1000
+                found.setdefault(add["path"], VersionSpan(version)).removed = None
+            elif (remove := action.get("remove")) and (span := found.get(remove["path"])):
+                span.removed, span.removed_at_s = version, remove["deletionTimestamp"] / 1000
     return found
 
 
@@ -56,8 +56,8 @@ def whole_versions(log: Log, versions: Collection[int]) -> set[int]:
     if not versions:
         return set()
     first, present = first_version(log.location), data_files(log)
-    gone = [life for path, life in lives(log).items() if path not in present]
-    return {v for v in versions if v >= first and not any(life.covers(v) for life in gone)}
+    gone = [span for path, span in version_spans(log).items() if path not in present]
+    return {v for v in versions if v >= first and not any(span.covers(v) for span in gone)}
 
 
 def logged_partitions(log: Log) -> dict[str, dict[str, str]]:

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from surglake.lake import Lake
 from surglake.lake.delta import Log
-from surglake.lake.history import Life, data_files, lives
+from surglake.lake.history import VersionSpan, data_files, version_spans
 from surglake.lake.log_files import LAST_CHECKPOINT, LOG_FOLDER, broken_entries, commit_file, entries
 from surglake.lake.parquet import read_parquet, with_columns
 from surglake.lake.rows import Key, Row
@@ -131,12 +131,12 @@ def _salvage(lake: Lake, table: Table, lost: list[int]) -> bool:
     A lost commit's file is still there, though no log names it. A lost file gives way to those it replaced.
     """
     log = lake.log(table)
-    files, past, gone = data_files(log), lives(log), unreadable_files(log)
+    files, past, gone = data_files(log), version_spans(log), unreadable_files(log)
     dated = {file.path: past[file.path].added for file in log.files()}
     waiting = list(gone)
     while waiting:
         replaced_at = dated.pop(waiting.pop())
-        earlier = {path: life.added for path, life in past.items() if life.removed == replaced_at}
+        earlier = {path: span.added for path, span in past.items() if span.removed == replaced_at}
         dated |= earlier
         waiting += [path for path in earlier if _read(log, path) is None]
     found = _files_of(lost, log, files, past)
@@ -155,7 +155,9 @@ def _salvage(lake: Lake, table: Table, lost: list[int]) -> bool:
     return not gone and len(found) >= len(lost)
 
 
-def _files_of(lost: list[int], log: Log, files: dict[str, File], past: dict[str, Life]) -> dict[str, int]:
+def _files_of(
+    lost: list[int], log: Log, files: dict[str, File], past: dict[str, VersionSpan]
+) -> dict[str, int]:
     """The readable files that no log names, and that were written just before one of these commits."""
     if not lost:
         return {}

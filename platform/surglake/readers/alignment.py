@@ -8,8 +8,8 @@ import numpy as np
 
 from surglake.readers.intervals import Times
 from surglake.readers.records import Annotation, Recording
-from surglake.readers.timecodes import unpacked
-from surglake.readers.times import TIME_OF_DAY_REMEDY
+from surglake.readers.sheets.timecodes import unpacked
+from surglake.readers.sheets.times import TIME_OF_DAY_REMEDY
 from surglake.video import VideoInfo, frame_edges_s
 from surglake.video.container import MAX_DURATION_S
 from surglake_schemas.errors import SurglakeError

@@ -7,7 +7,7 @@ from statistics import median
 from typing import NamedTuple
 
 from surglake.readers.records import Annotation, Guess, Recording
-from surglake.readers.times import TIME_OF_DAY_REMEDY
+from surglake.readers.sheets.times import TIME_OF_DAY_REMEDY
 from surglake_schemas.settings.ingest import IngestSettings
 
 _OTHER_UNITS: dict[Guess | None, tuple[str, str]] = {

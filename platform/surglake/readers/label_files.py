@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from surglake.readers.collection import Collection
 from surglake.readers.folder import Entry, Folder
 from surglake.readers.media import video_id_of
-from surglake.readers.sheets import SHEET_SUFFIXES, WORKBOOK_SUFFIXES
+from surglake.readers.sheets.sheet import SHEET_SUFFIXES, WORKBOOK_SUFFIXES
 
 ROOT_TABLES = rf"^(videos|splits|classes)({'|'.join(map(re.escape, SHEET_SUFFIXES))})"
 _WORD = r"(?:labels?|annotations?|phases?|steps?|tools?|gt|preds?|predictions?)"

@@ -2,11 +2,11 @@
 
 import re
 
-from surglake.graphs.static import IGNORE
+from surglake.masks import IGNORE
 from surglake.readers.folder import Folder
 from surglake.readers.names import fold, tidy
 from surglake.readers.records import MaskClasses
-from surglake.readers.sheets import root_sheet
+from surglake.readers.sheets.sheet import root_sheet
 from surglake_schemas.errors import SurglakeError
 
 _ROLES = {

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from surglake.readers.alignment import Aligned, align, frame_clock
-from surglake.readers.cholec80 import FPS
 from surglake.readers.fit import Length, doubts
 from surglake.readers.folder import Folder
-from surglake.readers.layouts import read_collection
+from surglake.readers.layouts.cholec80 import FPS
+from surglake.readers.layouts.detection import read_collection
 from surglake.storage import Location
 from surglake.video import probe
 from surglake_schemas.errors import SurglakeError

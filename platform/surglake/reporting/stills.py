@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from PIL import Image, ImageColor
 
-from surglake.graphs.static import IGNORE
+from surglake.masks import IGNORE
 from surglake.reporting.palette import phase_colour
 
 _SMALL_PX = 240

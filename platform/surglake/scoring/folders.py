@@ -9,7 +9,7 @@ from surglake.readers import read_labels
 from surglake.readers.alignment import Aligned
 from surglake.scoring.answers import Answers
 from surglake.scoring.prediction_files import PredictionFiles, read_predictions
-from surglake.scoring.result import Result, Run, listed
+from surglake.scoring.result import Result, ScoredModel, listed
 from surglake.storage import Location
 from surglake.timeline import phase_ids
 from surglake.video import first_sample_from
@@ -68,7 +68,7 @@ def score_folders(
                 "cover is scored."
             )
 
-    def run(source: Location) -> Run:
+    def run(source: Location) -> ScoredModel:
         files, ids = folders[source], predicted[source]
         answered = {v: ids[v] != UNLABELLED for v in videos}
         answers = {
@@ -76,7 +76,7 @@ def score_folders(
             for v, keep in answered.items()
         }
         scores = score(truths, ids, truth.phases, protocol, settings.fps, _confidences(files, times_s))
-        return Run(files.name, scores, answers, files.offline)
+        return ScoredModel(files.name, scores, answers, files.offline)
 
     runs = [[run(source) for source in seeds] for seeds in recipes]
     intervals = {video: truth.videos[video].labels.phases for video in videos}

@@ -11,7 +11,7 @@ from surglake.scoring.answers import read_answers
 from surglake.scoring.coverage import NothingToScore, covered, failed_at_ingest, videos_of
 from surglake.scoring.leaks import find_leaks
 from surglake.scoring.provenance import training_curves
-from surglake.scoring.result import Result, Run, listed
+from surglake.scoring.result import Result, ScoredModel, listed
 from surglake.scoring.segmenters import score_segmenters
 from surglake.scoring.stored import store_scores
 from surglake.timeline import phase_ids
@@ -48,7 +48,7 @@ def score_models(
     phases = list(dict.fromkeys([*record.phases, *theirs]))
     labelled = {interval.name for video in videos for interval in truths[video]}
 
-    def run(bundle: Bundle) -> Run:
+    def run(bundle: Bundle) -> ScoredModel:
         fps = bundle.manifest.sampling.fps
         found = read_answers({video: stored[bundle.id][video] for video in videos}, fps)
         answers = {video: said.in_terms_of(phases, renames[bundle.id]) for video, said in found.items()}
@@ -63,7 +63,7 @@ def score_models(
             fps,
             {video: said.confidence for video, said in answers.items() if said.confidence is not None},
         )
-        return Run(
+        return ScoredModel(
             bundle.id,
             replace(scores, phases=tuple(phases)),
             answers,

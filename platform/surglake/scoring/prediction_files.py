@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from surglake.lake.names import match_names
-from surglake.readers import LabelFiles, cataracts, read_labels
+from surglake.readers import LabelFiles, read_labels
 from surglake.readers.alignment import Aligned
 from surglake.readers.folder import Folder
+from surglake.readers.layouts import cataracts
 from surglake.readers.names import VideoNames, fold
-from surglake.readers.sheets import SHEET_SUFFIXES, read_sheets
-from surglake.readers.times import decimal_mark, parse_times
+from surglake.readers.sheets.sheet import SHEET_SUFFIXES, read_sheets
+from surglake.readers.sheets.times import decimal_mark, parse_times
 from surglake.scoring.result import listed
 from surglake.storage import Location
 from surglake_schemas.errors import SurglakeError

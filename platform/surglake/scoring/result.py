@@ -21,7 +21,7 @@ _FEW_VIDEOS = 10
 
 
 @dataclass(frozen=True)
-class Run:
+class ScoredModel:
     """One model version, or one folder of predictions."""
 
     name: str
@@ -57,7 +57,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Result:
-    recipes: Sequence[Sequence[Run]]
+    recipes: Sequence[Sequence[ScoredModel]]
     """Each holds the seeds of one recipe. The first is the baseline for the others."""
     dataset: str
     split: str | None
@@ -69,7 +69,7 @@ class Result:
     """Videos that should have been scored, but failed to load or have no predictions."""
 
     @property
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[ScoredModel]:
         return [run for seeds in self.recipes for run in seeds]
 
     @property
@@ -130,7 +130,7 @@ class Result:
         }
         return [note for note, applies in notes.items() if applies]
 
-    def _describe(self, seeds: Sequence[Run]) -> dict[str, Any]:
+    def _describe(self, seeds: Sequence[ScoredModel]) -> dict[str, Any]:
         scores = [run.scores for run in seeds]
         return {
             "name": recipe_name(seeds),
@@ -149,7 +149,7 @@ class Result:
         }
 
 
-def recipe_name(seeds: Sequence[Run]) -> str:
+def recipe_name(seeds: Sequence[ScoredModel]) -> str:
     return seeds[0].name if len(seeds) == 1 else f"{seeds[0].name} ({len(seeds)} seeds)"
 
 

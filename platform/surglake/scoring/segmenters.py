@@ -9,14 +9,14 @@ from PIL import Image
 
 from surglake.bundle import Bundle
 from surglake.evaluation.segmentation import MaskScores, mask_confusion
-from surglake.graphs.static import IGNORE
 from surglake.lake import Lake
 from surglake.lake.names import match_names
 from surglake.lake.samples import Stored
+from surglake.masks import IGNORE
 from surglake.scoring.coverage import NothingToScore, covered, failed_at_ingest, videos_of
 from surglake.scoring.leaks import find_leaks
 from surglake.scoring.provenance import training_curves
-from surglake.scoring.result import Result, Run, listed
+from surglake.scoring.result import Result, ScoredModel, listed
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.tables import GROUND_TRUTH, MASKS
 
@@ -31,7 +31,7 @@ def score_segmenters(lake: Lake, recipes: Sequence[Sequence[Bundle]], dataset: s
         list(truths), failed, stored, ["extract", "masks", "--dataset", dataset]
     )
 
-    def run(bundle: Bundle) -> Run:
+    def run(bundle: Bundle) -> ScoredModel:
         def confusion(video: str) -> np.ndarray:
             return _confusion(
                 truths[video], stored[bundle.id][video], lookups[bundle.id], len(record.classes)
@@ -42,7 +42,7 @@ def score_segmenters(lake: Lake, recipes: Sequence[Sequence[Bundle]], dataset: s
         groups = record.anatomy_class_ids, record.instrument_class_ids
         scores = MaskScores(record.classes, tuple(videos), confusions, *groups)
         leaks = find_leaks(lake, bundle, dataset, videos)
-        return Run(bundle.id, scores, curves=training_curves(lake, bundle), leaks=leaks)
+        return ScoredModel(bundle.id, scores, curves=training_curves(lake, bundle), leaks=leaks)
 
     runs = [[run(bundle) for bundle in seeds] for seeds in recipes]
     return Result(runs, dataset, split, record.classes, warnings=warnings, unscored=unscored)

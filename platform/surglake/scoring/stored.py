@@ -8,7 +8,7 @@ from surglake.evaluation.segmentation import MaskScores
 from surglake.lake import Lake
 from surglake.lake.freshness import lasting_labels
 from surglake.scoring.coverage import videos_of
-from surglake.scoring.result import Result, Run
+from surglake.scoring.result import Result, ScoredModel
 from surglake_schemas.records import Labels, fingerprint
 from surglake_schemas.tables import GROUND_TRUTH, MASKS, METRICS
 
@@ -55,7 +55,7 @@ def store_scores(lake: Lake, result: Result) -> None:
     lake.rows.replace(METRICS, rows)
 
 
-def _summary_warning(result: Result, run: Run) -> str | None:
+def _summary_warning(result: Result, run: ScoredModel) -> str | None:
     """It counts videos and names none, since an id may be a patient's name and this row outlives it."""
     warnings = run.warnings(lambda videos: f"{len(videos)} of the {len(result.videos)} videos")
     if result.unscored:

@@ -11,14 +11,14 @@ from scipy.special import log_softmax
 
 from surglake.evaluation import score
 from surglake.evaluation.segments import Runs
-from surglake.inference.decoder import Prices, decode
-from surglake.models.committee import Committee
+from surglake.inference.decoder import Penalties, decode
+from surglake.models.temporal.ensemble import Ensemble
 from surglake.timeline import UNLABELLED
 from surglake_schemas.manifest import Manifest
 
 _BASE_COSTS = (0, 1, 4)
 _COSTS_PER_NAT = (0, 0.5, 2, 5, 12)
-_TOLLS = (0, 8, 24, 64)
+_RETURN_PENALTIES = (0, 8, 24, 64)
 _WORTH = {"accuracy": 2, "jaccard": 1, "edit": 1 / 3}
 """A point of accuracy buys six of edit score."""
 _MOST_VIDEOS = 100
@@ -28,7 +28,7 @@ _MILD_COST_PER_NAT = 2
 
 
 def calibrate(
-    committee: Committee,
+    ensemble: Ensemble,
     manifest: Manifest,
     truths: Sequence[np.ndarray],
     logits_of: Callable[[int], np.ndarray],
@@ -38,10 +38,10 @@ def calibrate(
     logits, truths = [logits_of(n) for n in chosen], [truths[n] for n in chosen]
     temperature = fit_temperature(logits, truths)
     logits = [video / temperature for video in logits]
-    prices = fit_prices(logits, truths, manifest.phases, manifest.sampling.fps, manifest.offline)
-    committee.temperature.fill_(temperature)
-    committee.switch_costs.copy_(torch.from_numpy(prices.switches[0]))
-    committee.return_tolls.copy_(torch.from_numpy(prices.tolls[0]))
+    penalties = fit_penalties(logits, truths, manifest.phases, manifest.sampling.fps, manifest.offline)
+    ensemble.temperature.fill_(temperature)
+    ensemble.switch_costs.copy_(torch.from_numpy(penalties.switches[0]))
+    ensemble.return_tolls.copy_(torch.from_numpy(penalties.returns[0]))
 
 
 def fit_temperature(logits: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> float:
@@ -60,14 +60,14 @@ def fit_temperature(logits: Sequence[np.ndarray], truths: Sequence[np.ndarray]) 
     return float(np.exp(minimize_scalar(surprise, bounds=(lowest, 2.5), options={"xatol": 0.01}).x))
 
 
-def fit_prices(
+def fit_penalties(
     logits: Sequence[np.ndarray], truths: Sequence[np.ndarray], phases: list[str], fps: float, offline: bool
-) -> Prices:
+) -> Penalties:
     """The one decoder that best trades accuracy for steadiness."""
     if len(truths) < _VIDEOS_TO_SEARCH:
-        return _prices(truths, len(phases), fps, [(0, _MILD_COST_PER_NAT, 0)])
-    grid = list(product(_BASE_COSTS, _COSTS_PER_NAT, (0,) if offline else _TOLLS))
-    candidates = _prices(truths, len(phases), fps, grid)
+        return _penalties(truths, len(phases), fps, [(0, _MILD_COST_PER_NAT, 0)])
+    grid = list(product(_BASE_COSTS, _COSTS_PER_NAT, (0,) if offline else _RETURN_PENALTIES))
+    candidates = _penalties(truths, len(phases), fps, grid)
     paths = [decode(video, candidates, offline) for video in logits]
     named = {str(video): truth for video, truth in enumerate(truths)}
 
@@ -76,15 +76,15 @@ def fit_prices(
         return sum(worth * (summary[name] or 0) for name, worth in _WORTH.items())
 
     best = [max(range(len(grid)), key=merit)]
-    return Prices(candidates.switches[best], candidates.tolls[best])
+    return Penalties(candidates.switches[best], candidates.returns[best])
 
 
-def _prices(
+def _penalties(
     truths: Sequence[np.ndarray], phase_count: int, fps: float, grid: Sequence[tuple[float, float, float]]
-) -> Prices:
+) -> Penalties:
     """A switch costs more the rarer it is in the labels, and the longer the phase that it ends usually lasts.
 
-    A phase that the labels often return to, such as an idle one, has next to no toll.
+    A phase that the labels often return to, such as an idle one, has next to no return penalty.
     """
     changes = np.full((phase_count, phase_count), 0.1)
     samples, visits, videos = np.ones((3, phase_count))
@@ -97,7 +97,7 @@ def _prices(
     surprise = -np.log(changes / changes.sum(axis=1, keepdims=True))
     length = samples / visits / np.exp(np.log(samples / visits).mean())
     reluctance = length[:, None] ** 0.75 / length**0.25 * (1 - np.eye(phase_count)) * fps
-    return Prices(
+    return Penalties(
         np.array([(base + per_nat * surprise) * reluctance for base, per_nat, _ in grid], np.float32),
-        np.array([toll * fps * (videos / visits) ** 2 for *_, toll in grid], np.float32),
+        np.array([penalty * fps * (videos / visits) ** 2 for *_, penalty in grid], np.float32),
     )

@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 _PLANNERS: dict[Kind, str] = {
     "backbone": "backbone",
-    "tcn": "temporal",
-    "lstm": "temporal",
+    "tcn": "temporal_plan",
+    "lstm": "temporal_plan",
     "segmenter": "segmenter",
     "gcn": "gcn",
 }
@@ -65,7 +65,7 @@ def settings_for(request: Request) -> TrainingSettings:
 
 def planner(kind: Kind) -> ModuleType:
     """The module with `choose_settings` and `plan` for this kind. Each has slow imports of its own."""
-    return import_module(f"surglake.training.{_PLANNERS[kind]}")
+    return import_module(f"surglake.training.tasks.{_PLANNERS[kind]}")
 
 
 def draft_manifest(

@@ -16,7 +16,7 @@ from surglake.inference.inputs import VideoInputs
 from surglake.lake import Lake
 from surglake.lake.names import model_names
 from surglake.timeline import phase_ids
-from surglake.training.sequences import find_sources
+from surglake.training.data.sequences import find_sources
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.manifest import PHASE_KINDS, Manifest
 from surglake_schemas.records import Labels, Video, patient_key, video_key

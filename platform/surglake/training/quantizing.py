@@ -21,10 +21,10 @@ from surglake.lake.samples import Stored
 from surglake.models.pixels import decode
 from surglake.scoring.models import match_phases
 from surglake.timeline import UNLABELLED, phase_ids
+from surglake.training.data.sequences import find_sources
 from surglake.training.mending import stand_in
 from surglake.training.promotion import in_terms_of
 from surglake.training.runs import Run
-from surglake.training.sequences import find_sources
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.manifest import INT8, Manifest, Quantized
 from surglake_schemas.records import Video, fingerprint, video_key
@@ -159,7 +159,7 @@ def _accuracies(
     known = truth != UNLABELLED
     if not known.any():
         return ()
-    extractor, committee = loaded(FeatureExtractor, int8_backbone), loaded(Recognizer, model).network
+    extractor, ensemble = loaded(FeatureExtractor, int8_backbone), loaded(Recognizer, model).network
     batches = frames.batches(["jpeg"], extractor.batch_size)
     features = np.concatenate([extractor.features(batch["jpeg"].to_pylist()) for batch in batches])
     before = source.load(manifest)
@@ -168,7 +168,7 @@ def _accuracies(
 
     def accuracy(inputs: np.ndarray) -> float:
         x = torch.from_numpy(inputs)
-        logits = committee(x) if member is None else committee.members[member](committee.context(x))
+        logits = ensemble(x) if member is None else ensemble.members[member](ensemble.context(x))
         return float((positions[logits[-1].argmax(dim=1).numpy()] == truth)[known].mean())
 
     return accuracy(before), accuracy(after)

@@ -29,7 +29,7 @@ _GROUPS = dict.fromkeys(
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RowResult:
     row: str
     published: dict[str, float]
     ours: dict[str, float | None] = field(default_factory=dict)
@@ -61,7 +61,7 @@ class Ablation:
 
     def run(
         self, lake: Lake, prepare: Callable[[Request | Bundle], Bundle], mapper: Mapper = map
-    ) -> list[Outcome]:
+    ) -> list[RowResult]:
         """`prepare` trains a backbone or segmenter, unless it is given one, and extracts what rows read."""
         videos, lent = list(true_phases(lake, self.dataset, "test")), self._lent(lake)
         obstacles = {row.name: self._obstacle(lake, row, lent) for row in self.table.rows}
@@ -126,14 +126,14 @@ class Ablation:
 
     def _outcome(
         self, lake: Lake, row: Row, made: Mapping[str, Bundle], obstacle: str, errors: Mapping[str, str]
-    ) -> Outcome:
+    ) -> RowResult:
         metrics = self.table.metrics
         published = {name: round(value / 100, 4) for name, value in zip(metrics, row.published, strict=True)}
         if obstacle:
-            return Outcome(row.name, published, note=obstacle)
+            return RowResult(row.name, published, note=obstacle)
         names = [request.name for request in self._requests(row, made)]
         if error := next(filter(None, map(errors.get, names)), None):
-            return Outcome(row.name, published, note="failed", error=error)
+            return RowResult(row.name, published, note="failed", error=error)
         scores: Seeds
         if row.part and not names:
             models = [made[row.part.name]]
@@ -145,7 +145,7 @@ class Ablation:
             scores = [run.scores for run in result.runs]
         notes = {"from labelled tools, not from video": not row.part, "offline": models[0].manifest.offline}
         summary = mean_row(seed.summary for seed in scores)
-        return Outcome(
+        return RowResult(
             row.name,
             published,
             {name: summary[name] for name in metrics},

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from surglake.lake import Lake
-from surglake.lake.history import Life, data_files, lives
+from surglake.lake.history import VersionSpan, data_files, version_spans
 from surglake.lake.log_files import in_parallel
 from surglake.storage import File
 from surglake.upkeep.pins import pinned_versions
@@ -48,14 +48,14 @@ def optimize(
         log = lake.log(table)
         merged = 0 if dry_run or isinstance(table, SampleTable) else lake.rows.compact(table)
         # Files are listed before the log is read, so that one committed in between is no orphan.
-        files, past = data_files(log), lives(log)
+        files, past = data_files(log), version_spans(log)
         current = {file.path for file in log.files()}
         orphans = [file for path, file in files.items() if path not in past and path not in current]
         superseded = [
             files[path]
-            for path, life in past.items()
+            for path, span in past.items()
             if keep_days is not None and path in files and path not in current
-            if _is_forgotten(life, pins[table.name], now - keep_days * _DAY_S)
+            if _is_forgotten(span, pins[table.name], now - keep_days * _DAY_S)
         ]
         if not dry_run:
             log.checkpoint()
@@ -69,7 +69,7 @@ def optimize(
     return [entry for entry in tidied if entry.merged or entry.orphans or entry.superseded]
 
 
-def _is_forgotten(life: Life, pins: Collection[int], before_s: float) -> bool:
-    if life.removed is None or life.removed_at_s > before_s:
+def _is_forgotten(span: VersionSpan, pins: Collection[int], before_s: float) -> bool:
+    if span.removed is None or span.removed_at_s > before_s:
         return False
-    return not any(map(life.covers, pins))
+    return not any(map(span.covers, pins))

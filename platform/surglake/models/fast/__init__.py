@@ -1,0 +1,1 @@
+"""Faster forms of an image network, for inference: packed for a CPU, int8, and CUDA graphs."""

@@ -1,0 +1,1 @@
+"""Networks over time: a vector for each sample in, phase logits out."""

@@ -1,0 +1,56 @@
+"""A temporal model as a whole: context, one network per cross-validation fold, calibration and decoder."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+State = dict[str, Tensor]
+
+
+class Ensemble(nn.Module):
+    """With one member, no context and no decoder fitted, it is just that member."""
+
+    temperature: Tensor
+    switch_costs: Tensor
+    """(phases, phases): the evidence needed to leave the row's phase for the column's."""
+    return_tolls: Tensor
+    """(phases,): the further evidence needed to go back to a phase, for each time it has been shown."""
+
+    def __init__(self, context: nn.Module, members: Sequence[nn.Module], phase_count: int) -> None:
+        super().__init__()
+        self.context: Any = context
+        self.members: Any = nn.ModuleList(members)
+        self.register_buffer("temperature", torch.ones(()))
+        self.register_buffer("switch_costs", torch.zeros(phase_count, phase_count))
+        self.register_buffer("return_tolls", torch.zeros(phase_count))
+
+    def forward(self, x: Tensor) -> Tensor:
+        """(T, width) to (1, T, phases) calibrated logits."""
+        x = self.context(x)
+        return self._vote([member(x)[-1] for member in self.members])[None]
+
+    def initial_state(self) -> State:
+        parts = [self.context, *self.members]
+        return {
+            f"{n}/{name}": value
+            for n, part in enumerate(parts)
+            for name, value in part.initial_state().items()
+        }
+
+    def step(self, states: Sequence[State], x: Tensor) -> Tensor:
+        """The next sample of each of B streams: (B, width) to (B, phases) logits. Updates `states`."""
+
+        def of_part(n: int) -> list[State]:
+            prefix = f"{n}/"
+            return [
+                {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
+                for state in states
+            ]
+
+        x = self.context.step(of_part(0), x)
+        return self._vote([member.step(of_part(n), x) for n, member in enumerate(self.members, 1)])
+
+    def _vote(self, logits: list[Tensor]) -> Tensor:
+        return torch.stack(logits).mean(dim=0) / self.temperature

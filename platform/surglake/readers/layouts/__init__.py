@@ -1,0 +1,1 @@
+"""One module for each dataset's folder layout."""

@@ -1,0 +1,89 @@
+"""Tell which layout a source has, and read it."""
+
+from collections.abc import Callable, Iterable, Sequence
+from types import ModuleType
+
+from surglake.readers.collection import Collection
+from surglake.readers.folder import Folder
+from surglake.readers.image_rate import set_image_rates
+from surglake.readers.label_files import ROOT_TABLES, name_unread
+from surglake.readers.layouts import (
+    autolaparo,
+    cadis,
+    cataract1k,
+    cataract101,
+    cataracts,
+    cholec80,
+    cholect50,
+    image_pairs,
+    m2cai16,
+    mstcn,
+    multibypass140,
+    plain,
+)
+from surglake.readers.names import VideoNames
+from surglake.readers.sheets.video_sheets import describe, give_ids, read_video_sheet, withhold_unnamed
+from surglake.readers.vocabulary import unify_names
+from surglake_schemas.errors import SurglakeError
+from surglake_schemas.settings.ingest import IngestSettings
+
+_READERS: dict[str, ModuleType] = {
+    "cholec80": cholec80,
+    "m2cai16": m2cai16,
+    "cholect50": cholect50,
+    "multibypass140": multibypass140,
+    "cataracts": cataracts,
+    "cataract-101": cataract101,
+    "cataract-1k": cataract1k,
+    "cadis": cadis,
+    "autolaparo": autolaparo,
+    "ms-tcn": mstcn,
+    "images": image_pairs,
+}
+"""Each has `matches`, `read` and the `LABEL_FILES` that it knows. What none matches is a plain folder."""
+
+
+def read_collection(
+    folder: Folder,
+    settings: IngestSettings,
+    known_phases: Sequence[str] = (),
+    known_tools: Sequence[str] = (),
+    predictions: bool = False,
+    stored_ids: Iterable[str] = (),
+    admit: Callable[[Collection], None] = lambda _: None,
+) -> Collection:
+    """Reads label files and opens no video. Known names keep their spelling.
+
+    `admit` may leave recordings out, before their phases and tools are listed.
+    """
+    layout: str = settings.layout or next(
+        (name for name, reader in _READERS.items() if reader.matches(folder)), "plain"
+    )
+    if layout == "plain":
+        collection = plain.read(folder, settings, predictions, VideoNames(stored_ids))
+    else:
+        collection = _READERS[layout].read(folder, settings)
+        name_unread(
+            collection, folder, folder.without(f"{_READERS[layout].LABEL_FILES}|{ROOT_TABLES}").entries
+        )
+    collection.layout = layout
+    if not collection.recordings:
+        raise SurglakeError(
+            " ".join([f"Found no videos, frames or labels in {folder.root}.", *collection.warnings])
+        )
+    if settings.split == "seeded":
+        for recording in collection.recordings.values():
+            recording.split = None
+    if videos := read_video_sheet(folder, "videos"):
+        give_ids(collection, videos)
+        describe(collection, videos, as_metadata=True)
+        collection.has_video_sheet = True
+    if splits := read_video_sheet(folder, "splits", "split"):
+        describe(collection, splits, as_metadata=False)
+    if videos:
+        withhold_unnamed(collection, videos)
+    set_image_rates(collection, settings)
+    admit(collection)
+    unify_names(collection, "phases", known_phases, settings.phase_names)
+    unify_names(collection, "tools", known_tools, {})
+    return collection

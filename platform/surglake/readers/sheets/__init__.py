@@ -1,0 +1,1 @@
+"""Label tables and video lists, as people save them."""

@@ -1,0 +1,5 @@
+"""Local and S3 paths."""
+
+from surglake.storage.location import File, Location
+
+__all__ = ["File", "Location"]

@@ -1,0 +1,1 @@
+"""Frames and sequences from the lake, and their augmentation."""

@@ -1,0 +1,62 @@
+"""The frames of a split that have a ground-truth mask, in batches."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from surglake.graphs.static import graph_from_mask
+from surglake.lake.samples import Stored
+from surglake.masks import decode_mask
+from surglake.models.pixels import decode
+from surglake.models.runtime import to_device
+from surglake.training.data.streaming import StoredFrame, in_batches, prefetched, stream_frames
+from surglake.training.team import Team
+
+
+class MaskedFrames:
+    """Frames stream from the lake. Masks are a few kilobytes each, and stay in memory as PNG."""
+
+    def __init__(self, videos: Sequence[tuple[Stored, Stored]], size: tuple[int, int]) -> None:
+        """`videos` are (frames, masks) pairs, and `size` is the (height, width) of a batch."""
+        self._frames, self._size = [frames for frames, _ in videos], size
+        self._pngs: dict[tuple[int, int], bytes] = {}
+        for video, (frames, masks) in enumerate(videos):
+            by_index = dict(zip(*masks.read(["frame_index", "png"]).to_pydict().values(), strict=True))
+            indices = frames.read(["frame_index"])["frame_index"].to_pylist()
+            self._pngs |= {(video, row): by_index[i] for row, i in enumerate(indices) if i in by_index}
+
+    def __len__(self) -> int:
+        return len(self._pngs)
+
+    def classes_present(self, class_count: int) -> np.ndarray:
+        """(frames, classes) bool."""
+        present = np.zeros((len(self), class_count), bool)
+        for row, png in zip(present, self._pngs.values(), strict=True):
+            row[graph_from_mask(decode_mask(png)).class_ids] = True
+        return present
+
+    def batches(
+        self, repeats: np.ndarray, batch_size: int, team: Team, random: np.random.Generator | None
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """This worker's share of (pixels, masks), both uint8, with frame i seen `repeats[i]` times."""
+        counts = [np.zeros(len(frames), int) for frames in self._frames]
+        for (video, row), count in zip(self._pngs, repeats, strict=True):
+            counts[video][row] = count
+        # A video is listed once for each repeat, so that repeats are shuffled like all other frames.
+        copies = [(video, seen) for video, count in enumerate(counts) for seen in range(count.max())]
+        wanted = [counts[video] > seen for video, seen in copies]
+        frames = stream_frames([self._frames[video] for video, _ in copies], wanted, team, random)
+
+        def collate(batch: list[StoredFrame]) -> tuple[Tensor, Tensor]:
+            masks = [self._mask(copies[frame.video][0], frame.position) for frame in batch]
+            pixels = decode([frame.jpeg for frame in batch], self._size, team.device)
+            return pixels, to_device(torch.stack(masks), team.device)
+
+        return prefetched(map(collate, in_batches(frames, batch_size)))
+
+    def _mask(self, video: int, row: int) -> Tensor:
+        mask = torch.tensor(decode_mask(self._pngs[video, row]))
+        return F.interpolate(mask[None, None], self._size, mode="nearest-exact")[0, 0]

@@ -1,0 +1,1 @@
+"""What each kind of model learns: its batches, loss and validation score."""

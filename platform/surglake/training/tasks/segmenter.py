@@ -1,0 +1,150 @@
+"""Training a segmenter on frames and their ground-truth masks."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+from torchvision import tv_tensors
+from torchvision.transforms import v2
+
+from surglake.evaluation.segmentation import mask_confusion, mask_scores
+from surglake.inference.segmenter import build_segmenter, swin_repository
+from surglake.lake import Lake
+from surglake.lake.samples import Stored
+from surglake.masks import IGNORE
+from surglake.models.pretrained import WEIGHTS_FILE, timm_repository
+from surglake.models.runtime import fast_dtype
+from surglake.models.segmenters.output import normalise, to_mask
+from surglake.training.data.masked_frames import MaskedFrames
+from surglake.training.data.repeat_factors import draw_repeats, repeat_factors
+from surglake.training.plan import Plan, Request, draft_manifest
+from surglake.training.pooling import gather_shares, whole_batch
+from surglake.training.team import Team
+from surglake_schemas.errors import SurglakeError, UsageError
+from surglake_schemas.manifest import Manifest
+from surglake_schemas.records import Video
+from surglake_schemas.settings.segmenter import SegmenterSettings, segmenter_settings
+from surglake_schemas.tables import GROUND_TRUTH, MASKS
+
+Example = tuple[str | None, Stored, Stored]
+"""A video's split, frames and masks."""
+_ENCODER_STRIDE_PX = 32
+
+
+def choose_settings(request: Request) -> SegmenterSettings:
+    return segmenter_settings(request.preset, request.overrides, request.has_gpu)
+
+
+def pretrained_repository(settings: SegmenterSettings) -> tuple[str, list[str]]:
+    """Where on the hub the encoder's weights are, and which files it needs."""
+    locate = swin_repository if settings.architecture == "mask2former" else timm_repository
+    return locate(settings.encoder), [WEIGHTS_FILE]
+
+
+def plan(lake: Lake, request: Request) -> Plan:
+    settings = choose_settings(request)
+    manifest, videos = draft_manifest(lake, request, settings, network={})
+    is_mask2former = settings.architecture == "mask2former"
+    if is_mask2former and settings.queries < len(manifest.classes):
+        raise UsageError(f"{len(manifest.classes)} classes need as many queries, not {settings.queries}")
+    build_segmenter(settings, len(manifest.classes), settings.weights)  # Fail before Ray starts.
+    network = {**_input_size(videos, settings), "embedding_width": settings.queries if is_mask2former else 0}
+    manifest = manifest.model_copy(update={"network": network})
+    frames, masks = lake.frames(request.dataset), lake.current(MASKS, request.dataset, GROUND_TRUTH)
+    examples = [(video.split, frames[video.video_id], masks[video.video_id]) for video in videos]
+    return Plan(manifest, settings, partial(SegmenterTask, manifest, examples))
+
+
+def _input_size(videos: Sequence[Video], settings: SegmenterSettings) -> dict[str, int]:
+    """The shape of the typical video, never enlarged, in whole cells of the encoder."""
+    sides = np.median([(video.height, video.width) for video in videos], axis=0)
+    cells = sides * min(1, settings.short_side_px / sides.min()) / _ENCODER_STRIDE_PX
+    height, width = (max(2, round(count)) * _ENCODER_STRIDE_PX for count in cells)
+    return {"height_px": height, "width_px": width}
+
+
+def _augmentation(settings: SegmenterSettings) -> v2.Transform:
+    steps: list[v2.Transform] = [
+        v2.RandomHorizontalFlip(0.5 * settings.flip),
+        v2.RandomVerticalFlip(0.5 * settings.flip),
+    ]
+    if settings.colour:
+        steps.append(v2.ColorJitter(settings.colour, settings.colour, settings.colour))
+    if settings.rotation_degrees or settings.scale:
+        steps.append(
+            v2.RandomAffine(
+                settings.rotation_degrees,
+                translate=(settings.scale / 2,) * 2,
+                scale=(1 - settings.scale, 1 + settings.scale),
+                interpolation=v2.InterpolationMode.BILINEAR,
+                fill={tv_tensors.Mask: IGNORE, "others": 0},
+            )
+        )
+    return v2.Compose(steps)
+
+
+class SegmenterTask:
+    def __init__(self, manifest: Manifest, examples: Sequence[Example], team: Team) -> None:
+        self.settings = settings = SegmenterSettings(**manifest.settings)
+        self.manifest, self.team, self.dtype = manifest, team, fast_dtype(team.device)
+        size = manifest.network["height_px"], manifest.network["width_px"]
+        self.train, self.val = (
+            MaskedFrames([(frames, masks) for split, frames, masks in examples if split == wanted], size)
+            for wanted in ("train", "val")
+        )
+        if not len(self.train):
+            raise SurglakeError("No mask in the train split belongs to a stored frame")
+        self.model = build_segmenter(settings, len(manifest.classes), settings.weights)
+        self.model.to(team.device, memory_format=torch.channels_last)
+        self.augment = _augmentation(settings)
+        factors = repeat_factors(self.train.classes_present(len(manifest.classes)), settings.repeat_threshold)
+        self.factors = factors * max(1, settings.min_epoch_frames / factors.sum())
+        self.steps_per_epoch = math.ceil(self.factors.sum() / settings.batch_size)
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        settings, encoder = self.settings, set(self.model.encoder.parameters())
+        groups = [
+            {"params": [p for p in self.model.parameters() if (p in encoder) == inside], "lr": rate}
+            for inside, rate in (
+                (False, settings.learning_rate),
+                (True, settings.learning_rate * settings.encoder_rate),
+            )
+        ]
+        return torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
+
+    def batches(self, random: np.random.Generator) -> Iterator[tuple[Tensor, Tensor] | None]:
+        size = self.team.batch_size(self.settings.batch_size)
+        yield from self.train.batches(draw_repeats(self.factors, random), size, self.team, random)
+        # Shares are uneven, and the losses of those who still have batches wait to hear from every worker.
+        while any(gather_shares(self.team, None)):
+            yield None
+
+    def loss(self, batch: tuple[Tensor, Tensor]) -> tuple[Tensor, float]:
+        # Half precision would bend the pixel grid.
+        with torch.autocast(self.team.device.type, enabled=False):
+            changed = [
+                self.augment(pixels, tv_tensors.Mask(mask)) for pixels, mask in zip(*batch, strict=True)
+            ]
+        pixels, masks = map(torch.stack, zip(*changed, strict=True))
+        output = self.model(normalise(pixels))
+        with torch.autocast(self.team.device.type, enabled=False):
+            return self.model.loss(output, masks, partial(whole_batch, self.team)), len(masks)
+
+    def validate(self) -> Tensor:
+        count = len(self.manifest.classes)
+        confusion = np.zeros((count, count + 1), np.int64)
+        for pixels, masks in self.val.batches(
+            np.ones(len(self.val), int), self.settings.batch_size, self.team, None
+        ):
+            for scores, mask in zip(self.model(normalise(pixels)).scores, masks.cpu().numpy(), strict=True):
+                confusion += mask_confusion(mask, to_mask(scores, mask.shape).cpu().numpy(), count)
+        return torch.from_numpy(confusion)
+
+    def scores(self, counts: Tensor) -> dict[str, float]:
+        found = mask_scores(
+            counts.numpy(), self.manifest.anatomy_class_ids, self.manifest.instrument_class_ids
+        )
+        return {name: value for name, value in found.items() if value is not None}

@@ -1,0 +1,166 @@
+"""Training a TCN or an LSTM, one whole video per step, on the stored split or by cross-validation."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from surglake.inference.inputs import VideoInputs
+from surglake.inference.networks import build_temporal
+from surglake.models.runtime import to_device
+from surglake.models.temporal.context import RunningCentre, SignalHistory, SpottedTools
+from surglake.timeline import UNLABELLED
+from surglake.training.data.retiming import retimed
+from surglake.training.data.sequences import labelled_sequences
+from surglake.training.losses import class_weights, count_correct, mean_accuracy, phase_loss, smoothing_loss
+from surglake.training.team import Team
+from surglake_schemas.errors import SurglakeError
+from surglake_schemas.manifest import Manifest
+from surglake_schemas.records import video_key
+from surglake_schemas.settings.temporal import TEMPORAL_SETTINGS
+
+_DONORS = 2
+"""A video borrows phases from those just before it in the epoch, which are still in memory."""
+_TOOLS_ALONE_CHANCE = 0.5
+_FEW_VIDEOS = 8
+"""Tool histories tell the time, and a few surgeries do not show how long a phase can last."""
+
+
+class Batch(NamedTuple):
+    member: int
+    inputs: Tensor
+    targets: Tensor
+
+
+class TemporalTask:
+    dtype = torch.float32
+    """These networks are too small to gain from half precision."""
+
+    def __init__(self, manifest: Manifest, sources: Sequence[VideoInputs], team: Team) -> None:
+        self.manifest, self.team = manifest, team
+        self.settings = settings = TEMPORAL_SETTINGS[manifest.kind](**manifest.settings)
+        self.model = build_temporal(manifest)
+        train, val = (labelled_sequences(sources, manifest, split) for split in ("train", "val"))
+        self.videos = [*train, *val]
+
+        members = len(self.model.members)
+        keys = (video_key(manifest.dataset, video.source.video.video_id) for video in self.videos)
+        held_out = {
+            video: manifest.held_out[key] for video, key in enumerate(keys) if key in manifest.held_out
+        }
+        self.fold_videos = [
+            [v for v in range(len(self.videos)) if held_out.get(v) != m] for m in range(members)
+        ]
+        if not all(self.fold_videos):
+            raise SurglakeError("Too few training videos have a label that covers a sampled frame")
+        truths = ((video, member, self.videos[video].truth()) for video, member in held_out.items())
+        self.tests = [test for test in truths if (test[2] != UNLABELLED).any()]
+
+        learnt = sorted({video for fold in self.fold_videos for video in fold})
+        for centre in (part for part in self.model.context.modules() if isinstance(part, RunningCentre)):
+            inputs = (self.videos[video].inputs()[:, -centre.out_width :] for video in learnt)
+            moments = np.array(
+                [(x.mean(axis=0, dtype=np.float64), x.var(axis=0, dtype=np.float64)) for x in inputs]
+            )
+            means, variances = torch.from_numpy(moments).unbind(dim=1)
+            centre.set_statistics(means.mean(0), variances.mean(0) + means.var(0, correction=0))
+        self.model.to(team.device)
+        has_clock = any(isinstance(part, SignalHistory) for part in self.model.context.modules())
+        self.retime_widely = has_clock and len(learnt) < _FEW_VIDEOS
+        targets = [self.videos[video].targets for video in learnt]
+        self.weights = class_weights(targets, len(manifest.phases), settings.balance).to(team.device)
+        steps = sum(max(len(fold), settings.min_steps) for fold in self.fold_videos)
+        self.steps_per_epoch = math.ceil(steps / team.size)
+
+    def optimizer(self) -> torch.optim.Optimizer:
+        rate, decay = self.settings.learning_rate, self.settings.weight_decay
+        return torch.optim.AdamW(self.model.parameters(), rate, weight_decay=decay, fused=True)
+
+    def batches(self, random: np.random.Generator) -> Iterator[Batch]:
+        steps = []
+        for member, fold in enumerate(self.fold_videos):
+            order = np.resize(random.permutation(fold), max(len(fold), self.settings.min_steps)).tolist()
+            steps += [
+                (
+                    n / len(order),
+                    member,
+                    [order[(n - back) % len(order)] for back in range(_DONORS + 1)],
+                    seed,
+                )
+                for n, seed in enumerate(random.integers(2**62, size=len(order)))
+            ]
+        # Members take turns, so that each one sees the whole schedule.
+        for _, member, videos, seed in self.team.share(sorted(steps)):
+            yield self._batch(member, videos, np.random.default_rng(seed))
+
+    def loss(self, batch: Batch) -> tuple[Tensor, float]:
+        settings, targets = self.settings, batch.targets
+        logits = self.model.members[batch.member](self._disturbed(batch.inputs))
+        loss = phase_loss(logits.flatten(0, 1), targets.repeat(len(logits)), self.weights)
+        loss = loss / (len(logits) * self.weights[targets[targets != UNLABELLED]].sum())
+        if settings.smoothing:
+            loss = loss + settings.smoothing * smoothing_loss(logits)
+        return loss, 1
+
+    def validate(self) -> Tensor:
+        counts = torch.zeros(len(self.tests), 2, dtype=torch.float64)
+        for index in self.team.share(range(len(self.tests))):
+            video, member, truth = self.tests[index]
+            counts[index] = count_correct(self._logits(video, member), torch.from_numpy(truth))
+        return counts
+
+    def scores(self, counts: Tensor) -> dict[str, float]:
+        return mean_accuracy(counts)
+
+    def calibrate(self) -> None:
+        if self.settings.calibrate and self.tests:
+            from surglake.training.calibration import calibrate
+
+            truths = [truth for *_, truth in self.tests]
+            calibrate(self.model, self.manifest, truths, lambda n: self._logits(*self.tests[n][:2]).numpy())
+
+    def _disturbed(self, x: Tensor) -> Tensor:
+        """The members' input, with the faults that an unseen surgery will bring."""
+        context, dropout = self.model.context, self.settings.input_dropout
+        if not dropout or self.settings.input == "tools":
+            return cast(Tensor, context(x))
+        first, scale = 0, 1 / (1 - dropout)
+        if isinstance(context, SpottedTools):
+            # The spotter has seen these videos. On others it is off by a nat for a frame, and for a patient.
+            count, first = context.tools.width, context.tools.out_width
+            errors = torch.randn(len(x) + 1, count, device=x.device)
+            x = torch.cat([x[:, :count] + errors[0] + errors[1:], x[:, count:]], dim=1)
+            scale *= torch.rand(()).item() >= _TOOLS_ALONE_CHANCE
+        x = context(x)
+        kept = torch.rand_like(x).ge_(dropout).mul_(scale)
+        kept[:, :first] = 1
+        return x * kept
+
+    def _logits(self, video: int, member: int) -> Tensor:
+        inputs = torch.from_numpy(self.videos[video].inputs()).to(self.team.device)
+        logits: Tensor = self.model.members[member](self.model.context(inputs))[-1]
+        return logits.cpu()
+
+    def _batch(self, member: int, videos: list[int], random: np.random.Generator) -> Batch:
+        sequences = [self.videos[video] for video in videos]
+        inputs, targets = sequences[0].inputs(), sequences[0].targets
+        if self.settings.retime:
+            origins, positions = retimed(
+                [sequence.targets for sequence in sequences], random, self.retime_widely
+            )
+            new_inputs = np.empty((len(origins), inputs.shape[1]), np.float32)
+            new_targets = np.empty(len(origins), np.int64)
+            for origin in np.unique(origins):
+                rows, sequence = origins == origin, sequences[origin]
+                new_inputs[rows], new_targets[rows] = (
+                    sequence.inputs()[positions[rows]],
+                    sequence.targets[positions[rows]],
+                )
+            if (new_targets != UNLABELLED).any():
+                inputs, targets = new_inputs, new_targets
+        return Batch(
+            member, *(to_device(torch.from_numpy(array), self.team.device) for array in (inputs, targets))
+        )

@@ -1,0 +1,98 @@
+"""Planning a TCN or an LSTM: what it reads, and how wide that is."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from surglake.bundle import Bundle
+from surglake.graphs.descriptor import descriptor_width
+from surglake.inference.inputs import VideoInputs
+from surglake.lake import Lake
+from surglake.training.data.sequences import find_sources
+from surglake.training.plan import Plan, Request, draft_manifest
+from surglake.training.tasks.temporal import TemporalTask
+from surglake_schemas.errors import UsageError
+from surglake_schemas.manifest import Manifest, Role
+from surglake_schemas.records import Video, video_key
+from surglake_schemas.settings.base import preset, resolve
+from surglake_schemas.settings.temporal import TEMPORAL_PRESETS, TEMPORAL_SETTINGS, TemporalSettings
+from surglake_schemas.tables import FEATURES, GROUND_TRUTH, IMPORTED, SCENE_GRAPHS, TOOL_LABELS
+
+
+def choose_settings(request: Request) -> TemporalSettings:
+    values = preset(TEMPORAL_PRESETS[request.kind], request.preset)
+    return resolve(TEMPORAL_SETTINGS[request.kind], values, request.overrides)
+
+
+def plan(lake: Lake, request: Request) -> Plan:
+    settings = choose_settings(request)
+    parents: dict[Role, Bundle] = {}
+    inputs = {}
+    if settings.input == "tools":
+        inputs[TOOL_LABELS.name] = GROUND_TRUTH
+    else:
+        backbone = _backbone(lake, request)
+        inputs[FEATURES.name] = backbone.id if backbone else IMPORTED
+        parents |= {"backbone": backbone} if backbone else {}
+    if settings.input == "fused":
+        segmenter = lake.models.choose("segmenter", request.dataset, request.parents.get("segmenter"))
+        if segmenter is None:
+            raise UsageError("A fused model needs a segmenter: run `surglake train segmenter`")
+        parents["segmenter"], inputs[SCENE_GRAPHS.name] = segmenter, segmenter.id
+
+    manifest, videos = draft_manifest(lake, request, settings, {}, parents, inputs)
+    sources = find_sources(lake, manifest, videos)
+    held_out = assign_folds(videos, settings.folds, settings.seed)
+    members = max(held_out.values(), default=0) + 1
+    spotter = parents["backbone"].manifest if "backbone" in parents else None
+    found = {
+        "network": {
+            "width": _input_width(manifest, sources),
+            "embedding_width": 0,
+            "members": members,
+            "spotted_tools": len(spotter.tools) if spotter and spotter.spots_tools else 0,
+        },
+        "offline": settings.offline,
+        "held_out": held_out,
+        "feature_precisions": _feature_precisions(sources),
+    }
+    manifest = manifest.model_copy(update=found)
+    return Plan(manifest, settings, partial(TemporalTask, manifest, sources))
+
+
+def assign_folds(videos: Sequence[Video], folds: int, seed: int) -> dict[str, int]:
+    """By `video_key`: the member that is tested on a video instead of learning from it."""
+    patients = {video_key(v.dataset, v.video_id): v.patient or v.video_id for v in videos}
+    order = np.random.default_rng(seed).permutation(sorted(set(patients.values()))).tolist()
+    if min(folds, len(order)) == 1:
+        return {video_key(video.dataset, video.video_id): 0 for video in videos if video.split == "val"}
+    members = {patient: index % folds for index, patient in enumerate(order)}
+    return {key: members[patient] for key, patient in patients.items()}
+
+
+def _feature_precisions(sources: Sequence[VideoInputs]) -> list[str]:
+    stored = (source.stored[FEATURES.name] for source in sources if FEATURES.name in source.stored)
+    return sorted({next(rows.batches(["precision"], 1))["precision"][0].as_py() for rows in stored} - {None})
+
+
+def _backbone(lake: Lake, request: Request) -> Bundle | None:
+    """None stands for the features that the user imported."""
+    named = request.parents.get("backbone")
+    if named == IMPORTED or (named is None and lake.current(FEATURES, request.dataset, IMPORTED)):
+        return None
+    backbone = lake.models.choose("backbone", request.dataset, named)
+    if backbone is None or not lake.frames(request.dataset):
+        raise UsageError(
+            f"{request.dataset!r} has no features: run `surglake train backbone` and "
+            "`surglake extract features`, or learn from tool labels with --input tools"
+        )
+    return backbone
+
+
+def _input_width(manifest: Manifest, sources: Sequence[VideoInputs]) -> int:
+    if TOOL_LABELS.name in manifest.inputs:
+        return len(manifest.tools)
+    first_row = next(sources[0].stored[FEATURES.name].batches(["vector"], 1))
+    graphs = descriptor_width(len(manifest.classes)) if SCENE_GRAPHS.name in manifest.inputs else 0
+    return len(first_row["vector"][0]) + graphs

@@ -1,0 +1,1 @@
+"""The web application: its routes, and what guards them."""

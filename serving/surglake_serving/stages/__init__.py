@@ -1,0 +1,1 @@
+"""The Ray Serve deployments, and a frame's way through them."""

@@ -1,0 +1,134 @@
+"""The stages as Ray Serve deployments, each with its own replicas and resources."""
+
+import asyncio
+import gc
+import logging
+import os
+import re
+import secrets
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import ray
+from ray import serve
+from ray._common.network_utils import build_address
+from ray._common.tls_utils import add_port_to_grpc_server
+from ray.exceptions import ObjectLostError, RayActorError
+from ray.serve._private import replica as serve_replica
+from ray.serve.exceptions import DeploymentUnavailableError
+
+from surglake.lake import Lake
+from surglake_jobs.cluster import is_verbose
+from surglake_jobs.gpus import cluster_gpus, use_reserved_device
+from surglake_schemas.errors import StorageError, SurglakeError, UsageError
+from surglake_schemas.manifest import Manifest
+from surglake_schemas.settings.serve import ServeSettings, StageName, StageSettings
+from surglake_serving.catalog import stages_of
+from surglake_serving.loopback import is_loopback
+from surglake_serving.stages.background import STAGES
+from surglake_serving.stages.chain import Deployments
+from surglake_serving.stages.gpu_shares import gpu_shares
+from surglake_serving.stages.workers import Workers
+
+COMMON_OPTIONS = {
+    # A dead replica is replaced only after a check has found it.
+    "health_check_period_s": 1,
+    "graceful_shutdown_wait_loop_s": 0.1,
+    "graceful_shutdown_timeout_s": 5,
+    "logging_config": {"enable_access_log": False},
+}
+_MOST_THREADS = 8
+
+
+class Replica:
+    def __init__(self, name: StageName, lake: str, models: list[str], own: StageSettings) -> None:
+        _keep_to_loopback()
+        use_reserved_device()
+        cores = int(ray.cluster_resources().get("CPU", 1)) // own.replicas
+        self._workers = Workers(name, own.threads or max(1, min(cores, os.cpu_count() or 1, _MOST_THREADS)))
+        self._stage = STAGES[name](Lake(lake))
+        # A full collection over torch's objects takes a quarter second: one now, and none later.
+        gc.disable()
+        for model in models:
+            self._prepare(model)
+        gc.collect()
+        gc.freeze()
+        gc.enable()
+
+    async def run(self, method: str, *arguments: Any) -> Any:
+        if method == "prepare":
+            # A new version loads beside the workers, which go on answering the running streams.
+            return await asyncio.to_thread(self._prepare, *arguments)
+        return await self._workers.run(partial(getattr(self._stage, method), *arguments))
+
+    def _prepare(self, model: str) -> None:
+        try:
+            self._stage.prepare(model)
+        except Exception as error:
+            kind = StorageError if isinstance(error, StorageError | OSError) else SurglakeError
+            raise kind(f"{model} cannot be loaded: {error}") from error
+
+
+def _keep_to_loopback() -> None:
+    """Serve gives each replica a port on every interface, even on a Ray that is private to this machine."""
+    if is_loopback(address := ray.util.get_node_ip_address()):
+        serve_replica.add_port_to_grpc_server = lambda server, _: add_port_to_grpc_server(
+            server, build_address(address, 0)
+        )
+
+
+def bind_stages(settings: ServeSettings, models: Mapping[str, Manifest]) -> dict[str, Any]:
+    """Only those that these models and the review page need: each costs a process."""
+    users = {name: [m.id for m in models.values() if name in stages_of(m)] for name in STAGES}
+    stages = {name: getattr(settings, name) for name in STAGES if users[name] or name == "background"}
+    gpus = cluster_gpus()
+    shares = gpu_shares(stages, gpus.count)
+    bound: dict[str, Any] = {}
+    for name, own in stages.items():
+        placement = gpus.placement if shares[name] else {}
+        deployment = serve.deployment(
+            Replica,
+            name=name,
+            num_replicas=own.replicas,
+            ray_actor_options={"num_cpus": own.cpus, "num_gpus": shares[name], **placement},
+            # The owner of the streams bounds what it sends.
+            max_ongoing_requests=1000,
+            **COMMON_OPTIONS,
+        )
+        bound[name] = deployment.bind(name, settings.lake, users[name], own)
+    return bound
+
+
+def deploy_stages(settings: ServeSettings, models: Mapping[str, Manifest]) -> dict[str, Any]:
+    """Handles for a caller outside Serve, once every model is loaded."""
+    stages, suffix = bind_stages(settings, models), secrets.token_hex(3)
+    for name in stages:
+        if getattr(settings, name).gpus and not cluster_gpus().count:  # Serve would wait for one for ever.
+            raise UsageError(f"{name}.gpus asks for a GPU, and none is in use: unset it, or check --device")
+    if not is_verbose():
+        logging.getLogger("ray.serve").addFilter(lambda _: False)  # Serve resets its level.
+    serve.start(proxy_location="Disabled")
+    targets = [serve.RunTarget(stage, f"surglake-{name}-{suffix}", None) for name, stage in stages.items()]
+    try:
+        return dict(zip(stages, serve.run_many(targets), strict=True))
+    except RuntimeError as error:
+        raise SurglakeError(f"The models did not start: {_causes(targets) or error}") from error
+
+
+def _causes(targets: list[serve.RunTarget]) -> str:
+    """Serve's own error names only the deployment. The replica's is at the end of a traceback."""
+    applications = serve.status().applications
+    return "; ".join(
+        re.split(f"(?:{SurglakeError.__name__}|{StorageError.__name__}): ", status.message)[-1].strip()
+        for target in targets
+        for status in applications[target.name].deployments.values()
+        if status.status == "DEPLOY_FAILED"
+    )
+
+
+def reach(handles: Mapping[str, Any]) -> Deployments:
+    return Deployments(
+        lambda stage, *arguments: handles[stage].run.remote(*arguments),
+        (RayActorError, ObjectLostError, DeploymentUnavailableError),
+    )
