@@ -14,7 +14,7 @@ from surglake.lake import Lake
 from surglake_cli.app import app
 from surglake_schemas.records import Interval
 
-PAGE = (Path(__file__).parents[2] / "docs/queries.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/queries.md").read_text().replace("demo@1", "phases@1")
 QUERIES = re.findall(r"```sql\n(.*?)```", PAGE, re.DOTALL)
 
 
@@ -34,11 +34,10 @@ def test_each_documented_query_finds_rows(phantom_lake, query):
     assert sql(phantom_lake, query)
 
 
-def test_the_python_example_runs(lake, monkeypatch):
+def test_polars_reads_a_table(lake, monkeypatch):
     monkeypatch.chdir(lake.root.parent.path)
-    *imports, expression = re.search(r"```python\n(.*?)\n```", PAGE, re.DOTALL)[1].splitlines()
-    exec("\n".join(imports), names := {})
-    assert eval(expression, names).height == 2 * len(lake.frames("phantom")["eye05"])
+    exec(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)[-1], names := {})
+    assert names["predictions"].height == 2 * len(lake.frames("phantom")["eye05"])
 
 
 def test_a_prediction_leads_to_the_labels_that_its_model_learned_from(lake):
