@@ -13,6 +13,7 @@ from surglake.evaluation import score
 from surglake.inference.decoder import Penalties, decode
 from surglake.inference.inputs import video_inputs
 from surglake.inference.recognizer import Recognizer, RecognizerState
+from surglake.models.protocols import stack_states
 from surglake.models.temporal.context import RunningCentre, SignalHistory, SpottedTools
 from surglake.models.temporal.ensemble import Ensemble
 from surglake.models.temporal.tcn import Tcn
@@ -37,8 +38,9 @@ def test_a_ensemble_is_causal_and_steps_as_it_runs(context):
     front = context(4, offline=False)
     ensemble = Ensemble(front, [Tcn(front.out_width, 3, 1, 4, 8) for _ in range(3)], 3).eval()
     x = (torch.rand(2, 200, 4) < 0.1).float() - 0.5 * isinstance(front, SpottedTools)
-    states = [ensemble.initial_state() for _ in x]
-    stepped = torch.stack([ensemble.step(states, x[:, time]) for time in range(200)], dim=1)
+    state, stepped = stack_states([ensemble.initial_state() for _ in x]), torch.empty(2, 200, 3)
+    for time in range(200):
+        stepped[:, time], state = ensemble.step(x[:, time], state)
     torch.testing.assert_close(stepped, torch.cat([ensemble(video) for video in x]), atol=1e-5, rtol=0)
     assert torch.equal(ensemble(torch.cat([x[0, :90], x[1, 90:]]))[:, :90], ensemble(x[0])[:, :90])
 

@@ -23,6 +23,7 @@ from surglake.inference.graph_network import HISTORY, GraphNetwork
 from surglake.inference.recognizer import Recognizer
 from surglake.lake import Lake
 from surglake.lake.samples import matrix
+from surglake.models.protocols import split_states, stack_states
 from surglake.models.runtime import dump_tensors
 from surglake.phantom import LOOK_ALIKES, PHASE_TOOLS, write_phantom
 from surglake.storage import Location
@@ -90,17 +91,16 @@ def test_interleaved_streams_equal_whole_videos_in_a_state_of_fixed_size(steps, 
     torch.manual_seed(0)
     network = GraphNetwork(WindowBuilder(5, steps, dilation, embedding_width=2), 4, (16, 8))
     videos = [torch.from_numpy(describe(random_graphs(seed, 40, 5, 2), 5, 2)) for seed in range(2)]
-    states = [network.initial_state() for _ in videos]
-    early = [network.step(states[:1], videos[0][t : t + 1])[0] for t in range(7)]
-    both = torch.stack(
-        [network.step(states, torch.stack([videos[0][t + 7], videos[1][t]])) for t in range(33)]
-    )
+    state, early, both = stack_states([network.initial_state()]), torch.empty(7, 4), torch.empty(33, 2, 4)
+    for t in range(7):
+        early[t], state = network.step(videos[0][t : t + 1], state)
+    state = stack_states([*split_states(state, 1), network.initial_state()])
+    for t in range(33):
+        both[t], state = network.step(torch.stack([videos[0][t + 7], videos[1][t]]), state)
     # A step cannot see later samples, so this also shows that the whole-video form is causal.
-    torch.testing.assert_close(
-        torch.cat([torch.stack(early), both[:, 0]]), network(videos[0])[0], atol=1e-4, rtol=0
-    )
+    torch.testing.assert_close(torch.cat([early, both[:, 0]]), network(videos[0])[0], atol=1e-4, rtol=0)
     torch.testing.assert_close(both[:, 1], network(videos[1])[0, :33], atol=1e-4, rtol=0)
-    assert states[0][HISTORY].shape == network.initial_state()[HISTORY].shape
+    assert state[HISTORY].shape[1:] == network.initial_state()[HISTORY].shape
 
 
 def test_a_file_the_lake_and_a_stream_are_explained_alike_even_at_once(folder, segmented, model):

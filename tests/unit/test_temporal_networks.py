@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
+from surglake.models.protocols import split_states, stack_states
 from surglake.models.temporal.lstm import Recurrent
 from surglake.models.temporal.tcn import Tcn
 
@@ -63,11 +64,11 @@ def test_batched_steps_equal_the_whole_video(kind):
     for _ in range(130):  # Streams join each batch at random, so their rings are out of step.
         live = [n for n in range(3) if len(outputs[n]) < 100 and torch.rand(()) < 0.9]
         if live:
-            logits = network.step(
-                [states[n] for n in live], torch.stack([videos[n, len(outputs[n])] for n in live])
-            )
-            for n, row in zip(live, logits, strict=True):
+            x = torch.stack([videos[n, len(outputs[n])] for n in live])
+            logits, after = network.step(x, stack_states([states[n] for n in live]))
+            for n, row, state in zip(live, logits, split_states(after, len(live)), strict=True):
                 outputs[n].append(row)
+                states[n] = state
     for video, rows in zip(videos, outputs, strict=True):
         torch.testing.assert_close(torch.stack(rows), network(video)[-1], atol=1e-5, rtol=0)
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from surglake.graphs.windows import WindowBuilder
+from surglake.models.protocols import State
 from surglake.models.temporal.context import NoContext
 from surglake.models.temporal.ensemble import Ensemble
 from surglake.models.temporal.gcn import Gcn
@@ -36,16 +37,14 @@ class GraphNetwork(nn.Module):
         batches = ends.split(_GRAPHS_PER_BATCH // self.builder.steps)
         return torch.cat([self.classify(descriptors, self.builder.rows(batch)) for batch in batches])[None]
 
-    def initial_state(self) -> dict[str, Tensor]:
+    def initial_state(self) -> State:
         """Frames with no node stand for the time before the stream."""
         return {HISTORY: torch.zeros(self.builder.span, self.builder.descriptor_width)}
 
-    def step(self, states: Sequence[dict[str, Tensor]], descriptors: Tensor) -> Tensor:
-        """The next sample, (B, width), of B streams, to (B, phases) logits. Updates `states` in place."""
-        for state, descriptor in zip(states, descriptors, strict=True):
-            state[HISTORY].copy_(torch.cat([state[HISTORY][1:], descriptor[None]]))
-        steps = torch.cat([state[HISTORY][:: self.builder.dilation] for state in states])
-        return self.classify(steps, torch.arange(len(steps)).view(len(states), -1).flip(1))
+    def step(self, x: Tensor, state: State) -> tuple[Tensor, State]:
+        history = torch.cat([state[HISTORY][:, 1:], x[:, None]], dim=1)
+        steps = history[:, :: self.builder.dilation].flatten(0, 1)
+        return self.classify(steps, torch.arange(len(steps)).view(len(x), -1).flip(1)), {HISTORY: history}
 
 
 def build_graph_network(manifest: Manifest) -> Ensemble:

@@ -14,6 +14,7 @@ from surglake.bundle import Bundle
 from surglake.inference.decoder import DecoderState, Penalties, decode, hold_step
 from surglake.inference.loading import with_weights_of
 from surglake.inference.networks import build_temporal
+from surglake.models.protocols import split_states, stack_states
 from surglake.models.runtime import dump_tensors
 from surglake.timeline import Timeline
 from surglake_schemas.errors import SurglakeError, UsageError
@@ -78,15 +79,15 @@ class Recognizer:
     @torch.no_grad()
     def step(self, states: Sequence[RecognizerState], inputs: np.ndarray) -> Decisions:
         """The next sample, (B, width), of B different streams, in constant time. Updates `states`."""
-        logits = self.network.step([state.tensors for state in states], self._checked(inputs))
-        held = DecoderState(
-            *(np.stack([state.tensors[name].numpy() for state in states]) for name in DecoderState._fields)
-        )
+        before = stack_states([state.tensors for state in states])
+        held = DecoderState(*(before.pop(name).numpy().copy() for name in DecoderState._fields))
+        logits, after = self.network.step(self._checked(inputs), before)
         hold_step(
             logits.numpy(), Penalties(*(each.repeat(len(states), axis=0) for each in self._penalties)), held
         )
-        for state, *values in zip(states, *held, strict=True):
-            state.tensors |= zip(DecoderState._fields, map(torch.tensor, values), strict=True)
+        after |= zip(DecoderState._fields, map(torch.tensor, held), strict=True)
+        for state, tensors in zip(states, split_states(after, len(states)), strict=True):
+            state.tensors = tensors
         return Decisions(logits.softmax(dim=1).numpy(), held.shown)
 
     def _logits(self, pieces: Iterator[np.ndarray]) -> Tensor:
@@ -95,9 +96,11 @@ class Recognizer:
         for piece in pieces:
             kept.append(piece)
             if size > _WHOLE_VIDEO_BYTES and not self.manifest.offline:
-                states = [self.network.initial_state()]
-                vectors = (row for piece in chain(kept, pieces) for row in self._checked(piece).split(1))
-                return torch.tensor([self.network.step(states, row)[0].tolist() for row in vectors])
+                state, rows = stack_states([self.network.initial_state()]), []
+                for vector in (row for piece in chain(kept, pieces) for row in self._checked(piece).split(1)):
+                    stepped, state = self.network.step(vector, state)
+                    rows.append(stepped[0].tolist())
+                return torch.tensor(rows)
             size += piece.nbytes
         logits: Tensor = self.network(self._checked(np.concatenate(kept)))[-1]
         return logits

@@ -1,23 +1,12 @@
 """What the surgery so far adds to each sample, in constant time and memory per sample.
 
-Each class maps (T, width) to (T, `out_width`), causally unless `offline`, and has the TCN's `step`.
+Each maps (T, width) to (T, `out_width`), causally unless `offline`, and steps like a temporal network.
 """
-
-from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
-State = dict[str, Tensor]
-
-
-def _advance(states: Sequence[State], name: str, values: Tensor) -> None:
-    for state, value in zip(states, values, strict=True):
-        state[name].copy_(value)
-
-
-def _stacked(states: Sequence[State], name: str) -> Tensor:
-    return torch.stack([state[name] for state in states])
+from surglake.models.protocols import State
 
 
 class NoContext(nn.Module):
@@ -31,8 +20,8 @@ class NoContext(nn.Module):
     def initial_state(self) -> State:
         return {}
 
-    def step(self, states: Sequence[State], x: Tensor) -> Tensor:
-        return x
+    def step(self, x: Tensor, state: State) -> tuple[Tensor, State]:
+        return x, state
 
 
 class SignalHistory(nn.Module):
@@ -56,12 +45,10 @@ class SignalHistory(nn.Module):
     def initial_state(self) -> State:
         return {"totals": torch.zeros(self.width + 1), "idle": torch.full((self.width,), self._NEVER)}
 
-    def step(self, states: Sequence[State], x: Tensor) -> Tensor:
-        totals = _stacked(states, "totals") + nn.functional.pad(x, (0, 1), value=1)
-        idle = torch.where(x > 0.5, 0, _stacked(states, "idle") + 1)
-        _advance(states, "totals", totals)
-        _advance(states, "idle", idle)
-        return self._describe(x, totals, idle)
+    def step(self, x: Tensor, state: State) -> tuple[Tensor, State]:
+        totals = state["totals"] + nn.functional.pad(x, (0, 1), value=1)
+        idle = torch.where(x > 0.5, 0, state["idle"] + 1)
+        return self._describe(x, totals, idle), {"totals": totals, "idle": idle}
 
     def _past(self, x: Tensor) -> Tensor:
         now = torch.arange(len(x), device=x.device)[:, None]
@@ -108,12 +95,10 @@ class RunningCentre(nn.Module):
             "count": torch.zeros(1, dtype=torch.int64),
         }
 
-    def step(self, states: Sequence[State], x: Tensor) -> Tensor:
+    def step(self, x: Tensor, state: State) -> tuple[Tensor, State]:
         x = (x - self.mean) * self.scale
-        sums, counts = _stacked(states, "sums") + x, _stacked(states, "count") + 1
-        _advance(states, "sums", sums)
-        _advance(states, "count", counts)
-        return x - sums.float() / (counts + self._PRIOR_SAMPLES)
+        sums, count = state["sums"] + x, state["count"] + 1
+        return x - sums.float() / (count + self._PRIOR_SAMPLES), {"sums": sums, "count": count}
 
 
 class SpottedTools(nn.Module):
@@ -139,10 +124,11 @@ class SpottedTools(nn.Module):
     def initial_state(self) -> State:
         return self.tools.initial_state() | self.features.initial_state()
 
-    def step(self, states: Sequence[State], x: Tensor) -> Tensor:
+    def step(self, x: Tensor, state: State) -> tuple[Tensor, State]:
         tools, features = self._parts(x)
-        centred = self.features.step(states, features)
-        return torch.cat([self.tools.step(states, tools), self._FEATURE_SCALE * centred], dim=1)
+        history, of_tools = self.tools.step(tools, state)
+        centred, of_features = self.features.step(features, state)
+        return torch.cat([history, self._FEATURE_SCALE * centred], dim=1), of_tools | of_features
 
     def _parts(self, x: Tensor) -> tuple[Tensor, Tensor]:
         count = self.tools.width

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-State = dict[str, Tensor]
+from surglake.models.protocols import State
 
 
 class Ensemble(nn.Module):
@@ -39,18 +39,19 @@ class Ensemble(nn.Module):
             for name, value in part.initial_state().items()
         }
 
-    def step(self, states: Sequence[State], x: Tensor) -> Tensor:
-        """The next sample of each of B streams: (B, width) to (B, phases) logits. Updates `states`."""
+    def step(self, x: Tensor, state: State) -> tuple[Tensor, State]:
+        after: State = {}
 
-        def of_part(n: int) -> list[State]:
+        def advance(n: int, part: Any, x: Tensor) -> Tensor:
             prefix = f"{n}/"
-            return [
-                {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
-                for state in states
-            ]
+            own = {k.removeprefix(prefix): v for k, v in state.items() if k.startswith(prefix)}
+            output: Tensor
+            output, own = part.step(x, own)
+            after.update({prefix + name: value for name, value in own.items()})
+            return output
 
-        x = self.context.step(of_part(0), x)
-        return self._vote([member.step(of_part(n), x) for n, member in enumerate(self.members, 1)])
+        x = advance(0, self.context, x)
+        return self._vote([advance(n, member, x) for n, member in enumerate(self.members, 1)]), after
 
     def _vote(self, logits: list[Tensor]) -> Tensor:
         return torch.stack(logits).mean(dim=0) / self.temperature

@@ -1,11 +1,9 @@
-"""The papers' recurrent baselines, with the TCN's interface."""
-
-from collections.abc import Sequence
+"""The papers' recurrent baselines, as temporal networks."""
 
 import torch
 from torch import Tensor, nn
 
-State = dict[str, Tensor]
+from surglake.models.protocols import State
 
 
 class Recurrent(nn.Module):
@@ -34,12 +32,8 @@ class Recurrent(nn.Module):
             name: torch.zeros(self.recurrent.num_layers, self.recurrent.hidden_size) for name in self.memories
         }
 
-    def step(self, states: Sequence[State], x: Tensor) -> Tensor:
-        """The next sample of each of B streams: (B, width) to (B, phases) logits. Updates `states`."""
-        before = tuple(torch.stack([state[name] for state in states], dim=1) for name in self.memories)
+    def step(self, x: Tensor, state: State) -> tuple[Tensor, State]:
+        before = tuple(state[name].transpose(0, 1).contiguous() for name in self.memories)
         output, after = self.recurrent(x[None], before if len(before) == 2 else before[0])
-        for name, memory in zip(self.memories, after if len(before) == 2 else [after], strict=True):
-            for index, state in enumerate(states):
-                state[name].copy_(memory[:, index])
-        logits: Tensor = self.head(output[0])
-        return logits
+        memories = zip(self.memories, after if len(before) == 2 else [after], strict=True)
+        return self.head(output[0]), {name: memory.transpose(0, 1) for name, memory in memories}

@@ -3,13 +3,11 @@
 Time runs along rows, so a dilated convolution is one matrix product over three shifted views.
 """
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-State = dict[str, Tensor]
+from surglake.models.protocols import State
 
 
 class Stage(nn.Module):
@@ -79,18 +77,16 @@ class Tcn(nn.Module):
         rings = torch.zeros(len(self.stages), 2 ** (self.layers + 1) - 2, self.maps)
         return {"rings": rings, "steps": torch.zeros((), dtype=torch.int64)}
 
-    def step(self, states: Sequence[State], x: Tensor) -> Tensor:
-        """The next sample of each of B streams: (B, width) to (B, phases) logits. Updates `states`."""
-        gaps = 2 ** torch.arange(self.layers)[:, None]
-        steps = torch.stack([state["steps"] for state in states])[:, None, None]
-        slots = 2 * gaps - 2 + (steps + gaps * torch.arange(2)) % (2 * gaps)
-        past = torch.stack([state["rings"][:, slot] for state, slot in zip(states, slots, strict=True)])
+    def step(self, x: Tensor, state: State) -> tuple[Tensor, State]:
+        gaps = 2 ** torch.arange(self.layers, device=x.device)[:, None]
+        taps = gaps * torch.arange(2, device=x.device)
+        slots = 2 * gaps - 2 + (state["steps"][:, None, None] + taps) % (2 * gaps)
+        slots = slots[:, None, :, :, None].expand(-1, len(self.stages), -1, -1, self.maps)
+        past = state["rings"].gather(2, slots.flatten(2, 3)).unflatten(2, (self.layers, 2))
         newest = []
         for index, stage in enumerate(self.stages):
             logits, inputs = stage.step(x, past[:, index])  # type: ignore[operator]
             newest.append(inputs)
             x = logits.softmax(dim=1)
-        for state, slot, inputs in zip(states, slots, torch.stack(newest, dim=1), strict=True):
-            state["rings"][:, slot[:, 0]] = inputs
-            state["steps"] += 1
-        return logits
+        rings = state["rings"].scatter(2, slots[:, :, :, 0], torch.stack(newest, dim=1))
+        return logits, {"rings": rings, "steps": state["steps"] + 1}
