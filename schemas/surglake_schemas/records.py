@@ -48,6 +48,8 @@ class Labels:
     phases: tuple[Interval, ...] = ()
     tools: tuple[Interval, ...] = ()
     tool_spans: tuple[Interval, ...] = ()
+    out_of_body: tuple[Interval, ...] = ()
+    """Marked on top of the phases, which go on meanwhile."""
 
     @property
     def confirmed(self) -> "Labels":
@@ -60,6 +62,7 @@ class Labels:
 
     @property
     def fingerprint(self) -> str:
+        """Of the phases and tools."""
         return fingerprint(
             *(
                 sorted((float(start_s), float(end_s), *rest) for start_s, end_s, *rest in intervals)

@@ -102,6 +102,7 @@ PHASE_LABELS = _video_table("phase_labels", start_s=REAL, end_s=REAL, phase=TEXT
 FILE_PHASES = _video_table("file_phases", start_s=REAL, end_s=REAL, phase=TEXT, **_PROVENANCE)
 TOOL_LABELS = _video_table("tool_labels", start_s=REAL, end_s=REAL, tool=TEXT, **_PROVENANCE)
 TOOL_SPANS = _video_table("tool_spans", start_s=REAL, end_s=REAL, **_PROVENANCE)
+OUT_OF_BODY_LABELS = _video_table("out_of_body_labels", start_s=REAL, end_s=REAL, **_PROVENANCE)
 LABEL_HISTORY = _video_table(
     "label_history", kind=TEXT, start_s=REAL, end_s=REAL, name=TEXT, **_PROVENANCE, **_SAVE
 )
@@ -223,7 +224,16 @@ ERASURES = Table(
 TABLES: dict[str, Table] = {
     table.name: table
     for table in (
-        *(DATASETS, VIDEOS, PHASE_LABELS, TOOL_LABELS, TOOL_SPANS, LABEL_HISTORY, FILE_PHASES),
+        *(
+            DATASETS,
+            VIDEOS,
+            PHASE_LABELS,
+            TOOL_LABELS,
+            TOOL_SPANS,
+            OUT_OF_BODY_LABELS,
+            LABEL_HISTORY,
+            FILE_PHASES,
+        ),
         *(FRAMES, FEATURES, MASKS, SCENE_GRAPHS, PREDICTIONS),
         *(MODELS, MODEL_EVENTS, METRICS, FAILURES, TRIALS, SIGNATURES, ERASURES),
     )

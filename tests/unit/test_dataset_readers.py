@@ -101,6 +101,11 @@ def test_multibypass140(lake, load, test_data):
         {"site": "Bern"},
     )
     assert labelled_s(lake) == pytest.approx(305_917.41)
+    [out_of_body] = lake.sql(
+        "SELECT count(*) AS stretches, sum(end_s - start_s) AS s FROM out_of_body_labels"
+    ).to_pylist()
+    # With no video, a recording ends with its last phase, and the marks after that are cut.
+    assert out_of_body == {"stretches": 419, "s": pytest.approx(7490.187)}
     load(test_data / "multibypass140", "multibypass140", label_level="steps")
     assert all(name.startswith("s") and name[1].isdigit() for name in lake.dataset("d").phases)
 

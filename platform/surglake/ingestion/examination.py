@@ -91,6 +91,8 @@ class Examination:
         )
         settings = self.settings.model_dump(include=_HASHED_SETTINGS)
         settings |= {name: value for name in ("images_fps", "is_width_first") if (value := getattr(r, name))}
+        if r.phases and r.phases.out_of_body:
+            settings["out_of_body"] = r.phases.out_of_body
         if r.videos and round(self.settings.source_fps or 0) == 24:
             # Lakes hold such labels that were read at 25 fps, as if 24 were that rate rounded.
             settings["exact_rate"] = True

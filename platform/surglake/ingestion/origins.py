@@ -11,7 +11,7 @@ from surglake.storage import Location
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.records import Video, fingerprint
 
-PHASES, TOOLS = frozenset({"phases"}), frozenset({"tools", "tool_spans"})
+PHASES, TOOLS = frozenset({"phases", "out_of_body"}), frozenset({"tools", "tool_spans"})
 """The fields of `Labels` that one label file gives."""
 
 

@@ -97,7 +97,7 @@ def training_fingerprints(
     elif kind == "backbone":
         examples = {v: found.fingerprint for v, found in labels.items() if found.phases or found.tool_spans}
     else:
-        examples = {v: Labels(phases=found.phases).fingerprint for v, found in labels.items() if found.phases}
+        examples = {v: _phase_fingerprint(found) for v, found in labels.items() if found.phases}
     pixels = {video_id: [stored.fingerprint] for video_id, stored in lake.frames(dataset).items()}
     read = input_fingerprints(lake, dataset, inputs) if inputs else pixels
     return {
@@ -126,6 +126,11 @@ def lasting_labels(lake: "Lake", dataset: str) -> dict[str, Labels]:
     """For fingerprints: the labels with each phase under its first name."""
     names = next((row.first_phase_names for row in lake.datasets() if row.dataset == dataset), {})
     return {video_id: labels.renamed(names) for video_id, labels in lake.labels.read(dataset).items()}
+
+
+def _phase_fingerprint(labels: Labels) -> str:
+    phases = Labels(phases=labels.phases).fingerprint
+    return fingerprint(phases, labels.out_of_body) if labels.out_of_body else phases
 
 
 def _tool_fingerprint(video: Video, labels: Labels) -> str:

@@ -21,9 +21,21 @@ from surglake.lake.label_versions import (
 from surglake.lake.rows import Row, Rows
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.records import Interval, Labels
-from surglake_schemas.tables import FILE_PHASES, LABEL_HISTORY, PHASE_LABELS, TOOL_LABELS, TOOL_SPANS
+from surglake_schemas.tables import (
+    FILE_PHASES,
+    LABEL_HISTORY,
+    OUT_OF_BODY_LABELS,
+    PHASE_LABELS,
+    TOOL_LABELS,
+    TOOL_SPANS,
+)
 
-_PARTS = {"phases": (PHASE_LABELS, "phase"), "tools": (TOOL_LABELS, "tool"), "tool_spans": (TOOL_SPANS, "")}
+_PARTS = {
+    "phases": (PHASE_LABELS, "phase"),
+    "tools": (TOOL_LABELS, "tool"),
+    "tool_spans": (TOOL_SPANS, ""),
+    "out_of_body": (OUT_OF_BODY_LABELS, ""),
+}
 """For each field of `Labels`: its table, and the column that holds an interval's name."""
 
 

@@ -132,7 +132,10 @@ def align(
         return tuple(sorted(interval for interval in cut if interval.start_s < interval.end_s))
 
     aligned.labels = Labels(
-        in_seconds(phases, "intervals"), in_seconds(tools, "intervals"), in_seconds(tools, "spans")
+        in_seconds(phases, "intervals"),
+        in_seconds(tools, "intervals"),
+        in_seconds(tools, "spans"),
+        in_seconds(phases, "out_of_body"),
     )
     return aligned
 
@@ -152,7 +155,12 @@ def _from_first_image(annotation: Annotation, clock: FrameClock, settings: Inges
     def shifted(intervals: Sequence[Interval]) -> tuple[Interval, ...]:
         return tuple(Interval(i.start_s + shift_s, i.end_s + shift_s, i.name) for i in intervals)
 
-    return replace(annotation, intervals=shifted(annotation.intervals), spans=shifted(annotation.spans))
+    return replace(
+        annotation,
+        intervals=shifted(annotation.intervals),
+        spans=shifted(annotation.spans),
+        out_of_body=shifted(annotation.out_of_body),
+    )
 
 
 def _counts_images_from_its_own_start(phases: Annotation, recording: Recording) -> bool:

@@ -40,6 +40,8 @@ class Annotation:
     """Set while its times are packed timecodes, which need the video's rate."""
     slack_s: float = 0
     """How far its times may reach beyond the video only because they are coarse."""
+    out_of_body: tuple[Interval, ...] = ()
+    """Stretches that it marks so, on top of its phases."""
 
     @property
     def start(self) -> float:

@@ -14,8 +14,9 @@ from surglake_schemas.settings.ingest import IngestSettings
 
 LABEL_FILES = r"([BS]BP\d+)(?:\.mp4)?\.json"
 _SITES = {"B": "Bern", "S": "Strasbourg"}
-_OVERLAY_PHASE_IDS = (12, 13)
-"""Out of body, and severe events: they are marked on top of the real phase."""
+_OUT_OF_BODY_ID, _SEVERE_EVENT_ID = 12, 13
+_OVERLAY_PHASE_IDS = (_OUT_OF_BODY_ID, _SEVERE_EVENT_ID)
+"""They are marked on top of the real phase."""
 
 
 class _Segment(BaseModel):
@@ -51,7 +52,15 @@ def read(folder: Folder, settings: IngestSettings) -> Collection:
                 )
         intervals, overlaps = disjoint(segments, slack=0.05)
         recording.problems += overlaps
-        recording.phases = Annotation(file, intervals) if intervals else None
+        out_of_body, _ = disjoint(
+            (
+                (Interval(segment.start / 1000, segment.end / 1000), file)
+                for segment in document.phases
+                if segment.label_id == _OUT_OF_BODY_ID
+            ),
+            slack=0,
+        )
+        recording.phases = Annotation(file, intervals, out_of_body=out_of_body) if intervals else None
         recording.metadata["site"] = _SITES.get(recording.video_id[0].upper(), "")
 
     attach_json_labels(collection, folder, LABEL_FILES, _Document, attach)
