@@ -21,6 +21,7 @@ from benchmarks import eager
 from benchmarks.footage import write_footage
 from benchmarks.measuring import measure, report, run, surglake
 from surglake.extraction.features import extract_features
+from surglake.inference.encoding import Encoding
 from surglake.inference.features import FeatureExtractor
 from surglake.inference.recognizer import Recognizer
 from surglake.ingestion import ingest
@@ -129,7 +130,7 @@ def bare_loop_s(lake, dataset):
         jpegs[start : start + extractor.batch_size] for start in range(0, len(jpegs), extractor.batch_size)
     ]
     with thread_for_each_core(len(batches)) as pool:
-        return measure(lambda: list(pool.map(extractor.features, batches))).seconds
+        return measure(lambda: list(pool.map(extractor.encode, batches))).seconds
 
 
 def features(lake, folder, batch_size, scale):
@@ -168,7 +169,10 @@ def predict(lake, folder, batch_size, scale):
                 tecno or usual_way(video, batch_size, "png"),
                 usual_way(video, batch_size, "jpg"),
             )
-            expected, tecno_s = recognizer.run([baseline.result[0]]).names, lengthened(tecno, factor).seconds
+            expected, tecno_s = (
+                recognizer.run([Encoding(baseline.result[0])]).names,
+                lengthened(tecno, factor).seconds,
+            )
             for suffix, model in MODELS.items():
                 ours = surglake(lake, "predict", video, "--model", model, "--out", folder / "phases.csv")
                 rows = csv.DictReader((folder / "phases.csv").read_text().splitlines())

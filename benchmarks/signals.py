@@ -10,6 +10,7 @@ from statistics import mean
 import numpy as np
 
 from surglake.evaluation import score
+from surglake.inference.encoding import Encoding
 from surglake.inference.inputs import video_inputs
 from surglake.inference.recognizer import Recognizer
 from surglake.ingestion import ingest
@@ -42,7 +43,7 @@ def scores_on_test(lake, model, cut):
     for video_id, source in video_inputs(lake, DATASET, manifest.inputs).items():
         if source.video.split == "test":
             kept = cut(source.video.frame_count)
-            timeline = recognizer.run([source.load(manifest)[kept]])
+            timeline = recognizer.run([Encoding(source.load(manifest)[kept])])
             truths[video_id] = phase_ids(source.labels, source.grid()[1], manifest.phases)[kept]
             phases[video_id], confidences[video_id] = timeline.phase_ids, timeline.confidence
     return score(truths, phases, manifest.phases, confidences=confidences).summary

@@ -2,12 +2,13 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from surglake_schemas.outputs import OUTPUTS
 from surglake_schemas.records import Interval, Labels
 
 UNLABELLED = -1
@@ -55,9 +56,65 @@ def tool_presence(labels: Labels, times_s: np.ndarray, tools: Sequence[str]) -> 
     return presence
 
 
+@dataclass(frozen=True, eq=False)
+class Output:
+    """One of the outputs that `surglake_schemas.outputs` declares, for T samples.
+
+    Scores are (T, names) floats. A category is (T,) positions in `names`. A number is (T,) floats, and has no
+    names. A sample without a value has NaN, or UNLABELLED for a category.
+    """
+
+    values: np.ndarray
+    names: tuple[str, ...] = ()
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Output":
+        return Output(self.values[rows], self.names)
+
+    @property
+    def is_scores(self) -> bool:
+        return self.values.ndim == 2
+
+    @property
+    def is_category(self) -> bool:
+        return bool(self.names) and not self.is_scores
+
+    @property
+    def known(self) -> np.ndarray:
+        """(T,) whether each sample has a value."""
+        if self.is_category:
+            return self.values != UNLABELLED
+        return ~np.isnan(self.values[:, 0] if self.is_scores else self.values)
+
+    def missing(self, count: int) -> "Output":
+        """The same output for `count` samples that have no value."""
+        nothing = UNLABELLED if self.is_category else np.nan
+        return Output(np.full((count, *self.values.shape[1:]), nothing, self.values.dtype), self.names)
+
+    def tolist(self, decimals: int | None = None) -> list[Any]:
+        """For each sample: a dict of scores by name, a category's name, a number, or None."""
+        if self.is_category:
+            return np.array([*self.names, None], object)[self.values].tolist()
+        values = (self.values if decimals is None else self.values.astype(float).round(decimals)).tolist()
+        if self.is_scores:
+            values = [dict(zip(self.names, row, strict=True)) for row in values]
+        return [value if is_known else None for value, is_known in zip(values, self.known, strict=True)]
+
+
+def join_outputs(pieces: Sequence[tuple[int, Mapping[str, Output]]]) -> dict[str, Output]:
+    """One piece after another, each given with its number of samples. They need not all have every output."""
+    examples = {name: output for _, outputs in pieces for name, output in outputs.items()}
+    return {
+        name: Output(
+            np.concatenate([(outputs.get(name) or like.missing(count)).values for count, outputs in pieces]),
+            like.names,
+        )
+        for name, like in examples.items()
+    }
+
+
 @dataclass(frozen=True)
 class Timeline:
-    """A model's answer for one video."""
+    """What a model says about each sample of a video or stream."""
 
     model: str
     phases: list[str]
@@ -65,20 +122,58 @@ class Timeline:
     times_s: np.ndarray
     """(T,)"""
     probabilities: np.ndarray
-    """(T, phases), calibrated if the model is."""
+    """(T, phases), calibrated if the model is. NaN for a sample that it did not judge."""
     phase_ids: np.ndarray
-    """(T,) the decided phase. A decoder that holds a phase steady may differ from the most probable one."""
+    """(T,) the decided phase, or UNLABELLED. One that is held steady may not be the most probable."""
     offline: bool = False
     """True if the model looked at later frames."""
     warnings: tuple[str, ...] = ()
     """About the video, such as that it was cut off."""
+    outputs: dict[str, Output] = field(default_factory=dict)
+    """What it says beside the phase, such as `tools`."""
+
+    def __post_init__(self) -> None:
+        if undeclared := self.outputs.keys() - OUTPUTS:
+            raise ValueError(f"Declare {', '.join(undeclared)} in surglake_schemas.outputs.Outputs")
 
     def __len__(self) -> int:
         return len(self.times_s)
 
+    def __getitem__(self, rows: slice | np.ndarray) -> "Timeline":
+        return replace(
+            self,
+            times_s=self.times_s[rows],
+            probabilities=self.probabilities[rows],
+            phase_ids=self.phase_ids[rows],
+            outputs={name: output[rows] for name, output in self.outputs.items()},
+        )
+
+    @classmethod
+    def join(cls, pieces: Sequence["Timeline"]) -> "Timeline":
+        """One after another."""
+        return replace(
+            pieces[0],
+            times_s=np.concatenate([piece.times_s for piece in pieces]),
+            probabilities=np.concatenate([piece.probabilities for piece in pieces]),
+            phase_ids=np.concatenate([piece.phase_ids for piece in pieces]),
+            outputs=join_outputs([(len(piece), piece.outputs) for piece in pieces]),
+        )
+
+    def samples(self, decimals: int | None = None) -> list[dict[str, Any]]:
+        """Each as plain values, under the names that live answers have. None where there is no value."""
+        columns = {
+            "time_s": Output(self.times_s),
+            "phase": Output(self.phase_ids, tuple(self.phases)),
+            "confidence": Output(self.confidence),
+            "probabilities": Output(self.probabilities, tuple(self.phases)),
+            **{name: self.outputs[name] for name in OUTPUTS if name in self.outputs},
+        }
+        rows = zip(*(column.tolist(decimals) for column in columns.values()), strict=True)
+        return [dict(zip(columns, row, strict=True)) for row in rows]
+
     @property
-    def names(self) -> list[str]:
-        return [self.phases[index] for index in self.phase_ids]
+    def names(self) -> list[str | None]:
+        return Output(self.phase_ids, tuple(self.phases)).tolist()
 
     @property
     def confidence(self) -> np.ndarray:
@@ -91,4 +186,5 @@ class Timeline:
         return [
             Interval(bounds_s[n], bounds_s[n + 1], self.phases[self.phase_ids[start]], "model")
             for n, start in enumerate(starts)
+            if self.phase_ids[start] != UNLABELLED
         ]

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.manifest import Kind
+from surglake_schemas.outputs import Outputs, SampleAnswer
 from surglake_schemas.settings.base import Sampling
 
 TOKEN_VARIABLE = "SURGLAKE_TOKEN"
@@ -92,17 +93,11 @@ class Graph(BaseModel):
     edges: list[GraphEdge]
 
 
-class FrameAnswer(BaseModel):
+class FrameAnswer(SampleAnswer):
     """The newest settled sample."""
 
     model: str
     accepted: bool = Field(description="False for a repeated or late frame, which changes nothing")
-    frame_index: int
-    time_s: float = Field(description="Of the sample, from the stream's first frame")
-    phase: str
-    since_s: float = Field(description="The sample with which this phase began: a new value is a change")
-    confidence: float
-    probabilities: dict[str, float]
     graph: Graph | None
 
 
@@ -119,7 +114,7 @@ class Segment(BaseModel):
     phase: str
 
 
-class StreamSummary(BaseModel):
+class StreamSummary(Outputs):
     """The fields of the latest answer are null before the first frame."""
 
     id: str

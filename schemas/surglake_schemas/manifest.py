@@ -86,7 +86,7 @@ class Manifest(BaseModel):
 
     @property
     def spots_tools(self) -> bool:
-        """Whether this is a backbone that learnt tools alone, and whose features start with their logits."""
+        """Whether this is a backbone that learnt tools alone, and whose features hold their logits."""
         return bool(self.settings.get("spot_tools"))
 
     @property

@@ -1,8 +1,11 @@
 """The lake's tables, in plain Delta types."""
 
 from dataclasses import dataclass
+from typing import Any, get_args, get_origin
 
 import pyarrow as pa
+
+from surglake_schemas.outputs import Outputs
 
 FORMAT_VERSION = 2
 """Format 2 lets a table gain columns, which older rows read as null. None may be dropped or retyped."""
@@ -46,6 +49,13 @@ def _sample_table(name: str, maker: str | None, rows_per_group: int, **payload: 
     keys = ("dataset", "video_id", *([maker] if maker else []))
     columns = {**dict.fromkeys(keys, TEXT), "frame_index": INT, "time_s": REAL, **payload}
     return SampleTable(name, pa.schema({**columns, "fingerprint": TEXT}), keys, rows_per_group)
+
+
+def _output_type(annotation: Any) -> pa.DataType:
+    form = get_args(annotation)[0]
+    if get_origin(form) is dict:
+        return pa.map_(TEXT, pa.float32())
+    return pa.float32() if form is float else TEXT
 
 
 DATASETS = Table(
@@ -125,7 +135,13 @@ SCENE_GRAPHS = _sample_table(
     embeddings=VECTOR,
 )
 PREDICTIONS = _sample_table(
-    "predictions", "model", 16384, phase=TEXT, confidence=pa.float32(), probabilities=VECTOR
+    "predictions",
+    "model",
+    16384,
+    phase=TEXT,
+    confidence=pa.float32(),
+    probabilities=VECTOR,
+    **{name: _output_type(field.annotation) for name, field in Outputs.model_fields.items()},
 )
 
 MODELS = Table(

@@ -69,7 +69,7 @@ def test_twenty_streams_never_mix_and_outlive_every_kind_of_replica(server, phan
                 own.append(future.result())
         assert all(stream.detail().segments[-1].end_s == 16 for stream in streams)
     for name, order, own in zip(names, orders, answers, strict=True):
-        expected = models[name].recognizer.run([models[name].encode([jpegs[at] for at in order])[0]])
+        expected = models[name].recognizer.run([models[name].encode([jpegs[at] for at in order])])
         assert_agree([answer.model_dump() for answer in own], expected)
 
 

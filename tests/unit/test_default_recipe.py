@@ -48,12 +48,12 @@ def test_a_ensemble_is_causal_and_steps_as_it_runs(context):
 def test_a_restored_state_continues_with_the_same_decisions(phantom_lake):
     bundle = phantom_lake.models.get("phases")
     source = next(iter(video_inputs(phantom_lake, "phantom", bundle.manifest.inputs).values()))
-    recognizer, inputs = Recognizer(bundle), source.load(bundle.manifest)
+    recognizer, inputs = Recognizer(bundle), source.encoding(bundle)
     recognizer.network.switch_costs.copy_(6 * (1 - torch.eye(len(bundle.manifest.phases))))
     recognizer.network.return_tolls.fill_(3)
     state, stepped = recognizer.start(), []
-    for vector in inputs:
-        stepped.append(recognizer.step([state], vector[None]).phase_ids[0])
+    for sample in inputs.samples():
+        stepped.append(recognizer.step([state], sample, np.zeros(1)).phase_ids[0])
         state = RecognizerState.from_bytes(state.to_bytes())
     timeline = recognizer.run([inputs])
     assert stepped == timeline.phase_ids.tolist() != timeline.probabilities.argmax(axis=1).tolist()
@@ -76,11 +76,11 @@ def test_a_video_too_long_to_hold_gets_the_same_answer(phantom_lake, monkeypatch
     for model in ("phases", "graph"):
         bundle = phantom_lake.models.get(model)
         source = next(iter(video_inputs(phantom_lake, "phantom", bundle.manifest.inputs).values()))
-        recognizer, inputs = Recognizer(bundle), source.load(bundle.manifest)
+        recognizer, inputs = Recognizer(bundle), source.encoding(bundle)
         whole = recognizer.run([inputs])
         monkeypatch.setattr("surglake.inference.recognizer._WHOLE_VIDEO_BYTES", 1)
         monkeypatch.setattr(recognizer.network, "forward", None)
-        stepped = recognizer.run(np.array_split(inputs, 7))
+        stepped = recognizer.run(inputs[at : at + 9] for at in range(0, len(inputs), 9))
         np.testing.assert_allclose(stepped.probabilities, whole.probabilities, atol=1e-4)
         assert stepped.names == whole.names
 

@@ -18,6 +18,7 @@ from surglake.graphs import importance
 from surglake.graphs.descriptor import describe
 from surglake.graphs.picture import draw_explanation
 from surglake.graphs.windows import WindowBuilder
+from surglake.inference.encoding import Encoding
 from surglake.inference.explaining import explain_state, explain_stored, explain_video
 from surglake.inference.graph_network import HISTORY, GraphNetwork
 from surglake.inference.recognizer import Recognizer
@@ -106,8 +107,8 @@ def test_interleaved_streams_equal_whole_videos_in_a_state_of_fixed_size(steps, 
 def test_a_file_the_lake_and_a_stream_are_explained_alike_even_at_once(folder, segmented, model):
     loaded, video = load_model(model.id, segmented), Location.of(folder / "videos/eye11.mp4")
     state = loaded.recognizer.start()
-    for vector in np.concatenate(list(loaded.vectors(video)))[:21]:
-        decision = loaded.recognizer.step([state], vector[None])
+    for sample in Encoding.join(list(loaded.encode_video(video)))[:21].samples():
+        decision = loaded.recognizer.step([state], sample, np.zeros(1))
     reported = model.manifest.phases[decision.phase_ids[0]]
     with ThreadPoolExecutor(3) as threads:
         jobs = [

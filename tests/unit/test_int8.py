@@ -37,7 +37,7 @@ def lake(phantom_lake, tmp_path_factory):
 def test_int8_features_point_where_torch_s_do(lake):
     jpegs = next(iter(lake.frames("phantom").values())).read(["jpeg"])["jpeg"].to_pylist()[:11]
     ours, theirs = (
-        FeatureExtractor(lake.models.get(name)).features(jpegs)
+        FeatureExtractor(lake.models.get(name)).encode(jpegs).vectors
         for name in ("fast-backbone", "phases-backbone")
     )
     cosines = (ours * theirs).sum(axis=1) / np.linalg.norm(ours, axis=1) / np.linalg.norm(theirs, axis=1)

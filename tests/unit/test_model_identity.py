@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from surglake.bundle import Bundle
-from surglake.inference.loading import loaded
+from surglake.inference.model_cache import loaded
 from surglake.lake import Lake
 from surglake.status import lake_status
 from surglake.storage import Location

@@ -12,6 +12,7 @@ import torch
 
 from surglake.bundle import WEIGHTS
 from surglake.extraction.features import extract_features
+from surglake.inference.encoding import Encoding
 from surglake.inference.recognizer import Recognizer
 from surglake.lake import Lake
 from surglake.lake.samples import matrix
@@ -46,7 +47,7 @@ def accuracy(lake, model, video_id, member=None):
     if member is not None:
         recognizer.network.members = torch.nn.ModuleList([recognizer.network.members[member]])
     truth = phase_ids(lake.labels.read("phantom")[video_id], rows["time_s"].to_numpy(), model.manifest.phases)
-    return (recognizer.run([matrix(rows["vector"])]).phase_ids == truth)[truth >= 0].mean()
+    return (recognizer.run([Encoding(matrix(rows["vector"]))]).phase_ids == truth)[truth >= 0].mean()
 
 
 def test_a_worse_version_is_refused_unless_forced_and_a_better_one_is_not(trained):

@@ -7,6 +7,7 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 from surglake.extraction.features import extract_features
+from surglake.inference.encoding import Encoding
 from surglake.inference.phase_model import PhaseModel
 from surglake.lake import Lake
 from surglake.lake.samples import matrix
@@ -102,7 +103,9 @@ def test_spotted_tools_reach_a_stream_and_survive_a_phase_correction(lake):
     model = PhaseModel(train(lake, make_plan(lake, request)))
     jpegs, stream = lake.frames("phantom")[video].read(["jpeg"])["jpeg"].to_pylist(), model.stream()
     live = [stream.push(jpeg, time_s).confidence for time_s, jpeg in enumerate(jpegs)]
-    np.testing.assert_allclose(live, model.recognizer.run([matrix(rows["vector"])]).confidence, atol=0.05)
+    np.testing.assert_allclose(
+        live, model.recognizer.run([Encoding(matrix(rows["vector"]))]).confidence, atol=0.05
+    )
 
     lake.labels.correct("phantom", video, labels.phases[1:], "someone", 1)
     assert {m.model for m in lake_status(lake).models if m.stale} >= {"on-spots@1"}

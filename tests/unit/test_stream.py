@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from surglake import load_model
+from surglake.inference.encoding import Encoding
 from surglake.inference.stream_state import Clock, StreamState
 from surglake.models.pixels import decode
 from surglake.storage import Location
@@ -60,10 +61,12 @@ def video(phantom_folder):
 
 def test_steps_equal_the_whole_video(model, video):
     # Twelve times over, which is longer than the TCN's rings and the GCN's window.
-    vectors = np.tile(np.concatenate(list(model.vectors(video))), (12, 1))
+    encoding = Encoding.join(12 * list(model.encode_video(video)))
     state = model.recognizer.start()
-    stepped = [model.recognizer.step([state], vector[None]).probabilities[0] for vector in vectors]
-    np.testing.assert_allclose(stepped, model.recognizer.run([vectors]).probabilities, atol=1e-4)
+    stepped = [
+        model.recognizer.step([state], one, np.zeros(1)).probabilities[0] for one in encoding.samples()
+    ]
+    np.testing.assert_allclose(stepped, model.recognizer.run([encoding]).probabilities, atol=1e-4)
 
 
 def test_a_stream_saved_after_every_frame_equals_predict(model, video):

@@ -26,12 +26,12 @@ def extract_features(
 
 def _compute(backbone: Bundle, frames: Stored, rows: range) -> Iterator[Columns]:
     from surglake.inference.features import FeatureExtractor
-    from surglake.inference.loading import loaded
+    from surglake.inference.model_cache import loaded
 
     extractor = loaded(FeatureExtractor, backbone)
     for batch in frames.batches(
         ["frame_index", "time_s", "jpeg"], extractor.batch_size, rows.start, rows.stop
     ):
         columns = batch.to_pydict()
-        vectors = extractor.features(columns["jpeg"])
+        vectors = extractor.encode(columns["jpeg"]).vectors
         yield {**columns, "vector": vectors, "precision": [extractor.precision] * len(vectors)}

@@ -23,7 +23,7 @@ def extract_masks(
 
 
 def _compute(bundle: Bundle, frames: Stored, rows: range) -> Iterator[Columns]:
-    from surglake.inference.loading import loaded
+    from surglake.inference.model_cache import loaded
     from surglake.inference.segmenter import Segmenter
 
     segmenter = loaded(Segmenter, bundle)

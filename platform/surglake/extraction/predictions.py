@@ -6,7 +6,9 @@ from functools import partial
 from surglake.bundle import Bundle
 from surglake.extraction.fill import Filled, Mapper, fill
 from surglake.inference.inputs import VideoInputs, video_inputs
+from surglake.inference.model_cache import loaded
 from surglake.lake import Lake
+from surglake.lake.predictions import prediction_columns
 from surglake.lake.samples import Columns
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.tables import GROUND_TRUTH, PREDICTIONS, SCENE_GRAPHS, TOOL_LABELS
@@ -61,17 +63,9 @@ def extract_predictions(
 
 
 def _compute(model: Bundle, source: VideoInputs, _: range) -> Iterator[Columns]:
-    from surglake.inference.loading import loaded
     from surglake.inference.recognizer import Recognizer
 
     indices, times_s = source.grid()
     if len(indices) < source.video.frame_count and model.manifest.settings.get("window") != 1:
         raise SurglakeError(f"Only {len(indices)} of its {source.video.frame_count} samples have an input")
-    timeline = loaded(Recognizer, model).run([source.load(model.manifest)], times_s)
-    yield {
-        "frame_index": indices,
-        "time_s": times_s,
-        "phase": timeline.names,
-        "confidence": timeline.confidence,
-        "probabilities": timeline.probabilities,
-    }
+    yield prediction_columns(loaded(Recognizer, model).run([source.encoding(model)], times_s), indices)

@@ -1,5 +1,6 @@
 """The scene graph of one mask: a node per class, an edge where two classes share a pixel side."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +24,16 @@ class SceneGraph:
     edges_b: np.ndarray
     embeddings: np.ndarray
     """The nodes' embeddings end to end; empty if the segmenter gives none."""
+
+
+def graphs_from_masks(
+    masks: Sequence[np.ndarray], embeddings: np.ndarray | None, min_area: float
+) -> list[SceneGraph]:
+    """Of a segmenter's batch."""
+    return [
+        graph_from_mask(mask, min_area, None if embeddings is None else embeddings[index])
+        for index, mask in enumerate(masks)
+    ]
 
 
 def graph_from_mask(

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 
 from surglake.bundle import Bundle
-from surglake.graphs.descriptor import describe
 from surglake.graphs.explanation import Edge, Explanation, Node
 from surglake.graphs.importance import weigh_window
 from surglake.graphs.stored import read_graphs
+from surglake.inference.encoding import Encoding, from_graphs
 from surglake.inference.graph_network import HISTORY, GraphNetwork
-from surglake.inference.loading import loaded
+from surglake.inference.model_cache import loaded
 from surglake.inference.recognizer import Recognizer, RecognizerState
 from surglake.lake import Lake
 from surglake.storage import Location
@@ -35,9 +35,8 @@ def explain_video(model: Bundle, video: Location, time_s: float, phase: str | No
     descriptors = np.zeros((last + 1 - first, builder.descriptor_width), np.float32)
     for sample in sample_jpegs(video, sampling, range(first, last + 1)):
         if (last - sample.frame_index) % step == 0:
-            descriptors[sample.frame_index - first] = describe(
-                segmenter.graphs([sample.jpeg]), builder.class_count, builder.embedding_width
-            )
+            graphs = segmenter.graphs([sample.jpeg])
+            descriptors[sample.frame_index - first] = from_graphs(model.manifest, graphs).vectors
     return _explain(model, descriptors, last / sampling.fps, phase)
 
 
@@ -62,7 +61,7 @@ def explain_stored(
             f"Only some samples of {video_id} have a scene graph, and a window needs them all"
         )
     graphs = read_graphs(stored, _first_needed(model, row, phase), row + 1)
-    descriptors = describe(graphs, builder.class_count, builder.embedding_width)
+    descriptors = from_graphs(model.manifest, graphs).vectors
     return _explain(model, descriptors, int(indices[row]) / model.manifest.sampling.fps, phase)
 
 
@@ -103,7 +102,9 @@ def _first_needed(model: Bundle, last: int, phase: str | None) -> int:
 def _explain(model: Bundle, descriptors: np.ndarray, time_s: float, phase: str | None) -> Explanation:
     """The window that ends with the last of `descriptors`."""
     manifest, recognizer, network = model.manifest, loaded(Recognizer, model), _network(model, phase)
-    phase_id = manifest.phases.index(phase or recognizer.run([descriptors]).names[-1])
+    phase_id = (
+        manifest.phases.index(phase) if phase else recognizer.run([Encoding(descriptors)]).phase_ids[-1]
+    )
     samples, rows = torch.from_numpy(descriptors), network.builder.rows(torch.tensor([len(descriptors) - 1]))
     probabilities = (network.classify(samples, rows)[0] / recognizer.network.temperature).softmax(0)
     window = network.builder.build(samples, rows)

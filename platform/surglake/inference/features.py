@@ -12,6 +12,7 @@ from torch import Tensor
 from surglake.bundle import Bundle
 from surglake.devices import choose_device, cpu_only
 from surglake.heap import keep_freed_memory
+from surglake.inference.encoding import Encoding, from_features
 from surglake.inference.loading import with_weights_of
 from surglake.models.fast.replay import Replayed
 from surglake.models.pixels import decode
@@ -63,6 +64,7 @@ class FeatureExtractor:
     """Threads can share one."""
 
     def __init__(self, bundle: Bundle, device: str | None = None) -> None:
+        self._manifest = bundle.manifest
         is_int8 = bundle.manifest.precision == INT8
         self._size = (bundle.manifest.settings["size_px"],) * 2
         self._device = torch.device(
@@ -79,9 +81,9 @@ class FeatureExtractor:
         keep_freed_memory()
 
     @torch.inference_mode()
-    def features(self, jpegs: Sequence[bytes]) -> np.ndarray:
-        """(frames, width) float32."""
-        return np.asarray(self._network(decode(jpegs, self._size, self._device)).float())
+    def encode(self, jpegs: Sequence[bytes]) -> Encoding:
+        vectors = self._network(decode(jpegs, self._size, self._device))
+        return from_features(self._manifest, np.asarray(vectors.float()))
 
     def _in_torch(self, bundle: Bundle) -> Callable[[Tensor], Tensor]:
         network = with_weights_of(bundle, build_backbone(bundle.manifest))

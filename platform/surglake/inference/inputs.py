@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from surglake.bundle import Bundle
+from surglake.graphs.stored import read_graphs
+from surglake.inference.encoding import Encoding, from_features, from_graphs, model_input
 from surglake.lake import Lake
 from surglake.lake.freshness import input_fingerprints
 from surglake.lake.samples import Stored, matrix
@@ -30,20 +33,24 @@ class VideoInputs:
         rows = next(iter(self.stored.values())).read(["frame_index", "time_s"])
         return rows["frame_index"].to_numpy(), rows["time_s"].to_numpy()
 
-    def load(self, manifest: Manifest) -> np.ndarray:
-        """(T, width) float32: image features, then graph descriptors; or tool presence."""
-        if TOOL_LABELS.name in manifest.inputs:
-            return tool_presence(self.labels, self.grid()[1], manifest.tools).clip(min=0)
-        parts = []
-        if FEATURES.name in manifest.inputs:
-            parts.append(matrix(self.stored[FEATURES.name].read(["vector"])["vector"]))
-        if SCENE_GRAPHS.name in manifest.inputs:
-            from surglake.graphs.descriptor import describe
-            from surglake.graphs.stored import read_graphs
+    def encoding(self, model: Bundle) -> Encoding:
+        """What `PhaseModel.encode` would make of the video's frames."""
+        backbone = model.parents.get("backbone")
+        return self._read(model.manifest, backbone.manifest if backbone else None)
 
-            graphs = read_graphs(self.stored[SCENE_GRAPHS.name])
-            parts.append(describe(graphs, len(manifest.classes), manifest.network["embedding_width"]))
-        return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+    def load(self, manifest: Manifest) -> np.ndarray:
+        """The (T, width) vectors alone, for a model that is still to be trained."""
+        return self._read(manifest, None).vectors
+
+    def _read(self, model: Manifest, backbone: Manifest | None) -> Encoding:
+        if TOOL_LABELS.name in model.inputs:
+            return Encoding(tool_presence(self.labels, self.grid()[1], model.tools).clip(min=0))
+        features = graphs = None
+        if FEATURES.name in model.inputs:
+            features = from_features(backbone, matrix(self.stored[FEATURES.name].read(["vector"])["vector"]))
+        if SCENE_GRAPHS.name in model.inputs:
+            graphs = from_graphs(model, read_graphs(self.stored[SCENE_GRAPHS.name]))
+        return model_input(features, graphs)
 
 
 def video_inputs(lake: Lake, dataset: str, inputs: Mapping[str, str]) -> dict[str, VideoInputs]:

@@ -8,13 +8,11 @@ from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING
 
-import numpy as np
 import torch
 
 from surglake.bundle import Bundle
 from surglake.devices import choose_device
-from surglake.graphs.descriptor import describe
-from surglake.graphs.static import SceneGraph
+from surglake.inference.encoding import Encoding, from_graphs, model_input
 from surglake.inference.recognizer import Recognizer
 from surglake.inference.stream import Stream, StreamState
 from surglake.lake import Lake
@@ -81,15 +79,12 @@ class PhaseModel:
     def phases(self) -> list[str]:
         return self.manifest.phases
 
-    def encode(self, jpegs: Sequence[bytes]) -> tuple[np.ndarray, list[SceneGraph] | None]:
-        """The recognizer's input for these frames, and their scene graphs if the model makes any."""
-        parts = [self.backbone.features(jpegs)] if self.backbone else []
-        graphs = self.segmenter.graphs(jpegs) if self.segmenter else None
-        if graphs is not None:
-            parts.append(
-                describe(graphs, len(self.manifest.classes), self.manifest.network["embedding_width"])
-            )
-        return np.concatenate(parts, axis=1), graphs
+    def encode(self, jpegs: Sequence[bytes]) -> Encoding:
+        """The recognizer's input for these frames."""
+        return model_input(
+            self.backbone.encode(jpegs) if self.backbone else None,
+            from_graphs(self.manifest, self.segmenter.graphs(jpegs)) if self.segmenter else None,
+        )
 
     def predict(self, video: str | os.PathLike[str] | Location) -> Timeline:
         """Sample the video as the training videos were, and give a phase for each sample.
@@ -101,14 +96,14 @@ class PhaseModel:
         warnings = tuple(info.warnings(source.name))
         for warning in warnings:
             _log.warning("Warning: %s", warning)
-        return replace(self.recognizer.run(self.vectors(source, info)), warnings=warnings)
+        return replace(self.recognizer.run(self.encode_video(source, info)), warnings=warnings)
 
     def stream(self, state: StreamState | None = None) -> Stream:
         """A live stream: a new one, or one that continues from an earlier stream's `state`."""
         check_reads_video(self.manifest)
         return Stream(self, state)
 
-    def vectors(self, video: Location, info: VideoInfo | None = None) -> Iterator[np.ndarray]:
+    def encode_video(self, video: Location, info: VideoInfo | None = None) -> Iterator[Encoding]:
         """The recognizer's input for a video, a batch of samples at a time."""
         info, cores = info or probe(video), torch.get_num_threads()
         count = first_sample_from(info.duration_s, self.manifest.sampling.fps)
@@ -124,13 +119,13 @@ class PhaseModel:
             for batches in pool.map(lambda samples: list(self._encoded(video, samples)), stretches):
                 yield from batches
 
-    def _encoded(self, video: Location, samples: range) -> Iterator[np.ndarray]:
+    def _encoded(self, video: Location, samples: range) -> Iterator[Encoding]:
         size = min(part.batch_size for part in (self.backbone, self.segmenter) if part)
         jpegs = (sample.jpeg for sample in sample_jpegs(video, self.manifest.sampling, samples))
         next_index = samples.start
         while batch := list(islice(jpegs, size)):
             next_index += len(batch)
-            yield self.encode(batch)[0]
+            yield self.encode(batch)
         if next_index != samples.stop:
             raise VideoError(
                 video.name, f"cannot be decoded after {next_index / self.manifest.sampling.fps:g} s"

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 import safetensors.torch
@@ -12,11 +11,12 @@ from torch import Tensor
 
 from surglake.bundle import Bundle
 from surglake.inference.decoder import DecoderState, Penalties, decode, hold_step
+from surglake.inference.encoding import Encoding
 from surglake.inference.loading import with_weights_of
 from surglake.inference.networks import build_temporal
 from surglake.models.protocols import split_states, stack_states
 from surglake.models.runtime import dump_tensors
-from surglake.timeline import Timeline
+from surglake.timeline import Output, Timeline, join_outputs
 from surglake_schemas.errors import SurglakeError, UsageError
 
 _WHOLE_VIDEO_BYTES = 16 * 2**20
@@ -36,12 +36,6 @@ class RecognizerState:
         return cls(safetensors.torch.load(data))
 
 
-class Decisions(NamedTuple):
-    probabilities: np.ndarray
-    """(B, phases)"""
-    phase_ids: np.ndarray
-
-
 class Recognizer:
     """It holds no state, so one serves any number of streams. It is small enough to stay on the CPU."""
 
@@ -53,18 +47,20 @@ class Recognizer:
         )
 
     @torch.no_grad()
-    def run(self, inputs: Iterable[np.ndarray], times_s: np.ndarray | None = None) -> Timeline:
-        """A whole video, given as consecutive (samples, width) pieces. Times default to the model's grid."""
-        manifest, logits = self.manifest, self._logits(iter(inputs))
-        return Timeline(
-            manifest.id,
-            manifest.phases,
-            manifest.sampling.fps,
-            np.arange(len(logits)) / manifest.sampling.fps if times_s is None else times_s,
-            logits.softmax(dim=1).numpy(),
-            decode(logits.numpy(), self._penalties, manifest.offline)[0],
-            manifest.offline,
-        )
+    def run(self, encodings: Iterable[Encoding], times_s: np.ndarray | None = None) -> Timeline:
+        """A whole video, given in consecutive pieces. Times default to the model's grid."""
+        outputs = []
+
+        def vectors() -> Iterator[np.ndarray]:
+            for encoding in encodings:
+                outputs.append((len(encoding), encoding.outputs))
+                yield encoding.vectors
+
+        logits = self._logits(vectors())
+        if times_s is None:
+            times_s = np.arange(len(logits)) / self.manifest.sampling.fps
+        phase_ids = decode(logits.numpy(), self._penalties, self.manifest.offline)[0]
+        return self._timeline(times_s, logits, phase_ids, join_outputs(outputs))
 
     def start(self) -> RecognizerState:
         if self.manifest.offline:
@@ -77,18 +73,34 @@ class Recognizer:
         )
 
     @torch.no_grad()
-    def step(self, states: Sequence[RecognizerState], inputs: np.ndarray) -> Decisions:
-        """The next sample, (B, width), of B different streams, in constant time. Updates `states`."""
+    def step(self, states: Sequence[RecognizerState], encoding: Encoding, times_s: np.ndarray) -> Timeline:
+        """The next sample of B different streams, in constant time: a row for each. Updates `states`."""
         before = stack_states([state.tensors for state in states])
         held = DecoderState(*(before.pop(name).numpy().copy() for name in DecoderState._fields))
-        logits, after = self.network.step(self._checked(inputs), before)
+        logits, after = self.network.step(self._checked(encoding.vectors), before)
         hold_step(
             logits.numpy(), Penalties(*(each.repeat(len(states), axis=0) for each in self._penalties)), held
         )
         after |= zip(DecoderState._fields, map(torch.tensor, held), strict=True)
         for state, tensors in zip(states, split_states(after, len(states)), strict=True):
             state.tensors = tensors
-        return Decisions(logits.softmax(dim=1).numpy(), held.shown)
+        return self._timeline(times_s, logits, held.shown, encoding.outputs)
+
+    def _timeline(
+        self, times_s: np.ndarray, logits: Tensor, phase_ids: np.ndarray, outputs: dict[str, Output]
+    ) -> Timeline:
+        """Every answer, for a whole video or for streams, is put together here."""
+        manifest = self.manifest
+        return Timeline(
+            manifest.id,
+            manifest.phases,
+            manifest.sampling.fps,
+            times_s,
+            logits.softmax(dim=1).numpy(),
+            phase_ids,
+            manifest.offline,
+            outputs=outputs,
+        )
 
     def _logits(self, pieces: Iterator[np.ndarray]) -> Tensor:
         """A video at once is fastest. One too long to hold goes a sample at a time, as a stream does."""

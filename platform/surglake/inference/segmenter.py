@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from surglake.bundle import Bundle
 from surglake.devices import choose_device
-from surglake.graphs.static import SceneGraph, graph_from_mask
+from surglake.graphs.static import SceneGraph, graphs_from_masks
 from surglake.heap import keep_freed_memory
 from surglake.inference.loading import with_weights_of
 from surglake.models.pixels import decode
@@ -109,8 +109,4 @@ class Segmenter:
         return masks, None if output.embeddings is None else output.embeddings.float().cpu().numpy()
 
     def graphs(self, jpegs: Sequence[bytes]) -> list[SceneGraph]:
-        masks, embeddings = self.masks(jpegs)
-        return [
-            graph_from_mask(mask, self._min_area, None if embeddings is None else embeddings[index])
-            for index, mask in enumerate(masks)
-        ]
+        return graphs_from_masks(*self.masks(jpegs), self._min_area)

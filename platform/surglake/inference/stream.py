@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from surglake.graphs.static import SceneGraph
+from surglake.inference.encoding import Encoding
 from surglake.inference.recognizer import Recognizer, RecognizerState
-from surglake.inference.stream_state import Answer, Frame, Steps, StreamState, as_frame
+from surglake.inference.stream_state import Answer, Encode, Frame, Push, Step, Steps, StreamState, as_frame
+from surglake.timeline import Timeline
 from surglake.video.images import check_frame, stored_form
 from surglake_schemas.errors import UsageError
 
@@ -15,36 +16,22 @@ if TYPE_CHECKING:
     from surglake.inference.phase_model import PhaseModel
 
 
-def step_streams(recognizer: Recognizer, streams: Sequence[tuple[bytes, np.ndarray, int]]) -> list[Steps]:
-    """Advance different streams together. Each gives its memory, a vector, and how many samples show it."""
-    memories, vectors, counts = zip(*streams, strict=True)
-    states = [RecognizerState.from_bytes(memory) if memory else recognizer.start() for memory in memories]
-    decided: list[list[tuple[np.ndarray, int]]] = [[] for _ in streams]
-    for turn in range(max(counts)):
-        active = [index for index, count in enumerate(counts) if turn < count]
-        decisions = recognizer.step([states[i] for i in active], np.stack([vectors[i] for i in active]))
-        for index, probabilities, phase_id in zip(
-            active, decisions.probabilities, decisions.phase_ids, strict=True
-        ):
-            decided[index].append((probabilities, phase_id))
-    return [
-        Steps(state.to_bytes(), *map(np.array, zip(*rows, strict=True)))
-        for state, rows in zip(states, decided, strict=True)
+def step_streams(recognizer: Recognizer, steps: Sequence[Step]) -> list[Steps]:
+    """Advance different streams together."""
+    states = [
+        RecognizerState.from_bytes(step.memory) if step.memory else recognizer.start() for step in steps
     ]
-
-
-class _Here:
-    """`Networks` that never wait."""
-
-    def __init__(self, model: "PhaseModel") -> None:
-        self._model, self.manifest = model, model.manifest
-
-    async def encode(self, frame: Frame) -> tuple[np.ndarray, SceneGraph | None]:
-        vectors, graphs = self._model.encode([stored_form(frame, self.manifest.sampling)])
-        return vectors[0], graphs[0] if graphs else None
-
-    async def step(self, memory: bytes, vector: np.ndarray, count: int) -> Steps:
-        return step_streams(self._model.recognizer, [(memory, vector, count)])[0]
+    decided: list[list[Timeline]] = [[] for _ in steps]
+    for turn in range(max(len(step.samples) for step in steps)):
+        active = [index for index, step in enumerate(steps) if turn < len(step.samples)]
+        answers = recognizer.step(
+            [states[index] for index in active],
+            Encoding.join([steps[index].encoding for index in active]),
+            np.array([steps[index].samples[turn] for index in active]) / recognizer.manifest.sampling.fps,
+        )
+        for row, index in enumerate(active):
+            decided[index].append(answers[row : row + 1])
+    return [Steps(state.to_bytes(), Timeline.join(rows)) for state, rows in zip(states, decided, strict=True)]
 
 
 class Stream:
@@ -53,7 +40,7 @@ class Stream:
             raise UsageError(
                 f"This stream began with {state.model}, and cannot go on with {model.manifest.id}"
             )
-        self._networks = _Here(model)
+        self._model = model
         self.state = state or StreamState.start(model.manifest)
         """All that the stream remembers: `model.stream(state)` goes on from it, in any process."""
 
@@ -65,10 +52,14 @@ class Stream:
         """
         if isinstance(frame := as_frame(frame), bytes):
             check_frame(frame)
-        try:
-            # Nothing in it waits, so it runs to its end with no event loop, and also inside a notebook's.
-            self.state.show(frame, float(time_s), self._networks).send(None)
-        except StopIteration as finished:
-            self.state, _ = finished.value
+        push = Push(self.state, frame, float(time_s))
+        while (request := push.request()) is not None:
+            push.take(self._run(request))
+        self.state = push.state
         assert self.state.answer is not None
         return self.state.answer
+
+    def _run(self, request: Encode | Step) -> Encoding | Steps:
+        if isinstance(request, Encode):
+            return self._model.encode([stored_form(request.frame, self._model.manifest.sampling)])
+        return step_streams(self._model.recognizer, [request])[0]

@@ -1,17 +1,21 @@
 """What a live stream remembers, and what one frame does to it. No torch: the networks may be remote."""
 
 import math
-from dataclasses import asdict, dataclass, replace
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import msgpack
 import numpy as np
+from pydantic import ConfigDict, InstanceOf
 
 from surglake.graphs.static import SceneGraph
+from surglake.inference.encoding import Encoding
+from surglake.timeline import Output, Timeline
 from surglake.video import settle
 from surglake.video.container import MAX_DURATION_S
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import Manifest
+from surglake_schemas.outputs import SampleAnswer
 
 MAX_GAP_SAMPLES = 3600
 MAX_LATE_S = 60
@@ -64,36 +68,10 @@ class Clock:
         return Clock(self.fps, first_s, time_s, own.stop), held, own
 
 
-@dataclass(frozen=True)
-class Answer:
-    frame_index: int
-    time_s: float
-    """Of the sample, from the stream's first frame."""
-    phase: str
-    since_s: float
-    """The sample with which this phase began: a new value is a change."""
-    confidence: float
-    probabilities: dict[str, float]
-    graph: SceneGraph | None
+class Answer(SampleAnswer):
+    model_config = ConfigDict(frozen=True)
 
-
-class Steps(NamedTuple):
-    """The outcome of consecutive samples of one stream."""
-
-    memory: bytes
-    probabilities: np.ndarray
-    """(samples, phases)"""
-    phase_ids: np.ndarray
-
-
-class Networks(Protocol):
-    """A phase model's two halves."""
-
-    manifest: Manifest
-
-    async def encode(self, frame: Frame) -> tuple[np.ndarray, SceneGraph | None]: ...
-
-    async def step(self, memory: bytes, vector: np.ndarray, count: int) -> Steps: ...
+    graph: InstanceOf[SceneGraph] | None
 
 
 @dataclass(frozen=True)
@@ -105,7 +83,7 @@ class StreamState:
     memory: bytes = b""
     """The recognizer's state; empty before the first sample."""
     on_screen: Frame = b""
-    vector: np.ndarray | None = None
+    encoding: Encoding | None = None
     """Of the frame on screen, if a sample has shown it."""
     answer: Answer | None = None
 
@@ -117,52 +95,13 @@ class StreamState:
             )
         return cls(manifest.id, Clock(manifest.sampling.fps))
 
-    async def show(
-        self, frame: Frame, time_s: float, networks: Networks
-    ) -> tuple["StreamState", list[Steps]]:
-        """The state after this frame, and the samples it settled. A repeated or late frame returns `self`."""
-        if (settled := self.clock.advance(time_s)) is None:
-            return self, []
-        clock, held, own = settled
-        # A state that was saved without its picture has only this one to fill a gap with.
-        has_picture = self.vector is not None or len(self.on_screen) > 0
-        state, before = await (self if has_picture else replace(self, on_screen=frame))._sample(
-            held, networks
-        )
-        state, after = await replace(state, clock=clock, on_screen=frame, vector=None)._sample(own, networks)
-        return state, before + after
-
-    async def _sample(self, samples: range, networks: Networks) -> tuple["StreamState", list[Steps]]:
-        if not samples:
-            return self, []
-        if self.vector is None or self.answer is None:
-            vector, graph = await networks.encode(self.on_screen)
-        else:
-            vector, graph = self.vector, self.answer.graph
-        memory, done = self.memory, []
-        for start in range(0, len(samples), _SAMPLES_PER_STEP):
-            steps = await networks.step(memory, vector, min(_SAMPLES_PER_STEP, len(samples) - start))
-            memory = steps.memory
-            done.append(steps._replace(memory=b""))
-        answer = self._answer(samples, done, networks.manifest.phases, graph)
-        return replace(self, memory=memory, vector=vector, answer=answer), done
-
-    def _answer(
-        self, samples: range, done: list[Steps], phases: list[str], graph: SceneGraph | None
-    ) -> Answer:
-        phase, since_s = (self.answer.phase, self.answer.since_s) if self.answer else ("", 0.0)
-        for index, phase_id in zip(samples, np.concatenate([steps.phase_ids for steps in done]), strict=True):
-            if phases[phase_id] != phase:
-                phase, since_s = phases[phase_id], index / self.clock.fps
-        probabilities = dict(zip(phases, done[-1].probabilities[-1].tolist(), strict=True))
-        time_s = samples[-1] / self.clock.fps
-        return Answer(samples[-1], time_s, phase, since_s, probabilities[phase], probabilities, graph)
-
     def to_bytes(self) -> bytes:
-        def pack_array(array: np.ndarray) -> msgpack.ExtType:
-            return msgpack.ExtType(0, msgpack.packb((array.dtype.str, array.shape, array.tobytes())))
+        def pack(value: Any) -> Any:
+            if isinstance(value, np.ndarray):
+                return msgpack.ExtType(0, msgpack.packb((value.dtype.str, value.shape, value.tobytes())))
+            return vars(value)
 
-        data: bytes = msgpack.packb(asdict(self), default=pack_array)
+        data: bytes = msgpack.packb(self, default=pack)
         return data
 
     @classmethod
@@ -171,7 +110,92 @@ class StreamState:
             dtype, shape, content = msgpack.unpackb(packed)
             return np.frombuffer(content, dtype).reshape(shape)
 
-        fields = msgpack.unpackb(data, ext_hook=unpack_array)
+        fields = msgpack.unpackb(data, ext_hook=unpack_array, use_list=False)
+        fields["clock"] = Clock(**fields["clock"])
         if answer := fields["answer"]:
-            answer = Answer(**{**answer, "graph": answer["graph"] and SceneGraph(**answer["graph"])})
-        return cls(**{**fields, "clock": Clock(**fields["clock"]), "answer": answer})
+            fields["answer"] = Answer(**answer | {"graph": answer["graph"] and SceneGraph(**answer["graph"])})
+        if encoding := fields.get("encoding"):
+            outputs = {name: Output(**output) for name, output in encoding["outputs"].items()}
+            graphs = encoding["graphs"] and [SceneGraph(**graph) for graph in encoding["graphs"]]
+            fields["encoding"] = Encoding(**encoding | {"outputs": outputs, "graphs": graphs})
+        elif (vector := fields.pop("vector", None)) is not None:  # As earlier releases saved it.
+            graph = fields["answer"].graph
+            fields["encoding"] = Encoding(vector[None], graphs=graph and [graph])
+        return cls(**fields)
+
+
+class Encode(NamedTuple):
+    """Asks the image networks for this frame's `Encoding`."""
+
+    frame: Frame
+
+
+class Step(NamedTuple):
+    """Asks the recognizer for `Steps`: its answers for consecutive samples that all show one frame."""
+
+    memory: bytes
+    encoding: Encoding
+    samples: range
+
+
+class Steps(NamedTuple):
+    memory: bytes
+    timeline: Timeline
+
+
+class Push:
+    """What one frame does to a stream. Its caller runs the networks, here or on other machines:
+
+        while (request := push.request()) is not None:
+            push.take(run(request))
+
+    `state` is then the stream's new state: the same object if the frame was repeated or late.
+    """
+
+    def __init__(self, state: StreamState, frame: Frame, time_s: float) -> None:
+        self.state, self._frame = state, frame
+        self.settled: list[Timeline] = []
+        """The answers for the samples that this frame settled, in pieces."""
+        self._due = range(0)
+        """The samples that show the frame on screen, and have no answer yet."""
+        self._arrival: tuple[Clock, range] | None = None
+        """Until the new frame is on screen: the clock from then on, and the frame's own sample."""
+        if (advanced := state.clock.advance(time_s)) is not None:
+            clock, self._due, own = advanced
+            self._arrival = clock, own
+            if state.encoding is None and not len(state.on_screen):
+                # It was saved without its picture, and has only this one to fill a gap with.
+                self.state = replace(state, on_screen=frame)
+
+    def request(self) -> Encode | Step | None:
+        """What it needs next. None when it is done."""
+        if not self._due and self._arrival is not None:
+            (clock, self._due), self._arrival = self._arrival, None
+            self.state = replace(self.state, clock=clock, on_screen=self._frame, encoding=None)
+        if not self._due:
+            return None
+        if self.state.encoding is None:
+            return Encode(self.state.on_screen)
+        return Step(self.state.memory, self.state.encoding, self._due[:_SAMPLES_PER_STEP])
+
+    def take(self, result: Encoding | Steps) -> None:
+        """The result of the last request."""
+        if isinstance(result, Encoding):
+            self.state = replace(self.state, encoding=result)
+            return
+        self.state = replace(self.state, memory=result.memory, answer=self._answer(result.timeline))
+        self._due = self._due[len(result.timeline) :]
+        self.settled.append(result.timeline)
+
+    def _answer(self, timeline: Timeline) -> Answer:
+        before, graphs = self.state.answer, self.state.encoding and self.state.encoding.graphs
+        phase, since_s = (before.phase, before.since_s) if before else (None, 0.0)
+        for time_s, name in zip(timeline.times_s.tolist(), timeline.names, strict=True):
+            if name != phase:
+                phase, since_s = name, time_s
+        return Answer(
+            **timeline.samples()[-1],
+            frame_index=self._due[len(timeline) - 1],
+            since_s=since_s,
+            graph=graphs[0] if graphs else None,
+        )

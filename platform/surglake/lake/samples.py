@@ -62,6 +62,8 @@ class Slot:
         light = [
             f.name for f in self.table.schema if not (pa.types.is_binary(f.type) or pa.types.is_list(f.type))
         ]
+        # Every row of a map repeats the same few names.
+        light += [f"{f.name}.key_value.key" for f in self.table.schema if pa.types.is_map(f.type)]
         try:
             with location.create() as file:
                 with pq.ParquetWriter(

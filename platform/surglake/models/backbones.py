@@ -10,6 +10,7 @@ import torch
 import torchvision
 from torch import Tensor, nn
 
+from surglake.models.feature_layout import FeatureParts
 from surglake.models.pretrained import HUB, RANDOM, create_timm, pretrained_file
 from surglake.models.spotter import Spotter
 
@@ -58,13 +59,14 @@ class Backbone(nn.Module):
         self.spotter = Spotter(self.trunk.num_features, tool_count) if spot_tools else None
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """(B, width) features. With a spotter, a logit for each tool comes before them."""
+        """(B, width) features. With a spotter, they are its `FeatureParts` side by side."""
         if self.spotter is None:
             features: Tensor = self.trunk(self._normalised(pixels))
             return features
         features, patches = self.features_and_patches(pixels)
         # For a rare tool, some members learn its surroundings instead, and stay silent on a new patient.
-        return torch.cat([self.spotter(patches.float()).amax(dim=0), features.float()], dim=1)
+        tool_logits = self.spotter(patches.float()).amax(dim=0)
+        return torch.cat(tuple(FeatureParts(tool_logits=tool_logits, appearance=features.float())), dim=1)
 
     def features_and_patches(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """The patches are (B, patches, channels)."""

@@ -4,12 +4,16 @@ import html
 import io
 import json
 import os
+from typing import Any
+
+import numpy as np
 
 from surglake.reporting.palette import phase_colour
 from surglake.reporting.spreadsheet import csv_text
 from surglake.storage import Location
-from surglake.timeline import Timeline
+from surglake.timeline import Output, Timeline
 from surglake_schemas.errors import UsageError
+from surglake_schemas.outputs import OUTPUTS
 
 _DECIMALS = 6
 
@@ -24,10 +28,26 @@ def clock(time_s: float) -> str:
 
 
 def timeline_csv(timeline: Timeline) -> str:
-    header = ["time_s", "phase", "confidence", "mode", *(f"p_{phase}" for phase in timeline.phases)]
-    mode = "offline" if timeline.offline else "online"
-    rows = ([s["time_s"], s["phase"], s["confidence"], mode, *s["probabilities"]] for s in _samples(timeline))
-    return csv_text([header, *rows])
+    columns = {
+        "time_s": Output(timeline.times_s),
+        "phase": Output(timeline.phase_ids, tuple(timeline.phases)),
+        "confidence": Output(timeline.confidence),
+        "mode": Output(np.full(len(timeline), int(timeline.offline)), ("online", "offline")),
+        **_columns("p", Output(timeline.probabilities, tuple(timeline.phases))),
+    }
+    for name in OUTPUTS:
+        if name in timeline.outputs:
+            columns |= _columns(name, timeline.outputs[name])
+    rows = zip(*(column.tolist(_DECIMALS) for column in columns.values()), strict=True)
+    return csv_text([list(columns), *rows])
+
+
+def _columns(name: str, output: Output) -> dict[str, Output]:
+    """Scores take a column each: `tools` becomes `tool_Grasper`, `tool_Hook` and so on."""
+    if not output.is_scores:
+        return {name: output}
+    scores = zip(output.names, output.values.T, strict=True)
+    return {f"{name.removesuffix('s')}_{each}": Output(values) for each, values in scores}
 
 
 def timeline_json(timeline: Timeline) -> dict[str, object]:
@@ -42,14 +62,12 @@ def timeline_json(timeline: Timeline) -> dict[str, object]:
     }
 
 
-def _samples(timeline: Timeline) -> list[dict]:
-    times_s, confidences, probabilities = (
-        values.astype(float).round(_DECIMALS).tolist()
-        for values in (timeline.times_s, timeline.confidence, timeline.probabilities)
-    )
-    keys = ("time_s", "phase", "confidence", "probabilities")
-    rows = zip(times_s, timeline.names, confidences, probabilities, strict=True)
-    return [dict(zip(keys, row, strict=True)) for row in rows]
+def _samples(timeline: Timeline) -> list[dict[str, Any]]:
+    """The probabilities are a list, in the order of `phases`."""
+    return [
+        sample | {"probabilities": sample["probabilities"] and list(sample["probabilities"].values())}
+        for sample in timeline.samples(_DECIMALS)
+    ]
 
 
 def _chapters(timeline: Timeline) -> str:

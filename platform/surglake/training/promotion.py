@@ -121,7 +121,7 @@ def _scores(lake: Lake, dataset: str, model: Bundle, videos: Sequence[Video]) ->
         if member is not None:
             recognizer.network.members = recognizer.network.members[member : member + 1]
         for source in sources:
-            timeline = recognizer.run([source.load(manifest)], source.grid()[1])
+            timeline = recognizer.run([source.encoding(model)], source.grid()[1])
             truths[source.video.video_id] = phase_ids(source.labels, timeline.times_s, phases)
             answers[source.video.video_id] = positions[timeline.phase_ids]
     return score(dict(sorted(truths.items())), answers, phases, fps=manifest.sampling.fps)

@@ -14,7 +14,8 @@ from surglake.bundle import Bundle, write_bundle
 from surglake.extraction.fill import Mapper
 from surglake.inference.features import FeatureExtractor, build_backbone, int8_module
 from surglake.inference.inputs import VideoInputs
-from surglake.inference.loading import loaded, with_weights_of
+from surglake.inference.loading import with_weights_of
+from surglake.inference.model_cache import loaded
 from surglake.inference.recognizer import Recognizer
 from surglake.lake import Lake
 from surglake.lake.samples import Stored
@@ -161,7 +162,7 @@ def _accuracies(
         return ()
     extractor, ensemble = loaded(FeatureExtractor, int8_backbone), loaded(Recognizer, model).network
     batches = frames.batches(["jpeg"], extractor.batch_size)
-    features = np.concatenate([extractor.features(batch["jpeg"].to_pylist()) for batch in batches])
+    features = np.concatenate([extractor.encode(batch["jpeg"].to_pylist()).vectors for batch in batches])
     before = source.load(manifest)
     after = np.concatenate([features, before[:, features.shape[1] :]], axis=1)
     member = manifest.held_out.get(video_key(source.video.dataset, source.video.video_id))

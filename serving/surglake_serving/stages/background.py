@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from surglake.graphs.explanation import Explanation
-from surglake.lake import Lake
+from surglake.inference.encoding import Encoding
 from surglake.reporting.timelines import timeline_csv, timeline_json
 from surglake.timeline import Timeline
 from surglake.video import first_sample_from, probe
@@ -22,7 +22,7 @@ from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.serve import StageName
 from surglake_serving.analyses import AnalysisFolder
 from surglake_serving.http.bodies import segments_body
-from surglake_serving.stages.live import Features, Graphs, Segmentation, Stage, Temporal, remembered
+from surglake_serving.stages.live import Features, Graphs, Segmentation, Stage, Temporal
 
 if TYPE_CHECKING:
     from surglake.inference.phase_model import PhaseModel
@@ -46,10 +46,6 @@ def _called(name: str | None) -> Iterator[None]:
 
 
 class Background(Stage):
-    def __init__(self, lake: Lake) -> None:
-        super().__init__(lake)
-        self._model = remembered(self._load)
-
     def look_up(self, question: "Question", *arguments: Any) -> str:
         return self._lookups.answer(question, *arguments)
 
@@ -64,7 +60,7 @@ class Background(Stage):
         """Here rather than in the gateway, which a decoder must not be able to crash."""
         from surglake.ingestion.hashing import content_hash
 
-        # Not the remembered one, whose phases may have been renamed since.
+        # Not the cached one, whose phases may have been renamed since.
         manifest, video = self.lake.models.get(model).manifest, AnalysisFolder(self.lake, analysis_id).video
         with _called(name):
             info = probe(video)
@@ -81,39 +77,38 @@ class Background(Stage):
         )
 
     def analyse(self, model: str, analysis: Analysis) -> None:
+        from surglake.inference.phase_model import PhaseModel
+
         folder = AnalysisFolder(self.lake, analysis.id)
         with suppress(_Withdrawn), _called(analysis.name):
             if not folder.video.exists():
                 return  # It was deleted, or another server has finished it.
             self._report(folder, analysis, status="running")
-            loaded = self._model(model)
+            loaded = self._loaded(PhaseModel, self._bundle(model))
             timeline = loaded.recognizer.run(self._watched(loaded, folder, analysis))
             timeline = replace(timeline, phases=analysis.phases, warnings=tuple(analysis.warnings))
             folder.result("json").write_bytes(json.dumps(timeline_json(timeline)).encode())
             folder.result("csv").write_bytes(timeline_csv(timeline).encode())
             self._report(folder, analysis, status="done", progress=1.0, segments=segments_body(timeline))
 
-    def _watched(
-        self, model: "PhaseModel", folder: AnalysisFolder, analysis: Analysis
-    ) -> Iterator[np.ndarray]:
-        """The video's vectors. Meanwhile an online model steps through them, to fill in its timeline."""
+    def _watched(self, model: "PhaseModel", folder: AnalysisFolder, analysis: Analysis) -> Iterator[Encoding]:
+        """The video's encodings. Meanwhile an online model steps through them, to fill in its timeline."""
         fps, state = model.manifest.sampling.fps, None if analysis.offline else model.recognizer.start()
         total, done, reported_at = max(1, first_sample_from(analysis.duration_s, fps)), 0, 0.0
-        phase_ids: list[int] = []
-        empty = Timeline(analysis.model, analysis.phases, fps, np.empty(0), np.empty(0), np.empty(0))
-        for vectors in model.vectors(folder.video):
-            yield vectors
-            done += len(vectors)
+        so_far: list[Timeline] = []
+        for encoding in model.encode_video(folder.video):
+            yield encoding
             if state is not None:
-                phase_ids += [model.recognizer.step([state], vector[None]).phase_ids[0] for vector in vectors]
+                so_far += [
+                    model.recognizer.step([state], sample, np.array([index / fps]))
+                    for index, sample in enumerate(encoding.samples(), done)
+                ]
+            done += len(encoding)
             if time.monotonic() - reported_at > _REPORT_EVERY_S:
-                so_far = replace(
-                    empty, times_s=np.arange(len(phase_ids)) / fps, phase_ids=np.array(phase_ids, int)
-                )
+                so_far = so_far and [replace(Timeline.join(so_far), phases=analysis.phases)]
+                segments = segments_body(so_far[0]) if so_far else []
                 progress = min(done / total, 0.99)
-                self._report(
-                    folder, analysis, status="running", progress=progress, segments=segments_body(so_far)
-                )
+                self._report(folder, analysis, status="running", progress=progress, segments=segments)
                 reported_at = time.monotonic()
 
     def _report(self, folder: AnalysisFolder, analysis: Analysis, **changes: object) -> None:
@@ -125,11 +120,6 @@ class Background(Stage):
         from surglake_serving.review.lookups import Lookups
 
         return Lookups(self.lake)
-
-    def _load(self, model: str) -> "PhaseModel":
-        from surglake.inference.phase_model import PhaseModel
-
-        return PhaseModel(self._bundle(model))
 
 
 STAGES: dict[StageName, type[Stage]] = {

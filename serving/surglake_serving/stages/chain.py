@@ -3,14 +3,13 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
-from surglake.graphs.static import SceneGraph
-from surglake.inference.stream_state import Frame, Steps
+from surglake.inference.encoding import Encoding, model_input
+from surglake.inference.stream_state import Encode, Frame, Step, Steps
 from surglake_schemas.http import Refusal
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.serve import ServeSettings, StageName
@@ -18,7 +17,6 @@ from surglake_serving.catalog import stages_of, temporal_stage
 from surglake_serving.metrics import Metrics
 from surglake_serving.stages.batching import Batcher
 
-Encoding = tuple[np.ndarray, SceneGraph | None]
 BATCHES_PER_REPLICA = 2
 """While one is computed, the next is on its way."""
 _ATTEMPTS = 8
@@ -67,7 +65,7 @@ class Deployments:
 
 
 class Chain:
-    """The `Networks` of one model version, shared by its streams."""
+    """The networks of one model version, shared by its streams."""
 
     def __init__(
         self, manifest: Manifest, deployments: Deployments, settings: ServeSettings, metrics: Metrics
@@ -84,32 +82,36 @@ class Chain:
             *(self._call(stage, "prepare") for stage in stages_of(self.manifest) if stage != "background")
         )
 
+    async def run(self, request: Encode | Step) -> Encoding | Steps:
+        if isinstance(request, Encode):
+            return await self.encode(request.frame)
+        memory, timeline = await self._stepping.submit(request)
+        return Steps(
+            memory, replace(timeline, phases=self.manifest.phases)
+        )  # A replica may know older names.
+
     async def encode(self, frame: Frame) -> Encoding:
         return await self._encoding.submit(frame)
 
-    async def step(self, memory: bytes, vector: np.ndarray, count: int) -> Steps:
-        return await self._stepping.submit((memory, vector, count))
-
     async def _encode(self, frames: list[Frame]) -> list[Encoding]:
         self._metrics.batch_frames.labels(self.manifest.id).observe(len(frames))
-        ways = {"backbone": self._features, "segmenter": self._graphs}
-        parts = await asyncio.gather(
-            *(way(frames) for role, way in ways.items() if role in self.manifest.parents)
-        )
-        vectors = np.concatenate([vectors for vectors, _ in parts], axis=1)
-        return list(zip(vectors, parts[-1][1], strict=True))
+        return model_input(*await asyncio.gather(self._features(frames), self._graphs(frames))).samples()
 
-    async def _features(self, frames: list[Frame]) -> tuple[np.ndarray, list[None]]:
-        return await self._call("features", "features", frames), [None] * len(frames)
+    async def _features(self, frames: list[Frame]) -> Any:
+        if "backbone" not in self.manifest.parents:
+            return None
+        return await self._call("features", "features", frames)
 
     async def _graphs(self, frames: list[Frame]) -> Any:
+        if "segmenter" not in self.manifest.parents:
+            return None
         call, model = self._deployments.call, self.manifest.id
         return await self._deployments.with_retries(
             lambda: call("graphs", "graphs", model, call("segmentation", "masks", model, frames))
         )
 
-    async def _step(self, streams: list[tuple[bytes, np.ndarray, int]]) -> Any:
-        return await self._call(self._temporal, "step", streams)
+    async def _step(self, steps: list[Step]) -> Any:
+        return await self._call(self._temporal, "step", steps)
 
     async def _call(self, stage: StageName, method: str, *arguments: Any) -> Any:
         return await self._deployments.ask(stage, method, self.manifest.id, *arguments)

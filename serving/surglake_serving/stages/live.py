@@ -3,18 +3,17 @@
 Torch is imported on first use: the process that deploys these, and the graph stage, never need it.
 """
 
-from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from threading import Condition
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
-from cachetools import LRUCache, cached
 
 from surglake.bundle import Bundle
-from surglake.graphs.descriptor import describe
-from surglake.graphs.static import SceneGraph, graph_from_mask
-from surglake.inference.stream_state import Steps
+from surglake.graphs.static import graphs_from_masks
+from surglake.inference.encoding import Encoding, from_graphs
+from surglake.inference.model_cache import ModelCache
+from surglake.inference.stream_state import Step, Steps
 from surglake.lake import Lake
 from surglake.video import encode_frame
 from surglake.video.images import stored_form
@@ -29,61 +28,39 @@ Masks = tuple[list[np.ndarray], np.ndarray | None]
 _LOADED_VERSIONS = 32
 
 
-def remembered(load: Callable[[str], Any]) -> Callable[[str], Any]:
-    """`load(model)`, once for each version, even if several threads ask at the same time."""
-    return cached(LRUCache(_LOADED_VERSIONS), condition=Condition())(load)
-
-
 class Stage:
     """A `model` is the `name@version` of a phase model."""
 
     def __init__(self, lake: Lake) -> None:
         self.lake = lake
-        self._bundle: Callable[[str], Bundle] = remembered(lake.models.get)
+        self._bundle = lru_cache(_LOADED_VERSIONS)(lake.models.get)
+        self._loaded = ModelCache(_LOADED_VERSIONS)
 
     def prepare(self, model: str) -> None:
         """Do ahead whatever would make the first frame slow."""
         self._bundle(model)
 
-
-class _ImageStage(Stage):
-    def __init__(self, lake: Lake) -> None:
-        super().__init__(lake)
-        self._network = remembered(self._load)
-
-    @abstractmethod
-    def _load(self, model: str) -> Any:
-        """This model's network, ready for frames."""
-
     def _jpegs(self, model: str, frames: Sequence[bytes]) -> list[bytes]:
         return [stored_form(frame, self._bundle(model).manifest.sampling) for frame in frames]
 
-    def _blank(self, model: str) -> bytes:
-        return encode_frame(np.zeros((64, 64, 3), np.uint8), self._bundle(model).manifest.sampling)
 
-
-class Features(_ImageStage):
+class Features(Stage):
     def prepare(self, model: str) -> None:
-        self._network(self._bundle(model).manifest.parents["backbone"])
+        self._backbone(model)
 
-    def features(self, model: str, frames: Sequence[bytes]) -> np.ndarray:
-        network: FeatureExtractor = self._network(self._bundle(model).manifest.parents["backbone"])
-        return network.features(self._jpegs(model, frames))
+    def features(self, model: str, frames: Sequence[bytes]) -> Encoding:
+        return self._backbone(model).encode(self._jpegs(model, frames))
 
-    def _load(self, model: str) -> "FeatureExtractor":
-        from surglake.inference.features import FeatureExtractor
-
-        network = FeatureExtractor(self._bundle(model))
-        network.features([self._blank(model)])
-        return network
+    def _backbone(self, model: str) -> "FeatureExtractor":
+        return self._loaded(_warm_backbone, self._bundle(model).parents["backbone"])
 
 
-class Segmentation(_ImageStage):
+class Segmentation(Stage):
     def prepare(self, model: str) -> None:
-        self._network(self._bundle(model).manifest.parents["segmenter"])
+        self._segmenter(model)
 
     def masks(self, model: str, frames: Sequence[bytes]) -> Masks:
-        network: Segmenter = self._network(self._bundle(model).manifest.parents["segmenter"])
+        network = self._segmenter(model)
         jpegs, size = self._jpegs(model, frames), network.batch_size
         masks, embeddings = zip(
             *(network.masks(jpegs[at : at + size]) for at in range(0, len(jpegs), size)), strict=True
@@ -91,41 +68,47 @@ class Segmentation(_ImageStage):
         joined = None if embeddings[0] is None else np.concatenate(embeddings)
         return [mask for some in masks for mask in some], joined
 
-    def _load(self, model: str) -> "Segmenter":
-        from surglake.inference.segmenter import Segmenter
-
-        network = Segmenter(self._bundle(model))
-        network.masks([self._blank(model)])
-        return network
+    def _segmenter(self, model: str) -> "Segmenter":
+        return self._loaded(_warm_segmenter, self._bundle(model).parents["segmenter"])
 
 
 class Graphs(Stage):
-    def graphs(self, model: str, segmented: Masks) -> tuple[np.ndarray, list[SceneGraph]]:
-        """The temporal model's input, and the graphs that it describes."""
-        bundle, (masks, embeddings) = self._bundle(model), segmented
+    def graphs(self, model: str, segmented: Masks) -> Encoding:
+        bundle = self._bundle(model)
         min_area = SegmenterSettings(**bundle.parents["segmenter"].manifest.settings).min_area
-        graphs = [
-            graph_from_mask(mask, min_area, None if embeddings is None else embeddings[index])
-            for index, mask in enumerate(masks)
-        ]
-        manifest = bundle.manifest
-        return describe(graphs, len(manifest.classes), manifest.network["embedding_width"]), graphs
+        return from_graphs(bundle.manifest, graphs_from_masks(*segmented, min_area))
 
 
 class Temporal(Stage):
-    def __init__(self, lake: Lake) -> None:
-        super().__init__(lake)
-        self._recognizer = remembered(self._load)
-
     def prepare(self, model: str) -> None:
         self._recognizer(model)
 
-    def step(self, model: str, streams: Sequence[tuple[bytes, np.ndarray, int]]) -> list[Steps]:
+    def step(self, model: str, steps: Sequence[Step]) -> list[Steps]:
         from surglake.inference.stream import step_streams
 
-        return step_streams(self._recognizer(model), streams)
+        return step_streams(self._recognizer(model), steps)
 
-    def _load(self, model: str) -> "Recognizer":
+    def _recognizer(self, model: str) -> "Recognizer":
         from surglake.inference.recognizer import Recognizer
 
-        return Recognizer(self._bundle(model))
+        return self._loaded(Recognizer, self._bundle(model))
+
+
+def _warm_backbone(bundle: Bundle) -> "FeatureExtractor":
+    from surglake.inference.features import FeatureExtractor
+
+    network = FeatureExtractor(bundle)
+    network.encode([_blank(bundle)])
+    return network
+
+
+def _warm_segmenter(bundle: Bundle) -> "Segmenter":
+    from surglake.inference.segmenter import Segmenter
+
+    network = Segmenter(bundle)
+    network.masks([_blank(bundle)])
+    return network
+
+
+def _blank(bundle: Bundle) -> bytes:
+    return encode_frame(np.zeros((64, 64, 3), np.uint8), bundle.manifest.sampling)

@@ -8,17 +8,26 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import msgpack
-import numpy as np
 
-from surglake.inference.stream_state import MAX_GAP_SAMPLES, Steps, StreamState
+from surglake.inference.stream_state import MAX_GAP_SAMPLES, Push, StreamState
 from surglake.timeline import Timeline
 from surglake_schemas.http import FrameAnswer, PhaseChange, StreamDetail, StreamSummary
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.records import fingerprint
 from surglake_serving.http.bodies import graph_body, segments_body
+from surglake_serving.streams.answer_rows import Layout, from_rows, layout_of, to_rows
 
 _PAGE_BYTES = 4096
-_PACKED_FIELDS = ("room", "source", "digest", "seen_at", "offset_s", "has_new_sender", "is_announced")
+_PACKED_FIELDS = (
+    "room",
+    "source",
+    "digest",
+    "layout",
+    "seen_at",
+    "offset_s",
+    "has_new_sender",
+    "is_announced",
+)
 
 
 class Packed(NamedTuple):
@@ -41,7 +50,9 @@ class LiveStream:
     digest: str = ""
     """Stands for the recording as a content hash does for a file, whichever sender has it."""
     history: bytearray = field(default_factory=bytearray)
-    """For each sample, as float32: the phase's id, then every probability."""
+    """Its answers so far: a row for each sample."""
+    layout: Layout = ()
+    """Of those rows, as its first answer set it."""
     seen_at: float = field(default_factory=time.time)
     """Its last new frame. By the wall clock, which means the same to the next server."""
     offset_s: float = 0.0
@@ -74,11 +85,18 @@ class LiveStream:
         missed = min(int(self.silent_s * clock.fps), MAX_GAP_SAMPLES - 1)
         return clock.first_s + (clock.next_index + max(0, missed - 1)) / clock.fps - time_s
 
-    def advance(self, state: StreamState, decided: list[Steps], offset_s: float) -> None:
-        self.state, self.offset_s, self.has_new_sender, self.seen_at = state, offset_s, False, time.time()
-        for steps in decided:
-            self.history += np.column_stack([steps.phase_ids, steps.probabilities]).astype("f4").tobytes()
-        if decided:
+    def advance(self, push: Push, offset_s: float) -> None:
+        self.state, self.offset_s, self.has_new_sender, self.seen_at = (
+            push.state,
+            offset_s,
+            False,
+            time.time(),
+        )
+        for timeline in push.settled:
+            if not self.history:
+                self.layout = layout_of(timeline)
+            self.history += to_rows(timeline, self.layout)
+        if push.settled:
             self.wake_watchers()
 
     def wake_watchers(self) -> None:
@@ -126,20 +144,12 @@ class LiveStream:
         history = bytearray().join([*map(page, range(pages)), tail])
         stream = cls(stream_id, manifests[state.model], state, record_as, history=history, **dict(*fields))
         if state.answer is not None:  # Its phases may have been renamed since.
-            timeline = stream.timeline()
-            probabilities = dict(zip(timeline.phases, timeline.probabilities[-1].tolist(), strict=True))
-            phase = timeline.phases[timeline.phase_ids[-1]]
-            stream.state = replace(
-                state, answer=replace(state.answer, phase=phase, probabilities=probabilities)
-            )
+            [newest] = stream.timeline()[-1:].samples()
+            stream.state = replace(state, answer=state.answer.model_copy(update=newest))
         return stream
 
     def timeline(self) -> Timeline:
-        manifest, fps = self.manifest, self.manifest.sampling.fps
-        rows = np.frombuffer(bytes(self.history), "f4").reshape(-1, 1 + len(manifest.phases))
-        return Timeline(
-            manifest.id, manifest.phases, fps, np.arange(len(rows)) / fps, rows[:, 1:], rows[:, 0].astype(int)
-        )
+        return from_rows(bytes(self.history), self.layout, self.manifest)
 
     def answer(self, accepted: bool) -> FrameAnswer:
         answer = self.state.answer

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from surglake.graphs.explanation import Explanation
-from surglake.inference.stream_state import StreamState
+from surglake.inference.stream_state import Push, StreamState
 from surglake.lake import Lake
 from surglake_schemas.http import (
     FrameAnswer,
@@ -81,15 +81,18 @@ class Streams:
             async with stream.turn:
                 self._check_open(stream_id, stream)
                 offset_s, chain = stream.offset_for(time_s), self._chain(stream.manifest)
-                state, decided = await stream.state.show(frame, time_s + offset_s, chain)
+                push = Push(stream.state, frame, time_s + offset_s)
+                while (request := push.request()) is not None:
+                    push.take(await chain.run(request))
                 self._check_open(stream_id, stream)
-                if accepted := state is not stream.state:
-                    stream.advance(state, decided, offset_s)
+                if accepted := push.state is not stream.state:
+                    stream.advance(push, offset_s)
                     self._open.keep(stream)
                 stream.active_at = time.monotonic()
-        self._metrics.frames.labels(model, "sampled" if decided else "held" if accepted else "ignored").inc()
-        if decided:
-            self._metrics.samples.labels(model).inc(sum(len(steps.phase_ids) for steps in decided))
+        samples = sum(map(len, push.settled))
+        self._metrics.frames.labels(model, "sampled" if samples else "held" if accepted else "ignored").inc()
+        if samples:
+            self._metrics.samples.labels(model).inc(samples)
             self._metrics.sample_seconds.labels(model).observe(time.monotonic() - started_at)
         return stream.answer(accepted)
 
@@ -141,9 +144,9 @@ class Streams:
         if "segmenter" not in manifest.parents or manifest.offline:
             raise Refusal(422, f"{manifest.id} makes no live scene graphs: name a graph or fused model")
         with self._place_in_queue(manifest.id, is_free=False):
-            _, graph = await self._chain(manifest).encode(image)
-        assert graph is not None
-        return graph_body(graph, manifest.classes)
+            graphs = (await self._chain(manifest).encode(image)).graphs
+        assert graphs is not None
+        return graph_body(graphs[0], manifest.classes)
 
     async def expire(self) -> None:
         for stream in self._open:

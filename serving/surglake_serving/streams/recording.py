@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 import numpy as np
 
 from surglake.lake import Lake
+from surglake.lake.predictions import prediction_columns
 from surglake.lake.served import RECORDING_NOTE, check_mounted, delete_recording, recording_note
 from surglake.storage import File, Location
 from surglake.timeline import Timeline
@@ -102,14 +103,7 @@ def record(lake: Lake, video_id: str, digest: str, timeline: Timeline, has_ended
     can_add = stored is not None and stored.slot == slot and len(stored) <= len(timeline) and not has_ended
     kept = stored.files if stored is not None and can_add else ()
     new = np.arange(sum(file.rows for file in kept), len(timeline))
-    columns = {
-        "frame_index": new,
-        "time_s": timeline.times_s[new],
-        "phase": [timeline.phases[phase_id] for phase_id in timeline.phase_ids[new]],
-        "confidence": timeline.confidence[new],
-        "probabilities": timeline.probabilities[new],
-    }
-    if file := slot.write([columns]):
+    if file := slot.write([prediction_columns(timeline[new], new)]):
         try:
             lake.samples.commit(PREDICTIONS, [*kept, file])
         except ErasedError:

@@ -6,6 +6,7 @@ Each maps (T, width) to (T, `out_width`), causally unless `offline`, and steps l
 import torch
 from torch import Tensor, nn
 
+from surglake.models.feature_layout import split_features
 from surglake.models.protocols import State
 
 
@@ -102,7 +103,7 @@ class RunningCentre(nn.Module):
 
 
 class SpottedTools(nn.Module):
-    """For features that start with tool logits: the tools' history, then the other features, centred.
+    """For a spotter's features: the tools' history, then the other features, centred.
 
     Tools mean the same in every patient, so the features are made fainter, and a network turns to them last.
     """
@@ -131,5 +132,5 @@ class SpottedTools(nn.Module):
         return torch.cat([history, self._FEATURE_SCALE * centred], dim=1), of_tools | of_features
 
     def _parts(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        count = self.tools.width
-        return (self._SHARPNESS * x[:, :count]).sigmoid(), x[:, count:]
+        parts = split_features(x, self.tools.width)
+        return (self._SHARPNESS * parts.tool_logits).sigmoid(), parts.appearance

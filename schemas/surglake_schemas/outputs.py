@@ -1,0 +1,32 @@
+"""What a model says about one sample. An output is declared here, and nowhere else."""
+
+from pydantic import BaseModel, Field
+
+
+class Outputs(BaseModel):
+    """Beside the phase. Each is null from a model that does not give it.
+
+    A field's type is its form: `dict[str, float]` is a score for each of several names, a `Literal` is one of
+    a few categories, and `float` is a number. It becomes a column of `predictions`, columns of CSV files, and
+    a field of JSON files and live answers. Add a new one last, which keeps the columns of CSV files in place.
+    """
+
+    tools: dict[str, float] | None = Field(
+        None, description="For each tool, from 0 to 1: how sure the model is that it is in the picture"
+    )
+
+
+class SampleAnswer(Outputs):
+    """A stream's newest settled sample."""
+
+    frame_index: int
+    time_s: float = Field(description="Of the sample, from the stream's first frame")
+    phase: str
+    since_s: float = Field(description="The sample with which this phase began: a new value is a change")
+    confidence: float
+    probabilities: dict[str, float]
+
+
+OUTPUTS = tuple(Outputs.model_fields)
+IN_VIEW = 0.5
+"""A tool whose score is above this counts as seen."""
