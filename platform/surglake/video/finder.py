@@ -19,12 +19,15 @@ _THUMBNAIL_PX = 80
 """The least width, where the frame is wider than high."""
 _NOISE = 3
 """Grey levels that compression alone can add to a pixel of the thumbnail."""
-_BORDER_STEP = 12
-"""Grey levels from a surround to the picture, for their border to count as sharp."""
-_THIN_MARGIN = 0.05
-"""A surround this thin, as a share of the frame, is left on."""
-_SHRINK_AFTER_FRAMES, _SHRINK_AFTER_S = 4, 2.5
+_STEP = 8
+"""Grey levels that it cannot."""
+_BORDER_STEP = 16
+_THIN_MARGIN = 0.06
+"""A frame with no more surround than this share, on every side, is left whole."""
+_SHRINK_AFTER_FRAMES, _SHRINK_AFTER_S = 3, 1.5
 _FROZEN_AFTER_S, _FIRST_HOLD_S = 2.5, 2.25
+_REST_S, _REDRAWING_S = 0.9, 3.5
+"""At a keyframe and just after, an encoder draws a resting picture a little differently."""
 
 
 class View(NamedTuple):
@@ -66,6 +69,10 @@ class PictureFinder:
     borders: list[tuple[int, int, float]] = field(default_factory=list)
     """For each side: where a sharp border lies inside the box, for how many frames, and since when."""
     changed_s: float = 0.0
+    differed_s: float = 0.0
+    """Later than `changed_s` if an encoder has since redrawn the same picture."""
+    rested_s: float | None = None
+    """When the picture last turned out to be the same as a second before, which no live one is."""
     holds_s: tuple[float, float] = (_FIRST_HOLD_S, _FIRST_HOLD_S)
     """How long the last two pictures stayed. A slow source repeats each of its frames without being frozen."""
     grey: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.int16))
@@ -79,12 +86,18 @@ class PictureFinder:
             self._start(seen, seen.edges, time_s)
             return View(self._box(seen), True)
         change = np.abs(seen.grey - self.grey)
-        held_s = time_s - self.changed_s
-        if _is_repeat(_within(change, seen.edges)):
-            return View(self._box(seen), held_s < max(_FROZEN_AFTER_S, 2 * min(self.holds_s)))
-        self._follow(seen.grey, change > _NOISE, seen.edges, time_s)
-        self.grey, self.changed_s, self.holds_s = seen.grey, time_s, (self.holds_s[1], held_s)
-        return View(self._box(seen), True)
+        inside, held_s = _within(change, seen.edges), time_s - self.changed_s
+        if _is_repeat(inside):
+            if time_s - self.differed_s > _REST_S:
+                self.rested_s = time_s
+        else:
+            self.grey, self.differed_s = seen.grey, time_s
+            was_resting = self.rested_s is not None and time_s - self.rested_s < _REDRAWING_S
+            if not (was_resting and _is_rare(inside > _STEP)):
+                self._follow(change > _NOISE, seen.edges, time_s)
+                self.changed_s, self.rested_s = time_s, None
+                self.holds_s, held_s = (self.holds_s[1], held_s), 0
+        return View(self._box(seen), held_s < max(_FROZEN_AFTER_S, 2 * min(self.holds_s)))
 
     def to_bytes(self) -> bytes:
         facts = json.dumps({**vars(self), "grey": self.grey.shape})
@@ -101,32 +114,34 @@ class PictureFinder:
         return cls(**{**facts, "size": tuple(facts["size"]), "grey": grey})
 
     def _start(self, seen: Glance, found: list[int], time_s: float) -> None:
-        self.size, self.grey, self.changed_s = seen.size, seen.grey, time_s
+        self.size, self.grey, self.changed_s, self.differed_s = seen.size, seen.grey, time_s, time_s
         self.borders = [(0, 0, time_s)] * 4
-        depths = _depths(found, seen.grey)
-        for side, depth in enumerate(depths):
+        depths = []
+        for side, depth in enumerate(_depths(found, seen.grey)):
             lines = _from_side(seen.grey, found, side)
-            if not (_is_sharp(lines, depth) or _is_flat(lines, depth)):
-                depths[side] = 0
+            depths.append(depth if _is_sharp(lines, depth) else _end_of_flatness(lines, depth))
         self.edges = _depths(depths, seen.grey)
 
-    def _follow(self, grey: np.ndarray, moved: np.ndarray, found: list[int], time_s: float) -> None:
+    def _follow(self, moved: np.ndarray, found: list[int], time_s: float) -> None:
+        grey = self.grey
         depths = _depths(self.edges, grey)
         for side, depth in enumerate(_depths(found, grey)):
-            moving = _from_side(moved, found, side).mean(axis=1)
-            stir = _end_of_stillness(moving, depth)
-            depth = stir or depth
+            lines, moving = _from_side(grey, found, side), _middle(_from_side(moved, found, side))
+            now, border = depths[side], _end_of_stillness(lines, moving, depth)
+            # Panels and logos stay still, so only what moves can widen the box.
+            stirring = depth + np.flatnonzero(moving[depth:now].mean(axis=1) > 0.3)
             place, count, since_s = self.borders[side]
-            self.borders[side] = (0, 0, time_s)
-            if depth < depths[side]:
-                if moving[depth : depths[side]].mean() > 0.2:  # Panels and logos stay still.
-                    depths[side] = depth
-            elif depth > depths[side] + 2 and (stir or _is_sharp(_from_side(grey, found, side), depth)):
+            if len(stirring):
+                depths[side], count = int(stirring[0]), 0
+            elif (depth := border or depth) > now + 2 and (border or _is_sharp(lines, depth)):
                 if not count or abs(depth - place) > 1:
                     place, count, since_s = depth, 0, time_s
-                self.borders[side] = (place, count + 1, since_s)
-                if count + 1 >= _SHRINK_AFTER_FRAMES and time_s - since_s >= _SHRINK_AFTER_S:
-                    depths[side] = depth
+                place, count = min(place, depth), count + 1
+                if count >= _SHRINK_AFTER_FRAMES and time_s - since_s >= _SHRINK_AFTER_S:
+                    depths[side], count = place, 0
+            elif count and moving[now : place - 1].mean() > 0.2:
+                count = 0
+            self.borders[side] = (place, count, since_s)
         left, top, right, bottom = edges = _depths(depths, grey)
         # Sides move one by one, so a picture that jumps across the frame could leave them crossed.
         self.edges = edges if min(right - left, bottom - top) >= 4 else found
@@ -135,15 +150,16 @@ class PictureFinder:
         width, height = seen.size
         if seen.size != self.size:
             return 0, 0, width, height
-        margins = []
-        for depth, length, cells in zip(
-            _depths(self.edges, self.grey), seen.size * 2, self.grey.shape[::-1] * 2, strict=True
-        ):
-            # A border falls anywhere in the outermost cell, and the far side's last cell may be a part one.
-            beyond = cells * seen.scale - length if len(margins) >= 2 else 0
-            margin = depth * seen.scale + seen.scale // 2 - beyond
-            margins.append(margin if depth and margin > _THIN_MARGIN * length else 0)
-        return margins[0], margins[1], width - margins[2], height - margins[3]
+        (left, top, right, bottom), scale = self.edges, seen.scale
+        rows, columns = self.grey.shape
+        # A border falls anywhere in the outermost cell.
+        left, top = (edge and edge * scale + scale // 2 for edge in (left, top))
+        right = width if right == columns else right * scale - scale // 2
+        bottom = height if bottom == rows else bottom * scale - scale // 2
+        is_thin = max(left, width - right) <= _THIN_MARGIN * width
+        if is_thin and max(top, height - bottom) <= _THIN_MARGIN * height:
+            return 0, 0, width, height
+        return left, top, right, bottom
 
 
 def _depths(edges: list[int], grey: np.ndarray) -> list[int]:
@@ -176,11 +192,9 @@ def _largest_patch(grey: np.ndarray) -> list[int] | None:
 
 def _busiest_run(lines: np.ndarray) -> tuple[int, int]:
     """A cell is blank if it has its line's usual level, or that of both its neighbours along the line."""
-    middle = lines.shape[1] // 2
-    usual = np.sort(lines, axis=1)[:, middle, None]
     uneven = np.abs(lines[:, 1:] - lines[:, :-1]) > 1
     noise = min(_NOISE, int(lines.max()) // 24)
-    busy = ((np.abs(lines[:, 1:-1] - usual) > noise) & (uneven[:, 1:] | uneven[:, :-1])).sum(axis=1)
+    busy = ((np.abs(lines[:, 1:-1] - _usual(lines)) > noise) & (uneven[:, 1:] | uneven[:, :-1])).sum(axis=1)
     most = np.sort(busy)[-1 - len(busy) // 10]
     runs = np.cumsum(busy <= 0.1 * most)
     inside = np.flatnonzero((runs == np.bincount(runs, busy).argmax()) & (busy > 0.35 * most))
@@ -194,34 +208,69 @@ def _is_natural(grey: np.ndarray, edges: list[int]) -> bool:
         return False
     # Averaging takes out the noise of an analogue source.
     coarse = np.asarray(Image.fromarray(patch.astype(np.float32)).resize((16, 16), Image.Resampling.BOX))
-    across, down = np.abs(np.diff(coarse[1:], axis=1)), np.abs(np.diff(coarse[:, 1:], axis=0))
-    shaded = (np.minimum(across, down) > 1).mean()
-    levels = np.convolve(np.bincount(patch.ravel()), [1, 1, 1])
-    return bool(shaded > 0.3 and levels.max() < 0.6 * patch.size)
+    contrast = float(np.ptp(coarse))
+    if contrast < _STEP or _share(np.minimum(*_slopes(coarse)) > min(1, contrast / 60)) < 0.5:
+        return False
+    across, down = _slopes(patch)
+    steepest = np.maximum(across, down)
+    if _share((np.minimum(across, down) > 0) & (steepest <= 20)) < 0.2 or _share(steepest > 40) > 0.25:
+        return False
+    noise = min(_NOISE, int(contrast) // 24)
+    return all(_share(np.abs(lines - _usual(lines)) <= noise) < 0.5 for lines in (patch, patch.T))
 
 
 def _is_repeat(change: np.ndarray) -> bool:
-    """A recorder's clock may run on over a frozen picture."""
-    return bool(np.count_nonzero(change > _NOISE) < 0.005 * change.size)
+    """A sensor's noise alters most cells a little. A recorder's clock may run on over a frozen picture."""
+    return _share(change) < 0.3 and _is_rare(change > _NOISE)
 
 
 def _is_sharp(lines: np.ndarray, depth: int) -> bool:
-    """Whether an even surround meets the picture in a step, along the middle of a side, where a circle does."""
-    if depth < 4:
+    """Whether an even surround meets the picture in a step."""
+    if depth < 2:
         return False
-    third = lines.shape[1] // 3
-    near = lines[depth - 4 : depth + 3, third:-third]
-    is_even = np.abs(near[0] - near[1]) <= _NOISE
-    steps = np.abs(near[3:] - near[1:-2]).max(axis=0) >= _BORDER_STEP
-    return bool((is_even & steps).mean() > 0.6)
+    near = _middle(lines[max(0, depth - 3) : depth + 2])
+    is_even = (np.abs(np.diff(near[:2], axis=1)) <= _NOISE).mean(axis=1).max() > 0.75
+    return bool(is_even) and _has_step(near)
 
 
-def _is_flat(lines: np.ndarray, depth: int) -> bool:
-    return depth >= 4 and np.ptp(lines[depth - 4 : depth - 2]) <= _NOISE
+def _end_of_flatness(lines: np.ndarray, depth: int) -> int:
+    """Just inside the last line of one level. Any further in, it may be a dark part of the picture."""
+    outer = lines[:depth]
+    flat = np.flatnonzero((np.abs(outer - _usual(outer)) <= 1).mean(axis=1) > 0.9)
+    return int(flat[-1]) + 1 if len(flat) else 0
 
 
-def _end_of_stillness(moving: np.ndarray, depth: int) -> int:
+def _end_of_stillness(lines: np.ndarray, moving: np.ndarray, depth: int) -> int:
     """The depth at which a still panel, however busy, gives way abruptly to a moving picture; or 0."""
-    first = depth + int((moving[depth:] > 0.3).argmax())
-    is_abrupt = first > depth + 2 and len(moving) > first + 4 and moving[first + 1 : first + 4].min() > 0.5
-    return first if is_abrupt and moving[depth : first - 1].mean() < 0.04 else 0
+    shares = moving.mean(axis=1)
+    first = depth + int((shares[depth:] > 0.4).argmax())
+    if first <= depth + 2 or shares[first : first + 3].mean() < 0.5 or shares[depth : first - 1].mean() > 0.1:
+        return 0
+    return first if _has_step(_middle(lines[first - 2 : first + 2])) else 0
+
+
+def _has_step(lines: np.ndarray) -> bool:
+    return len(lines) > 2 and _share(np.abs(lines[2:] - lines[:-2]).max(axis=0) >= _BORDER_STEP) > 0.7
+
+
+def _middle(lines: np.ndarray) -> np.ndarray:
+    """The third of a side along which a circle, too, is close to its box."""
+    third = lines.shape[1] // 3
+    return lines[:, third:-third]
+
+
+def _usual(lines: np.ndarray) -> np.ndarray:
+    """Each line's median, several times sooner than `np.median` gives it."""
+    return np.sort(lines, axis=1)[:, lines.shape[1] // 2, None]
+
+
+def _slopes(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.abs(cells[1:, 1:] - cells[1:, :-1]), np.abs(cells[1:, 1:] - cells[:-1, 1:])
+
+
+def _share(cells: np.ndarray) -> float:
+    return np.count_nonzero(cells) / cells.size
+
+
+def _is_rare(cells: np.ndarray) -> bool:
+    return _share(cells) < 0.005
