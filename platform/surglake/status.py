@@ -47,6 +47,8 @@ class ModelStatus:
     val_score: float | None
     stale: str | None
     """Why training again would give another model."""
+    pooled: list[str] = field(default_factory=list)
+    """The other datasets that it learnt from."""
 
 
 @dataclass
@@ -104,9 +106,8 @@ def lake_status(lake: Lake) -> Status:
     imported = lake.models.imported()
     for bundle in sorted(residents, key=lambda bundle: bundle.manifest.created_at):
         about, stale = bundle.manifest, _why_stale(lake, bundle, newest, imported)
-        status.models.append(
-            ModelStatus(bundle.id, live[about.name].id, about.kind, about.dataset, about.val_score, stale)
-        )
+        facts = about.kind, about.dataset, about.val_score, stale, about.pooled
+        status.models.append(ModelStatus(bundle.id, live[about.name].id, *facts))
     status.awaiting_promotion = [bundle.id for bundle in awaiting_promotion(lake.models)]
     status.tables = [found for table in JOBS for found in _table_status(lake, table, [*in_use.values()])]
     status.next = _next_command(lake, status, newest)
@@ -120,7 +121,7 @@ def _name_of(model: str) -> str:
 def _why_stale(lake: Lake, bundle: Bundle, newest: dict[str, Bundle], imported: set[str]) -> str | None:
     manifest = bundle.manifest
     if bundle.id in imported:
-        here = {video.content_hash for video in lake.videos(manifest.dataset)}
+        here = {video.content_hash for dataset in manifest.datasets for video in lake.videos(dataset)}
         if manifest.quantized or here.isdisjoint(manifest.content_hashes):
             return None  # Its original, or its data, is in another lake, whatever has the same name here.
     if manifest.quantized:
@@ -135,8 +136,10 @@ def _why_stale(lake: Lake, bundle: Bundle, newest: dict[str, Bundle], imported: 
             return f"it reads {parent.id}, and there is now {latest.id}"
         if _why_stale(lake, parent, newest, imported):
             return f"{parent.id} is stale"
-    if not manifest.trained_on or not lake.videos(manifest.dataset, status=None):
-        return None  # Pretrained, or its dataset has been removed.
+    if (start := manifest.started_from) and not lake.erased().ids.isdisjoint(start.video_keys):
+        return f"it started from {start.model}, which learnt from a video that has been erased"
+    if not manifest.trained_on or not any(lake.videos(name, status=None) for name in manifest.datasets):
+        return None  # Pretrained, or its datasets have been removed.
     changed, gone = changes_since_training(lake, manifest)
     if changed:
         return f"new or changed: {', '.join(changed[:3])}{', ...' * (len(changed) > 3)}"
@@ -149,8 +152,8 @@ def _table_status(lake: Lake, table: SampleTable, models: list[Bundle]) -> list[
     datasets = {dataset.dataset for dataset in lake.datasets()}
     groups: dict[tuple[str, str], dict[str, Stored]] = defaultdict(dict)
     for manifest in (model.manifest for model in models):
-        if manifest.kind in kinds and manifest.dataset in datasets and not manifest.quantized:
-            groups[manifest.dataset, manifest.id] = {}
+        if manifest.kind in kinds and not manifest.quantized:
+            groups |= {(name, manifest.id): {} for name in manifest.datasets if name in datasets}
     for stored in lake.samples.all(table):
         if (maker := stored.slot.maker or "") in in_use or "@" not in maker:
             groups[stored.slot.dataset, maker][stored.slot.video_id] = stored

@@ -49,7 +49,8 @@ def tool_presence(labels: Labels, times_s: np.ndarray, tools: Sequence[str]) -> 
     presence = np.full((len(times_s), len(tools)), UNLABELLED, np.float32)
     position = {name: index for index, name in enumerate(tools)}
     for span in labels.tool_spans:
-        presence[_covered(span, times_s)] = 0
+        if not span.name or span.name in position:
+            presence[_covered(span, times_s), position.get(span.name, slice(None))] = 0
     for interval in labels.tools:
         if interval.name in position:
             presence[_covered(interval, times_s), position[interval.name]] = 1

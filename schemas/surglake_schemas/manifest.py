@@ -27,6 +27,15 @@ class Quantized(BaseModel):
     accuracy_after: float
 
 
+class StartingPoint(BaseModel):
+    """The model whose weights a training began with. It may since have been removed."""
+
+    model: str
+    weights_sha256: str
+    video_keys: list[str] = []
+    """All that it and its parents had seen. Their files are among the manifest's `content_hashes`."""
+
+
 class Manifest(BaseModel):
     format_version: int = BUNDLE_FORMAT_VERSION
     name: str = Field(pattern=f"^{NAME_PATTERN}$")
@@ -61,6 +70,9 @@ class Manifest(BaseModel):
     """It came in only to be run from a folder. It is never live or a default unless it is promoted."""
 
     dataset: str
+    pooled: list[str] = Field([], exclude_if=lambda others: not others)
+    """The other datasets that it learnt from."""
+    started_from: StartingPoint | None = Field(None, exclude_if=lambda start: start is None)
     trained_on: dict[str, str] = {}
     """For each training and validation video, by `video_key`: a digest of its pixels, labels and split."""
     held_out: dict[str, int] = {}
@@ -83,6 +95,15 @@ class Manifest(BaseModel):
     @property
     def id(self) -> str:
         return f"{self.name}@{self.version}"
+
+    @property
+    def datasets(self) -> list[str]:
+        return [self.dataset, *self.pooled]
+
+    @property
+    def seen(self) -> set[str]:
+        """The `video_key` of each video that has shaped its weights, in this training or an earlier one."""
+        return {*self.trained_on, *(self.started_from.video_keys if self.started_from else ())}
 
     @property
     def spots_tools(self) -> bool:
@@ -115,4 +136,6 @@ class Manifest(BaseModel):
 
     def summary(self) -> dict[str, Any]:
         """Without the lists of videos, which can be long."""
-        return {"model": self.id, **self.model_dump(exclude={"trained_on", "held_out", "content_hashes"})}
+        lists = dict.fromkeys(("trained_on", "held_out", "content_hashes"), True)
+        exclude: dict[str, Any] = {**lists, "started_from": {"video_keys"}}
+        return {"model": self.id, **self.model_dump(exclude=exclude)}

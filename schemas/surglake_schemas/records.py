@@ -48,6 +48,7 @@ class Labels:
     phases: tuple[Interval, ...] = ()
     tools: tuple[Interval, ...] = ()
     tool_spans: tuple[Interval, ...] = ()
+    """One with a name speaks of that tool alone."""
     out_of_body: tuple[Interval, ...] = ()
     """Marked on top of the phases, which go on meanwhile."""
 
@@ -124,6 +125,10 @@ class Video:
     phases_key: str | None = None
     """The same for its phase labels; `tools_key` for its tools. Only that folder takes them away."""
     tools_key: str | None = None
+
+    @property
+    def key(self) -> str:
+        return video_key(self.dataset, self.video_id)
 
     @property
     def hashes(self) -> set[str]:

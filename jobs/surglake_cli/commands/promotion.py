@@ -46,12 +46,16 @@ def promote(
     text: list[str | Rows] = []
     if live:
         try:
-            comparison = compare_with_live(opened, live, new, dataset)
+            comparisons = compare_with_live(opened, live, new, dataset)
         except Incomparable as reason:
             objection = f"{new.id} cannot be compared with {live.id}: {reason}"
         else:
-            result["comparison"], text = _described(comparison, live.id, new.id)
-            objection = f"{new.id} is less accurate than {live.id}" if comparison.is_worse else None
+            facts, tables = zip(*(_described(each, live.id, new.id) for each in comparisons), strict=True)
+            result |= {"comparison": facts[0], "comparisons": facts}
+            text = [part for table in tables for part in table]
+            if worse := [each.dataset for each in comparisons if each.is_worse]:
+                where = f" on {', '.join(worse)}" if len(comparisons) > 1 else ""
+                objection = f"{new.id} is less accurate than {live.id}{where}"
         if objection and not force:
             emit({**result, "live": live.id, "objection": objection}, as_json, *text)
             raise SurglakeError(

@@ -1,4 +1,5 @@
 from dataclasses import asdict
+from typing import Any
 
 import typer
 
@@ -24,7 +25,7 @@ def status(lake: LakeUri = DEFAULT_LAKE, as_json: AsJson = False, verbose: Verbo
     counts = [{**row, "stale": len(row["stale"]), "missing": len(row["missing"])} for row in result["tables"]]
     sections = {
         "Datasets": result["datasets"],
-        "Models": result["models"],
+        "Models": [_with_all_datasets(dict(row)) for row in result["models"]],
         "Tables, in videos": counts,
         "Stale scores": result["stale_scores"],
         "Failed": result["failures"],
@@ -34,3 +35,8 @@ def status(lake: LakeUri = DEFAULT_LAKE, as_json: AsJson = False, verbose: Verbo
     text += [f"\n{live_version(opened, opened.models.get(model))[1]}" for model in found.awaiting_promotion]
     emit(result, as_json, f"Lake {opened.root}{'' if text else ' is empty'}", *text)
     next_step(lake, *found.next)
+
+
+def _with_all_datasets(model: dict[str, Any]) -> dict[str, Any]:
+    model["dataset"] = ", ".join([model["dataset"], *model.pop("pooled")])
+    return model

@@ -19,13 +19,22 @@ def datasets_in(rows: pa.Table) -> dict[str, Dataset]:
     }
 
 
+def phase_aliases(manifest: Manifest, datasets: Mapping[str, Dataset]) -> dict[str, str]:
+    """The renames that a model follows: for each name, those of the first of its datasets that knows it."""
+    aliases: dict[str, str] = {}
+    known: set[str] = set()
+    for home in (datasets[name] for name in manifest.datasets if name in datasets):
+        aliases |= {alias: phase for alias, phase in home.phase_aliases.items() if alias not in known}
+        known |= {*home.phases, *home.phase_aliases}
+    return aliases
+
+
 def with_current_names(manifest: Manifest, datasets: Mapping[str, Dataset]) -> Manifest:
-    """Its phases as its dataset names them now. Of several that were merged, only one can take the name."""
-    home = datasets.get(manifest.dataset)
-    if home is None or not home.phase_aliases:
+    """Its phases as its datasets name them now. Of several that were merged, only one can take the name."""
+    if not (aliases := phase_aliases(manifest, datasets)):
         return manifest
     phases = list(manifest.phases)
     for index, name in enumerate(manifest.phases):
-        if (current := home.phase_aliases.get(name, name)) not in phases:
+        if (current := aliases.get(name, name)) not in phases:
             phases[index] = current
     return manifest.model_copy(update={"phases": phases})

@@ -5,11 +5,12 @@ never changes and pins its parents, so nothing further up the chain needs compar
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from surglake.lake.samples import Stored
+from surglake.lake.subjects import twins_of_test_videos
 from surglake_schemas.manifest import Kind, Manifest
 from surglake_schemas.records import Labels, Video, fingerprint, video_key
 from surglake_schemas.tables import FEATURES, GROUND_TRUTH, IMPORTED, MASKS, PREDICTIONS, TABLES, SampleTable
@@ -107,18 +108,37 @@ def training_fingerprints(
     }
 
 
+def pooled_fingerprints(
+    lake: "Lake",
+    datasets: Sequence[str],
+    kind: Kind,
+    inputs: Mapping[str, str],
+    tools_only: bool = False,
+    unconfirmed: bool = False,
+) -> dict[str, str]:
+    """The same for one dataset or several, by `video_key`. No test video's copy or patient is among them."""
+    twins = twins_of_test_videos(lake, datasets)
+    return {
+        key: made
+        for dataset in datasets
+        for v, made in training_fingerprints(lake, dataset, kind, inputs, tools_only, unconfirmed).items()
+        if (key := video_key(dataset, v)) not in twins
+    }
+
+
 def changes_since_training(lake: "Lake", manifest: Manifest) -> tuple[list[str], int]:
     """The videos that are new or changed for this model, and how many of its own are gone."""
     now = partial(
-        training_fingerprints, lake, manifest.dataset, manifest.kind, manifest.inputs, manifest.spots_tools
+        pooled_fingerprints, lake, manifest.datasets, manifest.kind, manifest.inputs, manifest.spots_tools
     )
     # The first release counted unconfirmed segments without being asked, and its models stay current.
     with_unconfirmed = now(unconfirmed=True)
     wanted = with_unconfirmed if manifest.settings.get("learn_unconfirmed") else now()
     then, changed = dict(manifest.trained_on), []
-    for video_id, made in with_unconfirmed.items():
-        if then.pop(video_key(manifest.dataset, video_id), None) not in (made, wanted.get(video_id)):
-            changed.append(video_id)
+    for video in (video for dataset in manifest.datasets for video in lake.videos(dataset)):
+        made = with_unconfirmed.get(key := video.key)
+        if made and then.pop(key, None) not in (made, wanted.get(key)):
+            changed.append(f"{video.video_id} of {video.dataset}" if manifest.pooled else video.video_id)
     return changed, len(then)
 
 

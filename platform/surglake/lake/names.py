@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from surglake.lake.datasets import phase_aliases
 from surglake.readers.names import fold
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.records import Dataset
@@ -29,7 +30,7 @@ def model_names(manifest: Manifest, dataset: Dataset, datasets: Iterable[Dataset
 
     A phase that was renamed in the model's own dataset, one of `datasets`, keeps its old name elsewhere.
     """
-    aliases = next((home.phase_aliases for home in datasets if home.dataset == manifest.dataset), {})
+    aliases = phase_aliases(manifest, {home.dataset: home for home in datasets})
     spelt = dataset_names([*manifest.phases, *aliases, *aliases.values()], dataset)
     names: dict[str, str] = {}
     former: dict[str, str] = {}

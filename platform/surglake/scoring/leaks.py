@@ -15,7 +15,7 @@ from surglake_schemas.tables import VIDEOS
 def find_leaks(lake: Lake, bundle: Bundle, dataset: str, video_ids: Sequence[str]) -> dict[str, str]:
     """By video: what the model learnt from, as the words that come before the video's name."""
     manifests, footage = [part.manifest for part in bundle.lineage()], footage_groups(lake)
-    keys = {key for manifest in manifests for key in manifest.trained_on}
+    keys = {key for manifest in manifests for key in manifest.seen}
     hashes = {digest for manifest in manifests for digest in manifest.content_hashes}
     seen_footage = {footage[digest] for digest in hashes if digest in footage}
     patients = {patient for manifest in manifests for patient in _patients(lake, manifest)}
@@ -34,7 +34,7 @@ def _patients(lake: Lake, manifest: Manifest) -> set[str]:
     """A bundle names no patient, so they come from `videos`: for one that is gone, as it was in training."""
     hashes = set(manifest.content_hashes)
     # Another lake's dataset and videos may have the same names as ours.
-    keys = set() if manifest.imported_as else set(manifest.trained_on)
+    keys = set() if manifest.imported_as else manifest.seen
 
     def learnt_from(version: int | None) -> dict[str, str | None]:
         rows = lake.rows.read(VIDEOS, version).select(["dataset", "video_id", "content_hash", "patient"])
@@ -44,7 +44,7 @@ def _patients(lake: Lake, manifest: Manifest) -> set[str]:
             if (key := video_key(row["dataset"], row["video_id"])) in keys or row["content_hash"] in hashes
         }
 
-    patients = learnt_from(None) if manifest.trained_on else {}
+    patients = learnt_from(None) if manifest.seen else {}
     if keys - patients.keys() and VIDEOS.name in manifest.table_versions:
         with suppress(UsageError):  # That version may have been cleared since.
             patients = learnt_from(manifest.table_versions[VIDEOS.name]) | patients

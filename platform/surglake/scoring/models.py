@@ -111,7 +111,7 @@ def match_phases(
     renames = {bundle.id: model_names(bundle.manifest, record, lake.datasets()) for bundle in bundles}
     for bundle in bundles:
         unknown = sorted(present - set(renames[bundle.id].values()))
-        if unknown and bundle.manifest.dataset != dataset:
+        if unknown and dataset not in bundle.manifest.datasets:
             raise UsageError(
                 f"{bundle.id} cannot be scored on {dataset}: it has no phase named {listed(unknown)} "
                 f"(its phases: {', '.join(bundle.manifest.phases)})"

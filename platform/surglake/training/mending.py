@@ -4,8 +4,7 @@ import logging
 
 from surglake.bundle import Bundle
 from surglake.lake import Lake
-from surglake.lake.freshness import training_fingerprints
-from surglake_schemas.records import video_key
+from surglake.lake.freshness import pooled_fingerprints
 
 
 def stand_in(lake: Lake, bundle: Bundle) -> None:
@@ -26,10 +25,9 @@ def _redoes(lake: Lake, new: Bundle, old: Bundle) -> bool:
     def recipe(bundle: Bundle) -> tuple[object, ...]:
         manifest = bundle.manifest
         parents = {role: parent.manifest.fingerprint for role, parent in bundle.parents.items()}
-        return manifest.dataset, manifest.settings, parents
+        return manifest.datasets, manifest.started_from, manifest.settings, parents
 
     if new.manifest.parents == old.manifest.parents or recipe(new) != recipe(old):
         return False
     manifest = old.manifest
-    examples = training_fingerprints(lake, manifest.dataset, manifest.kind, manifest.inputs)
-    return manifest.trained_on == {video_key(manifest.dataset, v): made for v, made in examples.items()}
+    return manifest.trained_on == pooled_fingerprints(lake, manifest.datasets, manifest.kind, manifest.inputs)

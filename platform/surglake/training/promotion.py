@@ -89,7 +89,7 @@ def _subject(video: Video) -> tuple[str, ...]:
 
 
 def _learnt(manifest: Manifest, videos: Iterable[Video]) -> set[tuple[str, ...]]:
-    hashes, found = set(manifest.content_hashes), set()
+    keys, hashes, found = manifest.seen, set(manifest.content_hashes), set()
     # In the first release, only a TCN or an LSTM listed the videos that it held out.
     is_unlisted = not (manifest.weights_sha256 or manifest.held_out or manifest.spots_tools)
     for video in videos:
@@ -97,7 +97,7 @@ def _learnt(manifest: Manifest, videos: Iterable[Video]) -> set[tuple[str, ...]]
         is_held_out = key in manifest.held_out or (
             is_unlisted and key in manifest.trained_on and video.split == "val"
         )
-        if (key in manifest.trained_on or video.content_hash in hashes) and not is_held_out:
+        if (key in keys or video.content_hash in hashes) and not is_held_out:
             found.add(_subject(video))
     return found
 

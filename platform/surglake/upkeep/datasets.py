@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pyarrow.compute as pc
 
 from surglake.lake import Lake
+from surglake.lake.datasets import phase_aliases, with_current_names
 from surglake.lake.reports import delete_reports
 from surglake.upkeep.phase_names import rename_predictions
 from surglake_schemas.errors import UsageError
@@ -43,7 +44,7 @@ def overviews(lake: Lake) -> dict[str, Overview]:
             counts[name, "failed"],
             len(lake.labels.corrected(name)),
             *(record.phases, record.phase_aliases, record.tools, record.classes),
-            [manifest.id for manifest in manifests if manifest.dataset == name],
+            [manifest.id for manifest in manifests if name in manifest.datasets],
         )
         for name, record in sorted(records.items())
     }
@@ -77,12 +78,16 @@ def remove_dataset(lake: Lake, name: str) -> None:
 
 def _names_as_trained(lake: Lake, dataset: str) -> dict[str, dict[str, str]]:
     """By model. Its new names go with the dataset, and its predictions for other videos must follow."""
-    aliases = next((record.phase_aliases for record in lake.datasets() if record.dataset == dataset), {})
-    every_name, names = aliases | {phase: phase for phase in aliases.values()}, {}
-    for row in lake.rows.read(MODELS, dataset=dataset).to_pylist():
-        phases = Manifest.model_validate_json(row["manifest"]).phases
-        as_trained = {aliases.get(phase, phase): phase for phase in phases}
-        names[row["model"]] = {
+    records, names = {record.dataset: record for record in lake.datasets()}, {}
+    remaining = {name: record for name, record in records.items() if name != dataset}
+    for stored in lake.rows.read(MODELS)["manifest"].to_pylist():
+        manifest = Manifest.model_validate_json(stored)
+        if dataset not in manifest.datasets:
+            continue
+        aliases, phases = phase_aliases(manifest, records), with_current_names(manifest, remaining).phases
+        every_name = aliases | {phase: phase for phase in aliases.values()}
+        as_trained = {aliases.get(old, old): new for old, new in zip(manifest.phases, phases, strict=True)}
+        names[manifest.id] = {
             name: as_trained[phase]
             for name, phase in every_name.items()
             if phase in as_trained and name not in phases

@@ -36,7 +36,7 @@ class Renamed:
 def rename_phase(lake: Lake, dataset: str, old: str, new: str, *, merge: bool = False) -> Renamed:
     """Give a phase a new name or, with `merge`, that of another. The old one stays as an alias."""
     lake.dataset(dataset)
-    learnt = {name for b in lake.models.all() if b.manifest.dataset == dataset for name in b.manifest.phases}
+    learnt = {n for b in lake.models.all() if dataset in b.manifest.datasets for n in b.manifest.phases}
 
     def decide(current: pa.Table) -> tuple[list[Row], list[Key]]:
         before = datasets_in(current)[dataset]
@@ -54,7 +54,7 @@ def rename_phase(lake: Lake, dataset: str, old: str, new: str, *, merge: bool = 
     ours = [
         b.manifest
         for b in lake.models.all()
-        if b.manifest.dataset == dataset and new in b.manifest.phases and b.manifest.kind in PHASE_KINDS
+        if dataset in b.manifest.datasets and new in b.manifest.phases and b.manifest.kind in PHASE_KINDS
     ]
     rename_predictions(lake, {manifest.id: names for manifest in ours})
     split = [manifest.id for manifest in ours if names.keys() & manifest.phases]

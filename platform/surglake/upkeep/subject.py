@@ -44,7 +44,7 @@ class Subject:
 
     def is_in(self, manifest: Manifest) -> bool:
         keys = {video_key(*video) for video in self.videos}
-        return bool(keys & manifest.trained_on.keys() or set(self.hashes) & set(manifest.content_hashes))
+        return bool(keys & manifest.seen or set(self.hashes) & set(manifest.content_hashes))
 
     def models(self, lake: Lake) -> list[str]:
         """The versions that were trained or validated on it, or that build on one that was."""
