@@ -13,11 +13,11 @@ from benchmarks.measuring import measure, report
 from surglake.graphs.descriptor import describe
 from surglake.graphs.static import graph_from_mask
 from surglake.graphs.windows import WindowBuilder
-from surglake.inference.graph_network import GraphNetwork
+from surglake.kinds.gcn import GcnSettings
 from surglake.lake import Lake
 from surglake.masks import decode_mask
 from surglake.models.runtime import PRECISION_NAMES, autocast, fast_dtype
-from surglake_schemas.settings.gcn import GcnSettings
+from surglake.models.temporal.graph_network import GraphNetwork
 from surglake_schemas.tables import GROUND_TRUTH, MASKS
 from tests.graph_chain import load
 from tests.graph_references import plain_window, static_parts

@@ -13,14 +13,13 @@ from torch.nn import functional as F
 from benchmarks.footage import write_footage
 from benchmarks.measuring import measure, report, surglake
 from surglake.graphs.stored import read_graphs
-from surglake.inference.segmenter import build_segmenter
+from surglake.kinds.networks import build_network
 from surglake.lake import Lake
 from surglake.masks import decode_mask, encode_mask
 from surglake.models.pixels import decode
 from surglake.models.runtime import with_weights
 from surglake.models.segmenters.output import normalise
 from surglake.phantom import write_phantom
-from surglake_schemas.settings.segmenter import SegmenterSettings
 from surglake_schemas.tables import MASKS, SCENE_GRAPHS
 from tests.graph_chain import load, train
 from tests.graph_references import graph_by_dilation
@@ -47,7 +46,7 @@ def compare(lake, dataset, segmenter):
     )
     timed = slice(None, None, len(frames) // TIMED_FRAMES)
     jpegs = frames.read(["jpeg"])["jpeg"].to_pylist()[timed]
-    untrained = build_segmenter(SegmenterSettings(**manifest.settings), len(manifest.classes))
+    untrained = build_network(manifest)
     network = with_weights(untrained, segmenter.read_weights())
     size = manifest.network["height_px"], manifest.network["width_px"]
     usual(network, size, jpegs[:4])

@@ -12,8 +12,7 @@ def build():
     from ray import serve
     from starlette.responses import JSONResponse
 
-    from surglake.inference.features import build_backbone
-    from surglake.inference.networks import build_temporal
+    from surglake.kinds.networks import build_network
     from surglake.lake import Lake
     from surglake.models.pixels import decode
     from surglake.models.runtime import with_weights
@@ -24,7 +23,7 @@ def build():
     class Backbone:
         def __init__(self):
             backbone = bundle.parents["backbone"]
-            self.network = with_weights(build_backbone(backbone.manifest), backbone.read_weights())
+            self.network = with_weights(build_network(backbone.manifest), backbone.read_weights())
 
         async def __call__(self, jpeg):
             return self.network(decode([jpeg], (224, 224)).contiguous()).numpy()
@@ -33,7 +32,7 @@ def build():
     class Phases:
         def __init__(self, backbone):
             self.backbone, self.histories = backbone, {}
-            self.network = with_weights(build_temporal(bundle.manifest), bundle.read_weights())
+            self.network = with_weights(build_network(bundle.manifest), bundle.read_weights())
 
         async def __call__(self, request):
             """Every stream starts 38 minutes in, except the one that checks the answers."""

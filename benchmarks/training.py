@@ -23,7 +23,7 @@ from surglake.models.temporal.tcn import Tcn
 from surglake.storage import Location
 from surglake.training.loop import fit
 from surglake.training.plan import Request, make_plan
-from surglake.training.team import Team
+from surglake.training.worker_group import WorkerGroup
 from surglake_schemas.settings.ingest import IngestSettings
 
 BATCH_SIZE = 16
@@ -33,14 +33,14 @@ STEPS = (2, 20)
 def our_backbone_steps(lake, steps):
     """The time at the end of each."""
     settings = {"epochs": 1, "batch_size": BATCH_SIZE}
-    plan, team = (
+    plan, group = (
         make_plan(lake, Request("backbone", "videos", "tuned", "tecno", settings)),
-        Team(torch.device("cpu")),
+        WorkerGroup(torch.device("cpu")),
     )
-    task, ends = plan.make_task(team), []
+    task, ends = plan.make_task(group), []
     batches = task.batches
     task.batches = lambda random: islice(batches(random), steps)
-    fit(task, plan.settings, team, on_step=lambda *_: ends.append(time.perf_counter()))
+    fit(task, plan.settings, group, on_step=lambda *_: ends.append(time.perf_counter()))
     return ends
 
 

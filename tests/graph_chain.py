@@ -36,7 +36,7 @@ def extract(lake, segmenter, dataset="phantom"):
 def rebuild(lake, ablation):
     def prepare(part):
         model = runs.train(lake, make_plan(lake, part)) if isinstance(part, Request) else part
-        if model.manifest.kind == "backbone":
+        if model.manifest.role == "backbone":
             assert not extract_features(lake, ablation.dataset, model).failed
         else:
             extract(lake, model, ablation.dataset)

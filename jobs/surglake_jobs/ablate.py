@@ -21,7 +21,7 @@ def ablate(lake: Lake, ablation: Ablation, workers: int = 1) -> list[RowResult]:
 
     def prepare(part: Request | Bundle) -> Bundle:
         model = train(lake, part, workers) if isinstance(part, Request) else part
-        is_backbone = model.manifest.kind == "backbone"
+        is_backbone = model.manifest.role == "backbone"
         for report in extract(lake, "features" if is_backbone else "graphs", ablation.dataset, model):
             for video_id, cause in report.failed.items():
                 raise SurglakeError(f"{model.id} failed on {video_id}: {cause}")

@@ -13,7 +13,7 @@ from surglake.scoring.segmenters import match_classes, true_masks
 from surglake.scoring.stored import store_scores
 from surglake_jobs.predict import predict_dataset
 from surglake_schemas.errors import UsageError
-from surglake_schemas.manifest import PHASE_KINDS
+from surglake_schemas.manifest import PHASE_MODEL
 
 Recipes = Sequence[Sequence[str]]
 _log = logging.getLogger("surglake")
@@ -46,7 +46,7 @@ def _evaluate_and_store(
 def _evaluate(lake: Lake, recipes: Recipes, dataset: str | None, split: str, protocol: str) -> Result:
     """What would be refused is refused before any work."""
     grouped = [
-        [lake.models.registered(model, [*PHASE_KINDS, "segmenter"]) for model in seeds] for seeds in recipes
+        [lake.models.registered(model, [PHASE_MODEL, "segmenter"]) for model in seeds] for seeds in recipes
     ]
     bundles = [bundle for seeds in grouped for bundle in seeds]
     ids = [bundle.id for bundle in bundles]

@@ -16,7 +16,7 @@ from surglake_jobs.extract import Product, extract, require_extracted
 from surglake_jobs.predict import predict_dataset
 from surglake_jobs.train import train
 from surglake_schemas.errors import UsageError
-from surglake_schemas.manifest import Kind, Role
+from surglake_schemas.manifest import Role
 from surglake_schemas.tables import FEATURES, GROUND_TRUTH, IMPORTED, MASKS
 
 Method = Literal["tcn", "graph", "fused"]
@@ -40,14 +40,14 @@ class Recipe:
     workers: int = 1
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> str:
         return "gcn" if self.method == "graph" else "tcn"
 
     @property
-    def kinds(self) -> tuple[Kind, ...]:
+    def kinds(self) -> tuple[str, ...]:
         return (*_ROLES[self.method], self.kind)
 
-    def request(self, kind: Kind, dataset: str, parents: Mapping[Role, str], **more: Any) -> Request:
+    def request(self, kind: str, dataset: str, parents: Mapping[Role, str], **more: Any) -> Request:
         name = self.name if kind == self.kind else f"{self.name}-{kind}"
         return Request(kind, dataset, name, self.preset, {**more, **self.overrides.get(kind, {})}, parents)
 

@@ -10,16 +10,16 @@ from surglake.lake.repair import mending
 from surglake_jobs.cluster import check_reachable
 from surglake_jobs.extract import extract, extract_inputs, failures_of
 from surglake_jobs.mapping import job_map
-from surglake_schemas.manifest import PHASE_KINDS
+from surglake_schemas.manifest import PHASE_MODEL
 
 
 @mending
 def predict_dataset(lake: Lake, model: Bundle | str, dataset: str, split: str | None = None) -> Filled:
     """Fill `predictions` (for a segmenter, `masks`), and first what the model reads. None is all splits."""
     check_reachable(lake)
-    bundle = lake.models.registered(model, [*PHASE_KINDS, "segmenter"]) if isinstance(model, str) else model
+    bundle = lake.models.registered(model, [PHASE_MODEL, "segmenter"]) if isinstance(model, str) else model
     only = {video.video_id for video in lake.videos(dataset, None if split == "all" else split)}
-    if bundle.manifest.kind == "segmenter":
+    if bundle.manifest.role == "segmenter":
         return extract(lake, "masks", dataset, bundle, only)[0]
     check_fits(lake, dataset, bundle, only)
     earlier = extract_inputs(lake, dataset, bundle, only)

@@ -5,7 +5,6 @@ import re
 from surglake.bundle import Bundle
 from surglake.lake import Lake
 from surglake.lake.registry import Registry
-from surglake_schemas.manifest import PHASE_KINDS
 from surglake_schemas.tables import FEATURES, SCENE_GRAPHS, SampleTable
 
 
@@ -15,7 +14,7 @@ def awaiting_promotion(registry: Registry) -> list[Bundle]:
     return [
         bundle
         for bundle in registry.residents().values()
-        if bundle.manifest.kind in PHASE_KINDS and not history.was_live(bundle)
+        if bundle.manifest.is_phase_model and not history.was_live(bundle)
     ]
 
 
@@ -23,7 +22,7 @@ def next_for_dataset(lake: Lake, dataset: str) -> list[str]:
     """As arguments for `surglake`."""
     names, has_frames = lake.dataset(dataset), bool(lake.frames(dataset))
     models = [bundle.manifest for bundle in lake.models.residents().values()]
-    trained = {model.kind for model in models if model.dataset == dataset}
+    trained = {model.role for model in models if model.dataset == dataset}
 
     def holds(table: SampleTable) -> bool:
         return any(stored.slot.dataset == dataset for stored in lake.samples.all(table))
@@ -43,7 +42,7 @@ def next_for_dataset(lake: Lake, dataset: str) -> list[str]:
         return ["extract", "graphs", "--dataset", dataset]
     if names.phases and names.tools:
         return train("tcn", "--input", "tools")
-    readers = [model for model in models if model.kind in PHASE_KINDS and model.parents]
+    readers = [model for model in models if model.is_phase_model and model.parents]
     if has_frames and readers:
         return ["predict", "--dataset", dataset, "--model", max(readers, key=lambda m: m.created_at).name]
     return ["sql", f"FROM {'phase_durations' if names.phases else 'videos'}"]

@@ -10,7 +10,7 @@ from surglake.lake.freshness import changes_since_training, expected_fingerprint
 from surglake.lake.samples import Stored
 from surglake.scoring.stored import stale_scores
 from surglake.upkeep.check import JOBS, Damage, listed_damage, remake_command
-from surglake_schemas.manifest import PHASE_KINDS
+from surglake_schemas.manifest import PHASE_MODEL
 from surglake_schemas.tables import FAILURES, FEATURES, PREDICTIONS, SampleTable
 
 
@@ -148,11 +148,11 @@ def _why_stale(lake: Lake, bundle: Bundle, newest: dict[str, Bundle], imported: 
 
 def _table_status(lake: Lake, table: SampleTable, models: list[Bundle]) -> list[TableStatus]:
     in_use = {bundle.id for model in models for bundle in (model, *model.parents.values())}
-    kinds = {FEATURES: ["backbone"], PREDICTIONS: PHASE_KINDS}.get(table, [])
+    role = {FEATURES: "backbone", PREDICTIONS: PHASE_MODEL}.get(table)
     datasets = {dataset.dataset for dataset in lake.datasets()}
     groups: dict[tuple[str, str], dict[str, Stored]] = defaultdict(dict)
     for manifest in (model.manifest for model in models):
-        if manifest.kind in kinds and not manifest.quantized:
+        if manifest.role == role and not manifest.quantized:
             groups |= {(name, manifest.id): {} for name in manifest.datasets if name in datasets}
     for stored in lake.samples.all(table):
         if (maker := stored.slot.maker or "") in in_use or "@" not in maker:
@@ -176,8 +176,8 @@ def _next_command(lake: Lake, status: Status, newest: dict[str, Bundle]) -> list
         name = _name_of(model.model)
         if not (quantized := newest[name].manifest.quantized):
             again = ["train", model.kind, "--dataset", model.dataset, "--name", name, "--like", model.model]
-            steps.append((2 if model.kind in PHASE_KINDS else 0, again))
-        elif model.kind in PHASE_KINDS:
+            steps.append((2 if newest[name].manifest.is_phase_model else 0, again))
+        elif newest[name].manifest.is_phase_model:
             steps.append((5, ["quantize", _name_of(quantized.source), "--name", name]))
     for found in status.tables:
         if found.stale or found.missing:
@@ -191,7 +191,7 @@ def _next_command(lake: Lake, status: Status, newest: dict[str, Bundle]) -> list
     steps += [(6, ["models", "promote", model]) for model in status.awaiting_promotion]
     if steps:
         return min(steps, key=lambda step: step[0])[1]
-    if any(bundle.manifest.kind in PHASE_KINDS for bundle in newest.values()):
+    if any(bundle.manifest.is_phase_model for bundle in newest.values()):
         return ["serve"]
     labelled = (dataset.dataset for dataset in lake.datasets() if dataset.phases or dataset.classes)
     return next_for_dataset(lake, next(labelled, status.datasets[0].dataset))

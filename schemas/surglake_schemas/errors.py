@@ -13,6 +13,10 @@ class UsageError(SurglakeError):
     """The request itself is wrong (exit code 2)."""
 
 
+class KindError(UsageError):
+    """A kind of model is not installed, does not load, or breaks the rules for its network."""
+
+
 class DamagedModel(SurglakeError):
     """A model's files are missing, cut short or altered. Trying again does not help."""
 

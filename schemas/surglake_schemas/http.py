@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from surglake_schemas.errors import SurglakeError
-from surglake_schemas.manifest import Kind
 from surglake_schemas.outputs import Outputs, SampleAnswer
 from surglake_schemas.settings.base import Sampling
 
@@ -47,7 +46,7 @@ class Health(BaseModel):
 class ServedModel(BaseModel):
     model: str = Field(description="name@version: the version that a new stream gets")
     name: str
-    kind: Kind
+    kind: str
     phases: list[str]
     classes: list[str] = Field(description="Of its scene graphs, by id; empty if it makes none")
     fps: float

@@ -1,7 +1,7 @@
 """The JSON half of a model bundle: all that is needed to rebuild the network and trace where it came from."""
 
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 from pydantic import BaseModel, Field
 
@@ -9,13 +9,14 @@ from surglake_schemas.settings.base import Sampling
 
 BUNDLE_FORMAT_VERSION = 1
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}"
+KIND_PATTERN = r"[A-Za-z][A-Za-z0-9_-]{0,39}"
 
-Kind = Literal["backbone", "segmenter", "tcn", "lstm", "gcn"]
-Role = Literal["backbone", "segmenter"]
+Role = Literal["backbone", "segmenter", "phase model"]
+"""What a model is for, whatever its kind: it makes features, masks or phases."""
+PHASE_MODEL: Final = "phase model"
 TRAINING = "training"
 """The `protocol` of the rows in `metrics` that hold a training curve."""
 INT8 = "int8"
-PHASE_KINDS: tuple[Kind, ...] = ("tcn", "lstm", "gcn")
 
 
 class Quantized(BaseModel):
@@ -41,7 +42,11 @@ class Manifest(BaseModel):
     name: str = Field(pattern=f"^{NAME_PATTERN}$")
     version: int = 0
     """Given by the registry."""
-    kind: Kind
+    kind: str = Field(pattern=f"^{KIND_PATTERN}$")
+    """It need not be installed: only running the model needs that."""
+    kind_revision: int = Field(1, exclude_if=lambda revision: revision == 1)
+    is_encoder_plug_in: bool = Field(False, exclude_if=lambda is_one: not is_one)
+    """Whether it stands where a backbone does. Any other plug-in is a phase model."""
     settings: dict[str, Any]
     sampling: Sampling = Sampling()
     phases: list[str] = []
@@ -76,7 +81,7 @@ class Manifest(BaseModel):
     trained_on: dict[str, str] = {}
     """For each training and validation video, by `video_key`: a digest of its pixels, labels and split."""
     held_out: dict[str, int] = {}
-    """Of those, by `video_key`: the member of a TCN or LSTM ensemble that did not learn from it.
+    """Of those, by `video_key`: the member of a temporal model's ensemble that did not learn from it.
 
     Any other kind is its own member 0."""
     content_hashes: list[str] = []
@@ -106,6 +111,21 @@ class Manifest(BaseModel):
         return {*self.trained_on, *(self.started_from.video_keys if self.started_from else ())}
 
     @property
+    def role(self) -> Role:
+        if self.kind == "backbone" or self.is_encoder_plug_in:
+            return "backbone"
+        return "segmenter" if self.kind == "segmenter" else PHASE_MODEL
+
+    @property
+    def is_phase_model(self) -> bool:
+        return self.role == PHASE_MODEL
+
+    @property
+    def is_graph_model(self) -> bool:
+        """Whether it reads scene graphs alone, and so can be explained by their nodes and edges."""
+        return set(self.inputs) == {"scene_graphs"}
+
+    @property
     def spots_tools(self) -> bool:
         """Whether this is a backbone that learnt tools alone, and whose features hold their logits."""
         return bool(self.settings.get("spot_tools"))
@@ -113,12 +133,12 @@ class Manifest(BaseModel):
     @property
     def reads_video(self) -> bool:
         """Whether this is a phase model whose parents make all its inputs from frames."""
-        return self.kind in PHASE_KINDS and set(self.inputs.values()) <= set(self.parents.values())
+        return self.is_phase_model and set(self.inputs.values()) <= set(self.parents.values())
 
     def construction(self) -> dict[str, Any]:
         """All that decides its answers, besides its own weights and its parents'. Phases can be renamed."""
         names = {"tools", "classes", "anatomy_class_ids", "instrument_class_ids"}
-        network = {"kind", "settings", "sampling", "network", "offline", "precision"}
+        network = {"kind", "kind_revision", "settings", "sampling", "network", "offline", "precision"}
         roles = {parent: role for role, parent in self.parents.items()}
         inputs = {table: roles.get(source, source) for table, source in self.inputs.items()}
         return {

@@ -9,14 +9,14 @@ from surglake.lake import Lake
 from surglake.lake.served import check_mounted
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.http import Refusal, ServedModel
-from surglake_schemas.manifest import PHASE_KINDS, Manifest
+from surglake_schemas.manifest import PHASE_MODEL, Manifest
 from surglake_schemas.settings.serve import StageName
 
 _log = logging.getLogger("surglake.serving")
 
 
 def temporal_stage(manifest: Manifest) -> StageName:
-    return "gcn" if manifest.kind == "gcn" else "tcn"
+    return "gcn" if manifest.is_graph_model else "tcn"
 
 
 def stages_of(manifest: Manifest) -> list[StageName]:
@@ -39,7 +39,7 @@ def choose_models(lake: Lake, wanted: list[str]) -> dict[str, Manifest]:
     chosen = {}
     for asked in wanted:
         model = f"{asked}@live" if asked in lake.models.newest() else asked
-        if not (manifest := lake.models.get(model, PHASE_KINDS).manifest).reads_video:
+        if not (manifest := lake.models.get(model, [PHASE_MODEL]).manifest).reads_video:
             raise UsageError(
                 f"{manifest.id} reads {', '.join(manifest.inputs)} that it cannot make from a video, "
                 "so it cannot be served"

@@ -1,4 +1,4 @@
-"""Two processes that train as a team, against one. Run as a module, this file is one of the two."""
+"""Two processes that train as a group, against one. Run as a module, this file is one of the two."""
 
 import os
 import pickle
@@ -14,7 +14,7 @@ import torch.distributed as dist
 from surglake.lake import Lake
 from surglake.training.loop import fit
 from surglake.training.plan import Request, make_plan
-from surglake.training.team import Team
+from surglake.training.worker_group import WorkerGroup
 
 CPU = torch.device("cpu")
 _STILL = {"rotation_degrees": 0, "scale": 0, "colour": 0}
@@ -27,10 +27,10 @@ SETTINGS = {
 }
 
 
-def task_of(lake, kind, team):
+def task_of(lake, kind, group):
     plan = make_plan(lake, Request(kind, "phantom", "new", "tiny", {**SETTINGS[kind], "epochs": 1}))
     torch.manual_seed(0)
-    task = plan.make_task(team)
+    task = plan.make_task(group)
     task.dtype = torch.float32
     return task, plan.settings
 
@@ -42,18 +42,18 @@ def gradients(task):
 def one_worker_of_two(folder, lake, rank):
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{folder}/meeting", rank=rank, world_size=2)
-    team, found = Team(CPU, rank, 2), {}
+    group, found = WorkerGroup(CPU, rank, 2), {}
     for kind in SETTINGS:
-        task, settings = task_of(lake, kind, team)
+        task, settings = task_of(lake, kind, group)
         batches = list(task.batches(np.random.default_rng(0)))
         task.model.eval()  # Batch norm and dropout aside.
         loss, weight = task.loss(batches[0])
         loss.backward()
-        team.average_gradients(list(task.model.parameters()), weight)
+        group.average_gradients(list(task.model.parameters()), weight)
         with torch.no_grad():
-            counts = team.sum(task.validate())
+            counts = group.sum(task.validate())
         found[kind] = {"batches": batches, "gradients": gradients(task), "counts": counts}
-        fit(task, settings, team)
+        fit(task, settings, group)
         found[kind]["weights"] = task.model.state_dict()
     Path(f"{folder}/{rank}").write_bytes(pickle.dumps(found))
 
@@ -75,7 +75,7 @@ def workers(phantom_lake, tmp_path_factory):
 @pytest.mark.parametrize("kind", SETTINGS)
 def test_two_workers_compute_what_one_does(kind, workers, phantom_lake):
     first, second = (worker[kind] for worker in workers)
-    task, _ = task_of(phantom_lake, kind, Team(CPU))
+    task, _ = task_of(phantom_lake, kind, WorkerGroup(CPU))
     epoch = list(task.batches(np.random.default_rng(0)))
     task.model.eval()
     shares = [first["batches"][0], second["batches"][0]]

@@ -10,6 +10,7 @@ from torch import nn
 
 from surglake.devices import choose_device, usable_gpus
 from surglake.models.backbones import Backbone
+from surglake.models.encoders import create_encoder
 from surglake.models.fast.replay import Replayed
 from surglake.models.pixels import decode
 from surglake.models.runtime import fold_batch_norms
@@ -19,25 +20,28 @@ needs_cuda = pytest.mark.skipif(not usable_gpus(), reason="No CUDA device")
 
 @pytest.mark.parametrize("architecture", ["alexnet", "resnet18", "mobilenetv3_small_050", "test_vit"])
 def test_any_architecture_gives_features_of_its_stated_width(architecture):
-    backbone = Backbone(architecture, 64, 3, 2).eval()
+    backbone = Backbone(create_encoder(architecture, 64), 3, 2).eval()
     assert backbone(torch.zeros(2, 3, 64, 64, dtype=torch.uint8)).shape == (2, backbone.width)
 
 
 def test_weights_load_from_a_folder(tmp_path):
     original = timm.create_model("test_resnet")
     safetensors.torch.save_file(original.state_dict(), tmp_path / "model.safetensors")
-    assert torch.equal(Backbone("test_resnet", 64, 3, 0, str(tmp_path)).trunk.bn1.weight, original.bn1.weight)
     assert torch.equal(
-        Backbone("test_resnet", 64, 3, 0, str(tmp_path)).trunk.conv1[0].weight, original.conv1[0].weight
+        Backbone(create_encoder("test_resnet", 64, str(tmp_path)), 3, 0).trunk.bn1.weight, original.bn1.weight
+    )
+    assert torch.equal(
+        Backbone(create_encoder("test_resnet", 64, str(tmp_path)), 3, 0).trunk.conv1[0].weight,
+        original.conv1[0].weight,
     )
     with pytest.raises(FileNotFoundError, match="holds neither"):
-        Backbone("test_resnet", 64, 3, 0, str(tmp_path / "elsewhere"))
+        Backbone(create_encoder("test_resnet", 64, str(tmp_path / "elsewhere")), 3, 0)
 
 
 @pytest.mark.parametrize("architecture", ["resnet18", "mobilenetv3_small_050"])
 def test_folding_removes_batch_norms_and_keeps_the_output(architecture):
     torch.manual_seed(0)
-    backbone, pixels = Backbone(architecture, 64, 0, 0), 255 * torch.rand(4, 3, 64, 64)
+    backbone, pixels = Backbone(create_encoder(architecture, 64), 0, 0), 255 * torch.rand(4, 3, 64, 64)
     with torch.no_grad():
         backbone(pixels)  # Gives the batch norms statistics that matter.
     folded = fold_batch_norms(backbone.eval(), pixels[:1])
@@ -76,7 +80,7 @@ def test_decoding_agrees_with_pillow():
 @needs_cuda
 @torch.inference_mode()
 def test_cuda_graphs_give_the_eager_features_at_any_batch_size():
-    network = Backbone("test_resnet", 64, 0, 0).eval().to(choose_device())
+    network = Backbone(create_encoder("test_resnet", 64), 0, 0).eval().to(choose_device())
     replayed = Replayed(network)
     for size in (1, 5, 8, 3, 1):
         pixels = torch.randint(256, (size, 3, 64, 64), dtype=torch.uint8, device=choose_device())

@@ -22,7 +22,7 @@ from surglake.training.data.retiming import retimed
 from surglake.training.plan import Request, make_plan
 from surglake.training.tasks.temporal import TemporalTask
 from surglake.training.tasks.temporal_plan import assign_folds
-from surglake.training.team import Team
+from surglake.training.worker_group import WorkerGroup
 
 seeds = st.integers(0, 10_000)
 
@@ -133,7 +133,7 @@ def test_no_fold_learns_from_a_patient_it_is_tested_on(phantom_lake):
     manifest, sources = plan.make_task.args
     sources = [replace(s, video=replace(s.video, patient=f"p{n // 2}")) for n, s in enumerate(sources)]
     manifest = manifest.model_copy(update={"held_out": assign_folds([s.video for s in sources], 2, 0)})
-    task = TemporalTask(manifest, sources, Team(torch.device("cpu")))
+    task = TemporalTask(manifest, sources, WorkerGroup(torch.device("cpu")))
     patients = [video.source.video.patient for video in task.videos]
     assert sorted(video for video, *_ in task.tests) == list(range(len(sources)))
     for video, member, _ in task.tests:

@@ -20,12 +20,12 @@ from surglake.graphs.picture import draw_explanation
 from surglake.graphs.windows import WindowBuilder
 from surglake.inference.encoding import Encoding
 from surglake.inference.explaining import explain_state, explain_stored, explain_video
-from surglake.inference.graph_network import HISTORY, GraphNetwork
 from surglake.inference.recognizer import Recognizer
 from surglake.lake import Lake
 from surglake.lake.samples import matrix
 from surglake.models.protocols import split_states, stack_states
 from surglake.models.runtime import dump_tensors
+from surglake.models.temporal.graph_network import HISTORY, GraphNetwork
 from surglake.phantom import LOOK_ALIKES, PHASE_TOOLS, write_phantom
 from surglake.storage import Location
 from surglake_cli.app import app

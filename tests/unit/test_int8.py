@@ -12,6 +12,7 @@ from surglake.inference.phase_model import PhaseModel
 from surglake.ingestion import ingest
 from surglake.lake import Lake
 from surglake.models.backbones import Backbone
+from surglake.models.encoders import create_encoder
 from surglake.models.fast.int8 import Int8Network, to_int8
 from surglake.models.pixels import decode
 from surglake.status import lake_status
@@ -20,7 +21,7 @@ from surglake.training import quantizing
 from surglake.training.plan import Request, make_plan
 from surglake.video import sample_jpegs
 from surglake_schemas.errors import SurglakeError, UsageError
-from surglake_schemas.manifest import PHASE_KINDS
+from surglake_schemas.manifest import PHASE_MODEL
 from surglake_schemas.settings.base import Sampling
 from surglake_schemas.settings.ingest import IngestSettings
 from tests.registered import damage
@@ -86,7 +87,7 @@ def test_a_copy_is_made_once_is_not_stale_and_is_never_the_default(lake):
         None,
     ]
     assert lake.models.choose("backbone", "phantom").id == "phases-backbone@1"
-    assert lake.models.only(PHASE_KINDS[:1]).id == "phases@1"
+    assert lake.models.only(PHASE_MODEL).id == "phases@1"
 
 
 def test_a_model_records_the_precision_of_its_features(lake):
@@ -127,6 +128,10 @@ def test_quantizing_again_mends_a_damaged_copy(lake):
 def test_the_default_backbone_keeps_its_features_in_int8(test_data):
     samples = sample_jpegs(Location.of(test_data / "cholec80-mini/videos/video01.mp4"), Sampling())
     pixels = decode([sample.jpeg for sample in samples][::9], (224, 224))
-    network = Backbone("vit_small_patch14_dinov2.lvd142m", 224, 0, 0, "hub").eval().requires_grad_(False)
+    network = (
+        Backbone(create_encoder("vit_small_patch14_dinov2.lvd142m", 224, "hub"), 0, 0)
+        .eval()
+        .requires_grad_(False)
+    )
     converted, unseen = Int8Network(to_int8(network, pixels[::2])), pixels[1::2]
     assert torch.cosine_similarity(converted(unseen), network(unseen)).min() > 0.98

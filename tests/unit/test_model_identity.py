@@ -13,7 +13,7 @@ from surglake.status import lake_status
 from surglake.storage import Location
 from surglake.upkeep.optimize import optimize
 from surglake_schemas.errors import DamagedModel, UsageError
-from surglake_schemas.manifest import PHASE_KINDS, TRAINING
+from surglake_schemas.manifest import PHASE_MODEL, TRAINING
 from surglake_schemas.records import Video
 from surglake_schemas.tables import METRICS, VIDEOS
 from tests.registered import (
@@ -66,7 +66,7 @@ def test_a_folder_that_is_only_run_takes_no_local_name(local, folder):
     guest = local.models.registered(str(folder))
     assert wiring(guest) == [weights(7), weights(8)] and guest.manifest.name != "m"
     assert local.models.registered(str(folder)).id == guest.id
-    assert local.models.get("m").id == local.models.only(PHASE_KINDS).id == "m@1"
+    assert local.models.get("m").id == local.models.only(PHASE_MODEL).id == "m@1"
     assert local.models.choose("backbone", "d").id == "m-backbone@1"
     assert live(local) == ["m-backbone@1", "m@1"]
     assert_untouched(local)
@@ -75,7 +75,7 @@ def test_a_folder_that_is_only_run_takes_no_local_name(local, folder):
 def test_a_folder_with_a_free_name_is_a_guest_until_it_is_imported(lake, folder):
     with_backbone(lake, 1, 2, name="ours")
     assert lake.models.registered(str(folder)).id == "m@1"
-    assert live(lake) == ["ours-backbone@1", "ours@1"] and lake.models.only(PHASE_KINDS).id == "ours@1"
+    assert live(lake) == ["ours-backbone@1", "ours@1"] and lake.models.only(PHASE_MODEL).id == "ours@1"
     assert "m@1 is live" in cli(lake, "models", "import", folder)
     assert [model.model for model in lake_status(lake).models if model.kind == "tcn"] == ["m@1", "ours@1"]
 

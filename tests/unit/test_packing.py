@@ -1,9 +1,10 @@
 import pytest
 import torch
 
-from surglake.inference.features import for_inference
 from surglake.models.backbones import Backbone
+from surglake.models.encoders import create_encoder
 from surglake.models.fast.packing import pack
+from surglake.models.fast.preparing import for_inference
 from surglake.models.pixels import decode
 from surglake.models.runtime import fast_dtype, fold_batch_norms
 from surglake.storage import Location
@@ -20,7 +21,7 @@ from surglake_schemas.settings.base import Sampling
 def test_packed_convolutions_give_the_same_features(architecture, dtype):
     torch.manual_seed(0)
     pixels = (255 * torch.rand(3, 3, 64, 64)).contiguous(memory_format=torch.channels_last)
-    network = Backbone(architecture, 64, 0, 0).eval()
+    network = Backbone(create_encoder(architecture, 64), 0, 0).eval()
     for norm in (module for module in network.modules() if isinstance(module, torch.nn.BatchNorm2d)):
         norm.weight.fill_(1)  # At zero, a block's last one would hide its whole branch.
     network = fold_batch_norms(network, pixels[:1])
@@ -40,7 +41,7 @@ def test_the_default_backbone_agrees_with_fp32_on_every_real_frame(test_data):
     clips = sorted((test_data / "clips").iterdir())
     jpegs = [sample.jpeg for clip in clips for sample in sample_jpegs(Location.of(clip), Sampling())]
     batches = decode(jpegs, (224, 224)).split(8)
-    network = Backbone("vit_small_patch14_dinov2.lvd142m", 224, 0, 0, "hub").eval()
+    network = Backbone(create_encoder("vit_small_patch14_dinov2.lvd142m", 224, "hub"), 0, 0).eval()
     expected = torch.cat([network(batch) for batch in batches])
     fast = for_inference(network, 224, torch.device("cpu"))
     assert (

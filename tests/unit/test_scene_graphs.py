@@ -7,8 +7,8 @@ import torch
 from surglake.graphs.descriptor import describe
 from surglake.graphs.static import graph_from_mask
 from surglake.graphs.windows import WindowBuilder
+from surglake.kinds.gcn import GcnSettings
 from surglake.models.temporal.gcn import Gcn
-from surglake_schemas.settings.gcn import GcnSettings
 from tests.graph_references import graph_by_dilation, plain_window, random_graphs, static_parts
 
 

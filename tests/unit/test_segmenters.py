@@ -8,20 +8,25 @@ import torch
 from surglake.evaluation.segmentation import class_iou, mask_confusion
 from surglake.graphs.descriptor import describe
 from surglake.graphs.stored import read_graphs
-from surglake.inference.segmenter import Segmenter, build_segmenter
+from surglake.inference.segmenter import Segmenter
+from surglake.kinds.segmenter import build as build_segmenter
 from surglake.lake import Lake
 from surglake.masks import decode_mask
 from surglake.models.segmenters.output import to_mask
 from surglake.phantom import ANATOMY, CLASSES, PHASE_TOOLS, write_phantom
 from surglake.training.data.masked_frames import MaskedFrames
+from surglake.training.plan import Request, settings_for
 from surglake.training.pooling import whole_batch
-from surglake.training.team import Team
+from surglake.training.worker_group import WorkerGroup
 from surglake_schemas.errors import UsageError
-from surglake_schemas.settings.segmenter import segmenter_settings
 from surglake_schemas.tables import GROUND_TRUTH, MASKS, SCENE_GRAPHS
 from tests.graph_chain import extract, load, train
 
 ARCHITECTURES = ["light", "ocrnet", "mask2former"]
+
+
+def segmenter_settings(preset, overrides, has_gpu):
+    return settings_for(Request("segmenter", "d", "n", preset, overrides, has_gpu=has_gpu))
 
 
 @pytest.fixture(scope="module")
@@ -111,21 +116,21 @@ def test_a_batch_in_uneven_shares_gives_the_loss_and_gradients_of_the_whole(arch
     sent = [None, None]
 
     def all_gather(into, share):
-        sent[team.rank] = share
+        sent[group.rank] = share
         into[:] = sent
 
     monkeypatch.setattr(torch.distributed, "all_gather_object", all_gather)
 
-    def loss_and_gradients(team):
-        loss = network.loss(network(team.share(images)), team.share(masks), partial(whole_batch, team))
+    def loss_and_gradients(group):
+        loss = network.loss(network(group.share(images)), group.share(masks), partial(whole_batch, group))
         gradients = torch.autograd.grad(loss, list(network.parameters()), materialize_grads=True)
-        return torch.cat([loss.detach()[None], *map(torch.flatten, gradients)]) * len(team.share(masks)) / 3
+        return torch.cat([loss.detach()[None], *map(torch.flatten, gradients)]) * len(group.share(masks)) / 3
 
     shares = []
     for rank in (0, 1, 0):  # On its first turn, worker 0 has not yet heard from worker 1.
-        team = Team(torch.device("cpu"), rank, 2)
-        shares.append(loss_and_gradients(team))
-    whole = loss_and_gradients(Team(torch.device("cpu")))
+        group = WorkerGroup(torch.device("cpu"), rank, 2)
+        shares.append(loss_and_gradients(group))
+    whole = loss_and_gradients(WorkerGroup(torch.device("cpu")))
     assert (shares[1] + shares[2] - whole).norm() < 1e-3 * whole[1:].norm()
     assert (shares[1] + shares[0] - whole).norm() > 1e-2 * whole[1:].norm()
 
@@ -148,7 +153,7 @@ def test_frames_meet_their_own_masks_as_often_as_asked(lake, tmp_path):
     repeats, seen = np.arange(len(pairs)) % 4, Counter()
     for rank in range(2):
         for pixels, batch in pairs.batches(
-            repeats, 4, Team(torch.device("cpu"), rank, 2), np.random.default_rng(0)
+            repeats, 4, WorkerGroup(torch.device("cpu"), rank, 2), np.random.default_rng(0)
         ):
             for image, mask in zip(pixels.float(), batch, strict=True):
                 seen[mask.numpy().tobytes()] += 1

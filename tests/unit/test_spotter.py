@@ -12,11 +12,11 @@ from surglake.inference.phase_model import PhaseModel
 from surglake.lake import Lake
 from surglake.lake.samples import matrix
 from surglake.models.backbones import Backbone
+from surglake.models.encoders import create_encoder
 from surglake.status import lake_status
 from surglake.timeline import tool_presence
-from surglake.training.plan import Request, make_plan
+from surglake.training.plan import Request, make_plan, settings_for
 from surglake.training.runs import train
-from surglake.training.tasks.backbone import choose_settings
 from surglake.training.tasks.spotter import _sample
 from surglake_schemas.errors import UsageError
 from surglake_schemas.records import Interval
@@ -41,7 +41,7 @@ SMALL = {"architecture": "test_vit", "weights": "random", "size_px": 96}
 def test_the_default_follows_the_hardware_and_the_labels(
     has_gpu, videos_with_tools, overrides, spots, is_frozen
 ):
-    settings = choose_settings(
+    settings = settings_for(
         Request("backbone", "d", "n", overrides=overrides, has_gpu=has_gpu), videos_with_tools
     )
     assert (settings.spot_tools, settings.frozen) == (spots, is_frozen)
@@ -49,7 +49,7 @@ def test_the_default_follows_the_hardware_and_the_labels(
 
 def test_a_spotter_on_a_trunk_that_learns_is_refused():
     with pytest.raises(UsageError, match="needs frozen"):
-        choose_settings(Request("backbone", "d", "n", "tecno", {"spot_tools": True}))
+        settings_for(Request("backbone", "d", "n", "tecno", {"spot_tools": True}))
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_a_spotter_on_a_trunk_that_learns_is_refused():
 @torch.no_grad()
 def test_tool_logits_come_before_the_usual_features(architecture):
     backbone, pixels = (
-        Backbone(architecture, 64, 0, 3, spot_tools=True).eval(),
+        Backbone(create_encoder(architecture, 64), 0, 3, spot_tools=True).eval(),
         255 * torch.rand(2, 3, 64, 64),
     )
     with_tools, backbone.spotter = backbone(pixels), None

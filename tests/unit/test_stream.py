@@ -79,7 +79,7 @@ def test_a_stream_saved_after_every_frame_equals_predict(model, video):
         sizes.add(len(stream.state.memory))
     assert phases == model.predict(video).names
     assert len(sizes) == 1
-    assert (answer.graph is not None) == (model.manifest.kind == "gcn")
+    assert (answer.graph is not None) == (model.manifest.is_graph_model)
 
 
 def test_a_gap_holds_the_last_frame_and_late_frames_change_nothing(model, video):

@@ -6,17 +6,17 @@ import torch
 from sklearn.metrics import log_loss
 
 from surglake.devices import usable_gpus
+from surglake.kinds.tcn import TcnSettings
 from surglake.lake import Lake
 from surglake.storage import Location
 from surglake.training.data.streaming import in_batches, stream_frames
 from surglake.training.loop import fit
 from surglake.training.losses import class_weights, phase_loss
 from surglake.training.plan import Request, make_plan
-from surglake.training.team import Team
+from surglake.training.worker_group import WorkerGroup
 from surglake_jobs.train import train
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.settings.base import TrainingSettings, read_overrides, resolve
-from surglake_schemas.settings.temporal import TcnSettings
 
 CPU = torch.device("cpu")
 
@@ -27,7 +27,7 @@ def plan(lake, kind, **overrides):
 
 def task_of(planned, device=CPU):
     torch.manual_seed(0)
-    return planned.make_task(Team(device))
+    return planned.make_task(WorkerGroup(device))
 
 
 def test_median_frequency_weights():
@@ -52,9 +52,9 @@ def test_phase_loss_is_weighted_cross_entropy_over_labelled_samples():
 def test_an_epoch_streams_every_wanted_frame_once_and_mixes_videos(phantom_lake, workers):
     videos = list(phantom_lake.frames("phantom").values())
     wanted = [np.random.default_rng(n).random(len(video)) < 0.7 for n, video in enumerate(videos)]
-    teams = [Team(CPU, rank, workers) for rank in range(workers)]
+    groups = [WorkerGroup(CPU, rank, workers) for rank in range(workers)]
     frames = [
-        frame for team in teams for frame in stream_frames(videos, wanted, team, np.random.default_rng(0))
+        frame for group in groups for frame in stream_frames(videos, wanted, group, np.random.default_rng(0))
     ]
 
     jpegs = [video.read()["jpeg"].to_pylist() for video in videos]
@@ -71,15 +71,17 @@ def test_no_batch_is_a_single_frame():
 @pytest.mark.parametrize(("kind", "more"), [("tcn", {}), ("backbone", {"size_px": 32})])
 def test_a_resumed_run_equals_an_unbroken_one(phantom_lake, tmp_path, kind, more):
     planned, checkpoint = plan(phantom_lake, kind, epochs=3, **more), Location.of(tmp_path / "checkpoint")
-    whole = fit(task_of(planned), planned.settings, Team(CPU))
+    whole = fit(task_of(planned), planned.settings, WorkerGroup(CPU))
 
     def crash(progress):
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        fit(task_of(planned), planned.settings, Team(CPU), checkpoint, on_epoch=crash)
+        fit(task_of(planned), planned.settings, WorkerGroup(CPU), checkpoint, on_epoch=crash)
     epochs_run = []
-    resumed = fit(task_of(planned), planned.settings, Team(CPU), checkpoint, on_epoch=epochs_run.append)
+    resumed = fit(
+        task_of(planned), planned.settings, WorkerGroup(CPU), checkpoint, on_epoch=epochs_run.append
+    )
 
     assert len(epochs_run) == 2
     assert resumed.history == whole.history
@@ -111,7 +113,7 @@ class Scripted:
 
 def test_the_best_epoch_is_kept_and_patience_stops_the_run():
     task = Scripted([0.1, 0.7, 0.5, 0.6, 0.9])
-    progress = fit(task, TrainingSettings(epochs=5, patience=2), Team(CPU))
+    progress = fit(task, TrainingSettings(epochs=5, patience=2), WorkerGroup(CPU))
     assert (len(progress.history), progress.best_epoch, task.model.weight.item()) == (4, 2, 2)
 
 
@@ -119,7 +121,7 @@ def test_a_frozen_backbone_learns_only_its_heads(phantom_lake):
     planned = plan(phantom_lake, "backbone", frozen=True, epochs=1, size_px=32)
     task = task_of(planned)
     before = {name: value.clone() for name, value in task.model.state_dict().items()}
-    after = fit(task, planned.settings, Team(CPU)).best_weights
+    after = fit(task, planned.settings, WorkerGroup(CPU)).best_weights
     assert {name.split(".")[0] for name in before if not torch.equal(before[name], after[name])} == {
         "phase_head"
     }
@@ -134,7 +136,7 @@ def test_the_test_split_is_not_in_a_plan(phantom_lake):
 @pytest.mark.parametrize("kind", ["backbone", "tcn", "lstm"])
 def test_training_on_cuda_lowers_the_loss(phantom_lake, kind):
     planned, device = plan(phantom_lake, kind, epochs=4), torch.device("cuda", usable_gpus()[0])
-    history = fit(task_of(planned, device), planned.settings, Team(device)).history
+    history = fit(task_of(planned, device), planned.settings, WorkerGroup(device)).history
     assert history[-1]["train_loss"] < history[0]["train_loss"]
 
 

@@ -10,11 +10,12 @@ import pytest
 from tensorboardX.proto.event_pb2 import Event
 
 from surglake.inference.inputs import VideoInputs
+from surglake.kinds.registry import BUILT_IN
 from surglake.lake import Lake
 from surglake.training import runs
 from surglake.training.plan import Request, make_plan, settings_for
 from surglake.tuning.ablation import Ablation
-from surglake.tuning.space import DEFAULT_SPACES, Sampler, Space
+from surglake.tuning.space import Sampler, Space
 from surglake.tuning.sweep import Sweep
 from surglake.tuning.tables import PAPER_TABLES
 from surglake_schemas.errors import SurglakeError, UsageError
@@ -38,11 +39,11 @@ def events(folder):
             content = content[16 + length :]
 
 
-@pytest.mark.parametrize("kind", DEFAULT_SPACES)
+@pytest.mark.parametrize("kind", BUILT_IN)
 def test_every_default_space_draws_valid_settings(kind):
     request = Request(kind, "d", "n", "tiny")
-    drawn = Sampler(Space.of(DEFAULT_SPACES[kind], request), 0).ask()
-    assert drawn.keys() == DEFAULT_SPACES[kind].keys()
+    drawn = Sampler(Space.of(BUILT_IN[kind].default_space(), request), 0).ask()
+    assert drawn.keys() == BUILT_IN[kind].default_space().keys()
     settings = settings_for(replace(request, overrides=drawn))
     assert {name: getattr(settings, name) for name in drawn} == drawn
 

@@ -10,7 +10,7 @@ from surglake.lake import Lake
 from surglake.status import lake_status
 from surglake.timeline import UNLABELLED
 from surglake.training.plan import Request, make_plan
-from surglake.training.team import Team
+from surglake.training.worker_group import WorkerGroup
 from surglake_schemas.records import Interval
 
 
@@ -30,10 +30,10 @@ def relabel(lake, video_id, *segments):
 
 
 def targets_learnt(planned):
-    task = planned.make_task(Team(torch.device("cpu")))
-    if planned.manifest.kind == "backbone":
+    task = planned.make_task(WorkerGroup(torch.device("cpu")))
+    if planned.manifest.role == "backbone":
         targets = task.train.phases
-    elif planned.manifest.kind == "gcn":
+    elif planned.manifest.is_graph_model:
         targets = [task.targets]
     else:
         targets = [video.targets for video in task.videos if video.source.video.split == "train"]

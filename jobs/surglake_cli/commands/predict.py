@@ -28,16 +28,16 @@ def predict(
     """The phases of one video, with no cluster; or of a whole dataset, into the lake."""
     start_quickly()
     from surglake.lake import Lake
-    from surglake_schemas.manifest import PHASE_KINDS
+    from surglake_schemas.manifest import PHASE_MODEL
 
     if (video is None) == (dataset is None) or (dataset and out):
         raise UsageError("Give either a VIDEO (with --out if you like) or --dataset NAME")
     opened = Lake(lake)
-    model = model or opened.models.only(PHASE_KINDS).id
+    model = model or opened.models.only(PHASE_MODEL).id
     if video is None:
         from surglake_jobs.predict import predict_dataset
 
-        bundle = opened.models.registered(model, PHASE_KINDS)
+        bundle = opened.models.registered(model, [PHASE_MODEL])
         report = predict_dataset(opened, bundle, opened.dataset(dataset).dataset)
         emit(
             asdict(report),
@@ -54,7 +54,7 @@ def predict(
     from surglake.storage import Location
 
     source = Location.of(video).stat().location
-    bundle = opened.models.get(model, PHASE_KINDS)
+    bundle = opened.models.get(model, [PHASE_MODEL])
     if out is not None:
         timelines.check_destination(out, source)
     from surglake.inference.phase_model import PhaseModel

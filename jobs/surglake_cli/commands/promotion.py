@@ -84,10 +84,9 @@ def _described(comparison: "Comparison", live: str, new: str) -> tuple[dict[str,
 
 def _name_next_step(uri: str, lake: "Lake", live: "Bundle") -> None:
     """The duration views show an earlier version's predictions wherever the live one has none."""
-    from surglake_schemas.manifest import PHASE_KINDS
 
     manifest = live.manifest
-    if manifest.kind in PHASE_KINDS and lake.videos(manifest.dataset):
+    if manifest.is_phase_model and lake.videos(manifest.dataset):
         next_step(uri, "predict", "--dataset", manifest.dataset, "--model", f"{manifest.name}@live")
     else:
         next_step(uri, "status")

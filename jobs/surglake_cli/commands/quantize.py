@@ -25,10 +25,10 @@ def quantize(
     start_quickly()
     from surglake_cli.lakes import existing_lake
     from surglake_jobs.quantize import quantize as run
-    from surglake_schemas.manifest import PHASE_KINDS
+    from surglake_schemas.manifest import PHASE_MODEL
 
     opened = existing_lake(lake)
-    bundle = opened.models.registered(model, PHASE_KINDS)
+    bundle = opened.models.registered(model, [PHASE_MODEL])
     home = bundle.manifest.dataset
     dataset = opened.dataset(dataset or (home if opened.videos(home) else None)).dataset
     copy = run(opened, bundle, dataset, name or f"{bundle.manifest.name}-int8")

@@ -84,7 +84,7 @@ def tune(
         exit_if_failed({outcome.row: outcome.error for outcome in outcomes if outcome.error})
         return
 
-    from surglake.tuning.space import DEFAULT_SPACES
+    from surglake.kinds import find_kind
     from surglake_jobs.tune import tune as run
 
     if seeds > 1 or len(segmenter or ()) > 1:
@@ -92,7 +92,7 @@ def tune(
     parents: dict[Any, str] = options.given(backbone=backbone, segmenter=segmenter[0] if segmenter else None)
     overrides = merge(overrides, options.given(seed=seed, input=input_, architecture=parents.pop(kind, None)))
     request = Request(kind, dataset, name or f"{kind}-tuned", preset or "default", overrides, parents)
-    values = read_overrides(space) if space else DEFAULT_SPACES[kind]
+    values = read_overrides(space) if space else find_kind(kind).default_space()
     tuned = run(opened, request, values, trials, workers, parallel, min_epochs)
     _show_sweep(tuned, *live_version(opened, tuned.model), as_json)
     product = {"backbone": "features", "segmenter": "graphs"}.get(kind)

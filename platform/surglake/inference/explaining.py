@@ -10,10 +10,10 @@ from surglake.graphs.explanation import Edge, Explanation, Node
 from surglake.graphs.importance import weigh_window
 from surglake.graphs.stored import read_graphs
 from surglake.inference.encoding import Encoding, from_graphs
-from surglake.inference.graph_network import HISTORY, GraphNetwork
 from surglake.inference.model_cache import loaded
 from surglake.inference.recognizer import Recognizer, RecognizerState
 from surglake.lake import Lake
+from surglake.models.temporal.graph_network import HISTORY, GraphNetwork
 from surglake.storage import Location
 from surglake.video import first_sample_from, probe, sample_jpegs
 from surglake.video.grid import ROUNDING_S
@@ -75,7 +75,7 @@ def explain_state(model: Bundle, state: RecognizerState, time_s: float, phase: s
 def _network(model: Bundle, phase: str | None) -> GraphNetwork:
     """Refuses what cannot be explained."""
     manifest = model.manifest
-    if manifest.kind != "gcn":
+    if not manifest.is_graph_model:
         raise UsageError(f"{model.id} is a {manifest.kind}: only graph models (gcn) can be explained")
     if phase is not None and phase not in manifest.phases:
         raise UsageError(f"{model.id} has no phase {phase!r} (phases: {', '.join(manifest.phases)})")

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 from types import ModuleType
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -14,42 +13,13 @@ from surglake.devices import choose_device, cpu_only
 from surglake.heap import keep_freed_memory
 from surglake.inference.encoding import Encoding, from_features
 from surglake.inference.loading import with_weights_of
+from surglake.kinds.networks import build_network
+from surglake.models.fast.preparing import for_inference
 from surglake.models.fast.replay import Replayed
 from surglake.models.pixels import decode
-from surglake.models.runtime import PRECISION_NAMES, fast_dtype, fold_batch_norms
+from surglake.models.runtime import PRECISION_NAMES, fast_dtype
 from surglake_schemas.errors import UsageError
-from surglake_schemas.manifest import INT8, Manifest
-from surglake_schemas.settings.backbone import BackboneSettings
-
-if TYPE_CHECKING:
-    from surglake.models.backbones import Backbone
-
-
-def build_backbone(manifest: Manifest, weights: str = "random") -> "Backbone":
-    from surglake.models.backbones import Backbone  # timm takes over a second, which int8 does without.
-
-    settings = BackboneSettings(**manifest.settings)
-    tool_count = len(manifest.tools) if settings.tool_head else 0
-    return Backbone(
-        settings.architecture,
-        settings.size_px,
-        len(manifest.phases),
-        tool_count,
-        weights,
-        settings.spot_tools,
-    )
-
-
-def for_inference(network: "Backbone", size_px: int, device: torch.device) -> "Backbone":
-    """In the form that runs fastest on `device`. `network` itself may be changed."""
-    from surglake.models.fast.packing import pack
-
-    example = 255 * torch.rand(1, 3, size_px, size_px, generator=torch.Generator().manual_seed(0))
-    network = fold_batch_norms(network.cpu(), example).to(device)
-    network.set_precision(fast_dtype(device))
-    if device.type == "cpu":
-        pack(network, example)
-    return network
+from surglake_schemas.manifest import INT8
 
 
 def int8_module() -> ModuleType:
@@ -86,6 +56,6 @@ class FeatureExtractor:
         return from_features(self._manifest, np.asarray(vectors.float()))
 
     def _in_torch(self, bundle: Bundle) -> Callable[[Tensor], Tensor]:
-        network = with_weights_of(bundle, build_backbone(bundle.manifest))
+        network = with_weights_of(bundle, build_network(bundle.manifest))
         network = for_inference(network, self._size[0], self._device)
         return Replayed(network) if self._device.type == "cuda" else network

@@ -22,7 +22,7 @@ from surglake.timeline import Timeline
 from surglake.video import VideoInfo, first_sample_from, probe, sample_jpegs
 from surglake.video.container import VideoError
 from surglake_schemas.errors import UsageError
-from surglake_schemas.manifest import PHASE_KINDS, Manifest
+from surglake_schemas.manifest import PHASE_MODEL, Manifest
 
 if TYPE_CHECKING:
     from surglake.inference.features import FeatureExtractor
@@ -44,7 +44,7 @@ def load_model(
     """
     choose_device(device)  # One that does not work is refused whatever the model.
     opened = lake if isinstance(lake, Lake) else Lake(lake)
-    return PhaseModel(opened.models.get(os.fspath(model), PHASE_KINDS), device)
+    return PhaseModel(opened.models.get(os.fspath(model), [PHASE_MODEL]), device)
 
 
 def check_reads_video(manifest: Manifest) -> None:

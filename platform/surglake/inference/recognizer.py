@@ -13,7 +13,7 @@ from surglake.bundle import Bundle
 from surglake.inference.decoder import DecoderState, Penalties, decode, hold_step
 from surglake.inference.encoding import Encoding
 from surglake.inference.loading import with_weights_of
-from surglake.inference.networks import build_temporal
+from surglake.kinds.networks import build_network
 from surglake.models.protocols import split_states, stack_states
 from surglake.models.runtime import dump_tensors
 from surglake.timeline import Output, Timeline, join_outputs
@@ -41,7 +41,7 @@ class Recognizer:
 
     def __init__(self, bundle: Bundle) -> None:
         self.manifest = bundle.manifest
-        self.network = with_weights_of(bundle, build_temporal(self.manifest))
+        self.network = with_weights_of(bundle, build_network(self.manifest))
         self._penalties = Penalties(
             self.network.switch_costs.numpy()[None], self.network.return_tolls.numpy()[None]
         )

@@ -1,9 +1,7 @@
 """A trained segmenter, made ready for inference."""
 
-import logging
 from collections.abc import Sequence
 from io import BytesIO
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,54 +13,13 @@ from surglake.devices import choose_device
 from surglake.graphs.static import SceneGraph, graphs_from_masks
 from surglake.heap import keep_freed_memory
 from surglake.inference.loading import with_weights_of
+from surglake.kinds.networks import build_network
+from surglake.kinds.segmenter import SegmenterSettings
 from surglake.models.pixels import decode
-from surglake.models.pretrained import RANDOM, create_timm, pretrained_file
 from surglake.models.runtime import autocast, fast_dtype, fold_batch_norms
-from surglake.models.segmenters.light import LightSegmenter
-from surglake.models.segmenters.ocrnet import OcrNet
 from surglake.models.segmenters.output import normalise, to_mask
-from surglake_schemas.errors import UsageError
-from surglake_schemas.settings.segmenter import SegmenterSettings
 
-_ON_TIMM: dict[str, tuple[type[nn.Module], dict[str, Any]]] = {
-    "light": (LightSegmenter, {"out_indices": (-4, -3, -2, -1)}),
-    "ocrnet": (OcrNet, {"out_indices": (-2, -1), "output_stride": 8}),
-}
 _PIXELS_PER_BATCH = {"cpu": 2**19, "cuda": 2**23}
-
-
-def build_segmenter(settings: SegmenterSettings, class_count: int, weights: str = RANDOM) -> Any:
-    """Untrained, except for its encoder if `weights` names some."""
-    if settings.architecture == "mask2former":
-        return _build_mask2former(settings, class_count, weights)
-    kind, stages = _ON_TIMM[settings.architecture]
-    # timm warns that the classifier's weights go unused, which is intended.
-    logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
-    try:
-        encoder: Any = create_timm(settings.encoder, weights, features_only=True, **stages)
-    except (RuntimeError, TypeError, AssertionError, AttributeError, IndexError) as error:
-        raise UsageError(
-            f"Cannot build {settings.architecture} on {settings.encoder!r} ({error}): "
-            "the encoder must be a convolutional timm model, such as resnet18"
-        ) from error
-    return kind(encoder, encoder.feature_info.channels(), class_count, settings.width)
-
-
-def swin_repository(encoder: str) -> str:
-    return f"microsoft/{encoder}-patch4-window7-224"
-
-
-def _build_mask2former(settings: SegmenterSettings, class_count: int, weights: str) -> nn.Module:
-    try:
-        from surglake.models.segmenters.mask2former import SWINS, Mask2Former
-    except ModuleNotFoundError as error:
-        raise UsageError("Mask2Former needs an extra: in a checkout, pip install '.[mask2former]'") from error
-    if settings.encoder not in SWINS:
-        raise UsageError(f"Mask2Former's encoder is one of {', '.join(SWINS)}, not {settings.encoder!r}")
-    network = Mask2Former(settings.encoder, class_count, settings.width, settings.queries, settings.layers)
-    if weights != RANDOM:
-        network.load_encoder(pretrained_file(swin_repository(settings.encoder), weights).parent)
-    return network
 
 
 class _Scores(nn.Module):
@@ -89,7 +46,7 @@ class Segmenter:
         self.batch_size = min(
             32, max(1, _PIXELS_PER_BATCH[self._device.type] // (self._size[0] * self._size[1]))
         )
-        network = with_weights_of(bundle, build_segmenter(settings, len(manifest.classes)))
+        network = with_weights_of(bundle, build_network(manifest))
         example = torch.randn(1, 3, 64, 64, generator=torch.Generator().manual_seed(0))
         self._network = fold_batch_norms(_Scores(network), example).network.to(self._device)
         for module in self._network.modules():

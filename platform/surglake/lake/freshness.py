@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from surglake.lake.samples import Stored
 from surglake.lake.subjects import twins_of_test_videos
-from surglake_schemas.manifest import Kind, Manifest
+from surglake_schemas.manifest import Manifest, Role
 from surglake_schemas.records import Labels, Video, fingerprint, video_key
 from surglake_schemas.tables import FEATURES, GROUND_TRUTH, IMPORTED, MASKS, PREDICTIONS, TABLES, SampleTable
 
@@ -81,7 +81,7 @@ def input_fingerprints(lake: "Lake", dataset: str, inputs: Mapping[str, str]) ->
 def training_fingerprints(
     lake: "Lake",
     dataset: str,
-    kind: Kind,
+    role: Role,
     inputs: Mapping[str, str],
     tools_only: bool = False,
     unconfirmed: bool = False,
@@ -91,11 +91,11 @@ def training_fingerprints(
         v: found if unconfirmed else found.confirmed for v, found in lasting_labels(lake, dataset).items()
     }
     examples: Mapping[str, object]
-    if kind == "segmenter":
+    if role == "segmenter":
         examples = expected_fingerprints(lake, MASKS, dataset, GROUND_TRUTH)
     elif tools_only:
         examples = {v: _tool_labels(found).fingerprint for v, found in labels.items() if found.tool_spans}
-    elif kind == "backbone":
+    elif role == "backbone":
         examples = {v: found.fingerprint for v, found in labels.items() if found.phases or found.tool_spans}
     else:
         examples = {v: _phase_fingerprint(found) for v, found in labels.items() if found.phases}
@@ -111,7 +111,7 @@ def training_fingerprints(
 def pooled_fingerprints(
     lake: "Lake",
     datasets: Sequence[str],
-    kind: Kind,
+    role: Role,
     inputs: Mapping[str, str],
     tools_only: bool = False,
     unconfirmed: bool = False,
@@ -121,7 +121,7 @@ def pooled_fingerprints(
     return {
         key: made
         for dataset in datasets
-        for v, made in training_fingerprints(lake, dataset, kind, inputs, tools_only, unconfirmed).items()
+        for v, made in training_fingerprints(lake, dataset, role, inputs, tools_only, unconfirmed).items()
         if (key := video_key(dataset, v)) not in twins
     }
 
@@ -129,7 +129,7 @@ def pooled_fingerprints(
 def changes_since_training(lake: "Lake", manifest: Manifest) -> tuple[list[str], int]:
     """The videos that are new or changed for this model, and how many of its own are gone."""
     now = partial(
-        pooled_fingerprints, lake, manifest.datasets, manifest.kind, manifest.inputs, manifest.spots_tools
+        pooled_fingerprints, lake, manifest.datasets, manifest.role, manifest.inputs, manifest.spots_tools
     )
     # The first release counted unconfirmed segments without being asked, and its models stay current.
     with_unconfirmed = now(unconfirmed=True)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from surglake.bundle import WEIGHTS, Bundle
 from surglake.lake.rows import Rows
 from surglake_schemas.errors import DamagedModel
-from surglake_schemas.manifest import PHASE_KINDS, TRAINING, Manifest
+from surglake_schemas.manifest import TRAINING, Manifest
 from surglake_schemas.records import fingerprint
 from surglake_schemas.tables import DATASETS, METRICS
 
@@ -41,9 +41,9 @@ class Importer:
         bundle.check()
         if twin := find_twin(bundle, self.registry.all()):
             return self._mend(twin, bundle)
-        name, kind = bundle.manifest.name, bundle.manifest.kind
-        is_taken, rivals = name in self.registry.newest(), PHASE_KINDS if kind in PHASE_KINDS else [kind]
-        has_rival = any(live.manifest.kind in rivals for live in self.registry.live().values())
+        name, role = bundle.manifest.name, bundle.manifest.role
+        is_taken = name in self.registry.newest()
+        has_rival = any(live.manifest.role == role for live in self.registry.live().values())
         hosted = self._copy(bundle, _own_name(bundle) if is_taken else name, guest=is_taken or has_rival)
         logging.getLogger("surglake").info("Imported %s as %s", bundle.folder, hosted.id)
         return hosted

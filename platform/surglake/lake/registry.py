@@ -15,7 +15,7 @@ from surglake.lake.rows import Key, Row, Rows
 from surglake.lake.service import Action, History, Service, refuse_parent
 from surglake.storage import Location
 from surglake_schemas.errors import SurglakeError, UsageError
-from surglake_schemas.manifest import NAME_PATTERN, Kind, Manifest
+from surglake_schemas.manifest import NAME_PATTERN, Manifest, Role
 from surglake_schemas.tables import DATASETS, MODEL_EVENTS, MODELS
 
 _log = logging.getLogger("surglake")
@@ -69,8 +69,11 @@ class Registry:
             **{f"{name}@live": bundle for name, bundle in live.items()},
         }
 
-    def get(self, model: str, kinds: Collection[Kind] | None = None) -> Bundle:
-        """`model` is a name (its newest version), `name@version`, `name@live` or an exported folder."""
+    def get(self, model: str, wanted: Collection[str] | None = None) -> Bundle:
+        """`model` is a name (its newest version), `name@version`, `name@live` or an exported folder.
+
+        With `wanted`, its kind or its role must be one of those.
+        """
         known = self.names()
         if model in known:
             bundle = known[model]
@@ -78,15 +81,15 @@ class Registry:
             bundle = Bundle.open(Location.of(model))
         else:
             raise UsageError(self._not_found(model))
-        if kinds is not None and bundle.manifest.kind not in kinds:
+        if wanted is not None and {bundle.manifest.kind, bundle.manifest.role}.isdisjoint(wanted):
             raise UsageError(
-                f"{bundle.id} is a {bundle.manifest.kind}, but this needs a {' or '.join(kinds)}"
+                f"{bundle.id} is a {bundle.manifest.kind}, but this needs a {' or '.join(wanted)}"
             )
         return bundle
 
-    def registered(self, model: str, kinds: Collection[Kind] | None = None) -> Bundle:
+    def registered(self, model: str, wanted: Collection[str] | None = None) -> Bundle:
         """As `get`, but an exported folder is imported first: rows must name a model of this lake."""
-        bundle = self.get(model, kinds)
+        bundle = self.get(model, wanted)
         return bundle if bundle.is_registered else Importer(self).host(bundle)
 
     def version(self, model: str) -> Bundle:
@@ -105,21 +108,21 @@ class Registry:
         choices = ", ".join(b.id for b in self.newest().values()) or "none; make one with `surglake fit`"
         return f"{model!r} is neither an exported folder nor a model in {self._root} (models: {choices})"
 
-    def choose(self, kind: Kind, dataset: str, model: str | None = None) -> Bundle | None:
-        """`model` if given; else the only `kind` trained on `dataset`, or the only one at all."""
+    def choose(self, role: Role, dataset: str, model: str | None = None) -> Bundle | None:
+        """`model` if given; else the only one in this role trained on `dataset`, or the only one at all."""
         if model is not None:
-            return self.registered(model, [kind])
-        choices = self._originals([kind])
+            return self.registered(model, [role])
+        choices = self._originals(role)
         choices = [bundle for bundle in choices if bundle.manifest.dataset == dataset] or choices
         if len(choices) > 1:
             raise UsageError(
-                f"Several {kind}s fit: name one of {', '.join(b.manifest.name for b in choices)}"
+                f"Several {role}s fit: name one of {', '.join(b.manifest.name for b in choices)}"
             )
         return choices[0] if choices else None
 
-    def only(self, kinds: Collection[Kind]) -> Bundle:
+    def only(self, role: Role) -> Bundle:
         """For a command that was given no --model."""
-        choices = self._originals(kinds)
+        choices = self._originals(role)
         if len(choices) != 1:
             names = (
                 ", ".join(bundle.manifest.name for bundle in choices) or "none; make one with `surglake fit`"
@@ -127,12 +130,12 @@ class Registry:
             raise UsageError(f"Name a model with --model (choices: {names})")
         return choices[0]
 
-    def _originals(self, kinds: Collection[Kind]) -> list[Bundle]:
+    def _originals(self, role: Role) -> list[Bundle]:
         """An int8 copy is taken without being named only where there is nothing else."""
-        bundles = [bundle for bundle in self.residents().values() if bundle.manifest.kind in kinds]
+        bundles = [bundle for bundle in self.residents().values() if bundle.manifest.role == role]
         return [bundle for bundle in bundles if not bundle.manifest.quantized] or bundles
 
-    def check_name(self, name: str, kind: Kind) -> None:
+    def check_name(self, name: str, kind: str) -> None:
         if not re.fullmatch(NAME_PATTERN, name):
             raise UsageError(f"A model name is up to 100 letters, digits, '.', '_' and '-', not {name!r}")
         taken = self.newest().get(name)

@@ -1,28 +1,13 @@
-"""Image networks: a trunk that gives one feature vector per frame, with a phase head and a tool head."""
+"""Image networks: an encoder that gives one feature vector per frame, with a phase head and a tool head."""
 
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-import safetensors.torch
-import timm
 import torch
-import torchvision
 from torch import Tensor, nn
 
 from surglake.models.feature_layout import FeatureParts
-from surglake.models.pretrained import HUB, RANDOM, create_timm, pretrained_file
+from surglake.models.protocols import Encoder
 from surglake.models.spotter import Spotter
-
-ALEXNET = "alexnet"
-_IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
-
-
-def is_known(architecture: str) -> bool:
-    if architecture == ALEXNET:
-        return True
-    tagged = "." in architecture
-    return architecture in timm.list_pretrained(architecture) if tagged else bool(timm.is_model(architecture))
 
 
 class Backbone(nn.Module):
@@ -33,26 +18,11 @@ class Backbone(nn.Module):
     deviation: Tensor
     _input_dtype = torch.float32
 
-    def __init__(
-        self,
-        architecture: str,
-        size_px: int,
-        phase_count: int,
-        tool_count: int,
-        weights: str = RANDOM,
-        spot_tools: bool = False,
-    ) -> None:
+    def __init__(self, encoder: Encoder, phase_count: int, tool_count: int, spot_tools: bool = False) -> None:
+        """Only a timm encoder has the patches that `spot_tools` needs."""
         super().__init__()
-        statistics: Sequence[Sequence[float]] = _IMAGENET
-        if architecture == ALEXNET:
-            self.trunk, self.width = _alexnet(weights), 4096
-        else:
-            config = timm.get_pretrained_cfg(architecture)
-            sized = {"img_size": size_px} if config.fixed_input_size else {}
-            self.trunk = create_timm(architecture, weights, num_classes=0, **sized)
-            self.width = int(self.trunk.head_hidden_size)
-            statistics = config.mean, config.std
-        for name, values in zip(("mean", "deviation"), statistics, strict=True):
+        self.trunk, self.width = encoder, encoder.feature_width
+        for name, values in (("mean", encoder.pixel_mean), ("deviation", encoder.pixel_std)):
             self.register_buffer(name, 255 * torch.tensor(values).view(1, 3, 1, 1))
         self.phase_head = nn.Linear(self.width, phase_count) if phase_count else None
         self.tool_head = nn.Linear(self.width, tool_count) if tool_count and not spot_tools else None
@@ -92,12 +62,3 @@ class Backbone(nn.Module):
     def _normalised(self, pixels: Tensor) -> Tensor:
         normalised = (pixels.float() - self.mean.float()) / self.deviation.float()
         return normalised.to(self._input_dtype)
-
-
-def _alexnet(weights: str) -> nn.Module:
-    """timm has none. torchvision's weights come from PyTorch's site, not the hub."""
-    network: nn.Module = torchvision.models.alexnet(weights="IMAGENET1K_V1" if weights == HUB else None)
-    if weights not in (HUB, RANDOM):
-        network.load_state_dict(safetensors.torch.load_file(Path(pretrained_file(ALEXNET, weights))))
-    network.set_submodule("classifier.6", nn.Identity())
-    return network

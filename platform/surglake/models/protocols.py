@@ -13,6 +13,19 @@ State = dict[str, Tensor]
 """All that a temporal network remembers of a stream."""
 
 
+class Encoder(Protocol):
+    """A frame in, a feature vector out. It sees each frame alone."""
+
+    feature_width: int
+    pixel_mean: Sequence[float]
+    """Of red, green and blue, on a scale from 0 to 1."""
+    pixel_std: Sequence[float]
+
+    def forward(self, images: Tensor) -> Tensor:
+        """(frames, 3, size_px, size_px), already normalised, to (frames, feature_width)."""
+        ...
+
+
 class TemporalNetwork(Protocol):
     """A vector for each sample in, phase logits out. No output depends on a later sample."""
 

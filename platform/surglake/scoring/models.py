@@ -16,7 +16,7 @@ from surglake.scoring.segmenters import score_segmenters
 from surglake.scoring.stored import store_scores
 from surglake.timeline import phase_ids
 from surglake_schemas.errors import UsageError
-from surglake_schemas.manifest import PHASE_KINDS
+from surglake_schemas.manifest import PHASE_MODEL
 from surglake_schemas.records import Dataset, Interval, Labels
 from surglake_schemas.tables import PREDICTIONS
 
@@ -25,7 +25,7 @@ def score_model(
     lake: Lake, model: str, dataset: str | None = None, split: str = "test", protocol: str = "strict"
 ) -> Result:
     """Score one model whose predictions are in the lake, and keep the scores in `metrics`."""
-    bundle = lake.models.registered(model, [*PHASE_KINDS, "segmenter"])
+    bundle = lake.models.registered(model, [PHASE_MODEL, "segmenter"])
     result = score_models(lake, [[bundle]], dataset or bundle.manifest.dataset, split, protocol)
     store_scores(lake, result)
     return result
@@ -84,7 +84,7 @@ def names_for(protocol: str, phases: Sequence[str], dataset: Dataset) -> Sequenc
 
 
 def are_segmenters(bundles: Collection[Bundle]) -> bool:
-    kinds = {bundle.manifest.kind == "segmenter" for bundle in bundles}
+    kinds = {bundle.manifest.role == "segmenter" for bundle in bundles}
     if len(kinds) > 1:
         raise UsageError("A segmenter and a phase model have no score in common: evaluate them separately")
     return kinds.pop()

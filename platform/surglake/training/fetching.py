@@ -7,15 +7,15 @@ from pathlib import Path
 import timm
 
 from surglake.devices import usable_gpus
+from surglake.kinds import find_kind
 from surglake.models.pretrained import HUB, RANDOM, WEIGHTS_FILE, pretrained_file, timm_repository
-from surglake.training.plan import Request, planner
+from surglake.training.plan import Request, settings_for
 from surglake_schemas.errors import UsageError
-from surglake_schemas.manifest import Kind
 
 
 def preset_weights(preset: str) -> list[str]:
     """The hub repositories that this preset's backbone and segmenter start from, on this machine."""
-    kinds: dict[str, list[Kind]] = {
+    kinds: dict[str, list[str]] = {
         "default": ["backbone", "segmenter"],
         "tecno": ["backbone"],
         "dsg": ["segmenter"],
@@ -26,9 +26,9 @@ def preset_weights(preset: str) -> list[str]:
     repositories = []
     # With a GPU, a small dataset still gets the CPU's backbone.
     for kind, has_gpu in product(kinds[preset], {False, bool(usable_gpus())}):
-        settings = planner(kind).choose_settings(Request(kind, "", "", preset, has_gpu=has_gpu))
-        if settings.weights != RANDOM:
-            repositories.append(planner(kind).pretrained_repository(settings)[0])
+        settings = settings_for(Request(kind, "", "", preset, has_gpu=has_gpu))
+        if (repository := find_kind(kind).hub_repository) and settings.weights != RANDOM:
+            repositories.append(repository(settings))
     return list(dict.fromkeys(repositories))
 
 

@@ -13,7 +13,7 @@ from torch.optim import Optimizer
 from surglake.models.runtime import autocast
 from surglake.storage import Location
 from surglake.training.checkpoint import Progress, load_checkpoint, save_checkpoint
-from surglake.training.team import Team
+from surglake.training.worker_group import WorkerGroup
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.settings.base import TrainingSettings
 
@@ -21,7 +21,7 @@ _WARM_UP = 0.05
 
 
 class Task(Protocol):
-    """Built on each worker for its `Team`, with `model` on `team.device`."""
+    """Built on each worker for its `WorkerGroup`, with `model` on `group.device`."""
 
     @property
     def model(self) -> nn.Module: ...
@@ -58,7 +58,7 @@ class Calibrating(Protocol):
 def fit(
     task: Task,
     settings: TrainingSettings,
-    team: Team,
+    group: WorkerGroup,
     checkpoint: Location | None = None,
     on_step: Callable[[float, list[dict[str, float]]], None] = lambda epochs, history: None,
     on_epoch: Callable[[Progress], None] = lambda progress: None,
@@ -66,35 +66,35 @@ def fit(
     """Train, and leave `task.model` at its best epoch (its last, without validation data)."""
     model, optimizer = task.model, task.optimizer()
     parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    rates = [group["lr"] for group in optimizer.param_groups]
-    scaler = torch.amp.GradScaler(team.device.type, enabled=task.dtype == torch.float16)
+    rates = [each["lr"] for each in optimizer.param_groups]
+    scaler = torch.amp.GradScaler(group.device.type, enabled=task.dtype == torch.float16)
     progress = load_checkpoint(checkpoint, model, optimizer) if checkpoint else Progress()
-    team.follow_leader(model)
+    group.follow_leader(model)
 
     for epoch in range(len(progress.history), settings.epochs):
         if settings.patience is not None and epoch - progress.best_epoch >= settings.patience:
             break
         # Seeding each epoch afresh makes a resumed run repeat an unbroken one.
-        torch.manual_seed(int(np.random.default_rng([settings.seed, epoch, team.rank]).integers(2**62)))
+        torch.manual_seed(int(np.random.default_rng([settings.seed, epoch, group.rank]).integers(2**62)))
         model.train()
         batches = task.batches(np.random.default_rng([settings.seed, epoch]))
-        totals = torch.zeros(2, device=team.device)
+        totals = torch.zeros(2, device=group.device)
         for step, batch in enumerate(chain(batches, repeat(None))):
             optimizer.zero_grad()
             weight = 0.0
             if batch is not None:
-                with autocast(team.device, task.dtype):
+                with autocast(group.device, task.dtype):
                     loss, weight = task.loss(batch)
                 scaler.scale(loss).backward()
                 totals[0] += loss.detach() * weight
                 totals[1] += weight
             else:
                 scaler.scale(totals)  # Sets the scale up on a worker that has no batch at all.
-            if not team.average_gradients(parameters, weight):
+            if not group.average_gradients(parameters, weight):
                 break
             epochs_done = epoch + min((step + 0.5) / task.steps_per_epoch, 1)
-            for group, rate in zip(optimizer.param_groups, rates, strict=True):
-                group["lr"] = rate * _rate_factor(settings, epochs_done)
+            for parameter_group, rate in zip(optimizer.param_groups, rates, strict=True):
+                parameter_group["lr"] = rate * _rate_factor(settings, epochs_done)
             if settings.max_gradient_norm:
                 scaler.unscale_(optimizer)
                 nn.utils.clip_grad_norm_(parameters, settings.max_gradient_norm, foreach=True)
@@ -102,13 +102,13 @@ def fit(
             scaler.update()
             on_step(epochs_done, progress.history)
 
-        totals = team.sum(totals)
+        totals = group.sum(totals)
         if not math.isfinite(train_loss := (totals[0] / totals[1]).item()):
             raise SurglakeError(f"The loss is {train_loss} in epoch {epoch + 1}: lower `learning_rate`")
-        team.follow_leader(model.eval())
-        with torch.no_grad(), autocast(team.device, task.dtype):
+        group.follow_leader(model.eval())
+        with torch.no_grad(), autocast(group.device, task.dtype):
             counts = task.validate()
-        scores = task.scores(team.sum(counts).cpu())
+        scores = task.scores(group.sum(counts).cpu())
         progress.history.append({"train_loss": train_loss, **scores})
         deciding = next(iter(scores), None)
         if (
@@ -119,12 +119,12 @@ def fit(
             progress.best_weights = {
                 name: value.to("cpu", copy=True) for name, value in model.state_dict().items()
             }
-        if checkpoint is not None and team.rank == 0:
+        if checkpoint is not None and group.rank == 0:
             save_checkpoint(checkpoint, progress, model, optimizer)
         on_epoch(progress)
 
     model.load_state_dict(progress.best_weights)
-    if isinstance(task, Calibrating) and team.rank == 0:
+    if isinstance(task, Calibrating) and group.rank == 0:
         model.eval()
         with torch.no_grad():
             task.calibrate()

@@ -30,4 +30,4 @@ def _redoes(lake: Lake, new: Bundle, old: Bundle) -> bool:
     if new.manifest.parents == old.manifest.parents or recipe(new) != recipe(old):
         return False
     manifest = old.manifest
-    return manifest.trained_on == pooled_fingerprints(lake, manifest.datasets, manifest.kind, manifest.inputs)
+    return manifest.trained_on == pooled_fingerprints(lake, manifest.datasets, manifest.role, manifest.inputs)

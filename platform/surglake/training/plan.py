@@ -4,34 +4,36 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from surglake.bundle import Bundle, digest_of
+from surglake.kinds.record import Situation, TaskName
+from surglake.kinds.registry import BUILT_IN, find_kind, warn_of_namesakes
 from surglake.lake import Lake
 from surglake.lake.freshness import training_fingerprints
 from surglake_schemas import tables
 from surglake_schemas.errors import SurglakeError
-from surglake_schemas.manifest import Kind, Manifest, Role
+from surglake_schemas.manifest import Manifest, Role
 from surglake_schemas.records import Video, fingerprint, video_key
 from surglake_schemas.settings.base import Sampling, TrainingSettings
 
 if TYPE_CHECKING:
     from surglake.training.loop import Task
-    from surglake.training.team import Team
+    from surglake.training.worker_group import WorkerGroup
 
-_PLANNERS: dict[Kind, str] = {
-    "backbone": "backbone",
-    "tcn": "temporal_plan",
-    "lstm": "temporal_plan",
+
+_PLANNERS: dict[TaskName, str] = {
+    "temporal": "temporal_plan",
+    "encoder": "backbone",
     "segmenter": "segmenter",
-    "gcn": "gcn",
+    "graph": "gcn",
 }
+"""The module with each task's `plan`. Each has slow imports of its own."""
 
 
 @dataclass(frozen=True)
 class Request:
-    kind: Kind
+    kind: str
     dataset: str
     name: str
     preset: str = "default"
@@ -48,24 +50,22 @@ class Plan:
 
     manifest: Manifest
     settings: TrainingSettings
-    make_task: Callable[["Team"], "Task"]
+    make_task: Callable[["WorkerGroup"], "Task"]
 
 
 def make_plan(lake: Lake, request: Request) -> Plan:
     """Check the request against the lake, quickly, and raise whatever would make the training fail."""
+    task = find_kind(request.kind).task
+    warn_of_namesakes(request.kind)
     lake.models.check_name(request.name, request.kind)
-    plan: Plan = planner(request.kind).plan(lake, request)
+    plan: Plan = import_module(f"surglake.training.tasks.{_PLANNERS[task]}").plan(lake, request)
     return plan
 
 
-def settings_for(request: Request) -> TrainingSettings:
-    settings: TrainingSettings = planner(request.kind).choose_settings(request)
-    return settings
-
-
-def planner(kind: Kind) -> ModuleType:
-    """The module with `choose_settings` and `plan` for this kind. Each has slow imports of its own."""
-    return import_module(f"surglake.training.tasks.{_PLANNERS[kind]}")
+def settings_for(request: Request, videos_with_tools: int = 0) -> Any:
+    """An instance of the kind's own class of settings."""
+    situation = Situation(request.overrides, request.has_gpu, videos_with_tools)
+    return find_kind(request.kind).choose_settings(request.preset, situation)
 
 
 def draft_manifest(
@@ -81,13 +81,14 @@ def draft_manifest(
     A model with `inputs` reads those tables; one without reads frames.
     """
     dataset, inputs = lake.dataset(request.dataset), dict(inputs or {})
+    kind = find_kind(request.kind)
     read = [tables.TABLES[name] for name in inputs] or [tables.FRAMES]
-    truth = [tables.MASKS] if request.kind == "segmenter" else [tables.PHASE_LABELS, tables.TOOL_LABELS]
+    truth = [tables.MASKS] if kind.role == "segmenter" else [tables.PHASE_LABELS, tables.TOOL_LABELS]
     versions = lake.table_versions(tables.VIDEOS, *read, *truth)
     tools_only = getattr(settings, "spot_tools", False)
     examples = (
         training_fingerprints(
-            lake, dataset.dataset, request.kind, inputs, tools_only, settings.learn_unconfirmed
+            lake, dataset.dataset, kind.role, inputs, tools_only, settings.learn_unconfirmed
         )
         if settings.epochs
         else {}
@@ -117,12 +118,15 @@ def draft_manifest(
         "network": dict(network),
         "trained_on": {video_key(dataset.dataset, video_id): made for video_id, made in examples.items()},
     }
+    if kind.revision != 1:
+        described["kind_revision"] = kind.revision
     first_names = [dataset.first_phase_names.get(phase, phase) for phase in described["phases"]]
     file, digest = _pretrained_file(request.kind, settings), pretrained_digest(request.kind, settings)
     validated = [video for video in videos if video.split == "val" and not tools_only]
     manifest = Manifest(
         **described,
         name=request.name,
+        is_encoder_plug_in=kind.task == "encoder" and request.kind not in BUILT_IN,
         fingerprint=_fingerprint(lake, {**described, "phases": first_names}, file, digest),
         pretrained_sha256=digest,
         held_out={video_key(video.dataset, video.video_id): 0 for video in validated},
@@ -132,18 +136,19 @@ def draft_manifest(
     return manifest, videos
 
 
-def pretrained_digest(kind: Kind, settings: TrainingSettings) -> str:
+def pretrained_digest(kind: str, settings: TrainingSettings) -> str:
     """Of the file that `weights=FOLDER` stands for; empty for any other `weights`."""
     file = _pretrained_file(kind, settings)
     return digest_of(file.read_bytes()) if file else ""
 
 
-def _pretrained_file(kind: Kind, settings: TrainingSettings) -> Path | None:
-    if (folder := getattr(settings, "weights", "hub")) in ("hub", "random"):
+def _pretrained_file(kind: str, settings: TrainingSettings) -> Path | None:
+    repository = find_kind(kind).hub_repository
+    if repository is None or (folder := getattr(settings, "weights", "hub")) in ("hub", "random"):
         return None
     from surglake.models.pretrained import pretrained_file
 
-    return pretrained_file(planner(kind).pretrained_repository(settings)[0], folder)
+    return pretrained_file(repository(settings), folder)
 
 
 def _fingerprint(lake: Lake, described: dict[str, Any], file: Path | None, digest: str) -> str:

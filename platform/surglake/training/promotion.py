@@ -18,7 +18,7 @@ from surglake.lake.names import model_names
 from surglake.timeline import phase_ids
 from surglake.training.data.sequences import find_sources
 from surglake_schemas.errors import SurglakeError
-from surglake_schemas.manifest import PHASE_KINDS, Manifest
+from surglake_schemas.manifest import Manifest
 from surglake_schemas.records import Labels, Video, patient_key, video_key
 
 
@@ -38,7 +38,7 @@ class Comparison:
 
 
 def check_comparable(live: Bundle, new: Bundle) -> None:
-    if new.manifest.kind not in PHASE_KINDS:
+    if not new.manifest.is_phase_model:
         raise Incomparable(f"a {new.manifest.kind} goes live with a phase model that reads it")
     if new.manifest.offline and not live.manifest.offline:
         raise Incomparable(f"{new.id} looks at later frames and cannot stream, unlike {live.id}")

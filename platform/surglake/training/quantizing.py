@@ -12,11 +12,12 @@ import torch
 
 from surglake.bundle import Bundle, write_bundle
 from surglake.extraction.fill import Mapper
-from surglake.inference.features import FeatureExtractor, build_backbone, int8_module
+from surglake.inference.features import FeatureExtractor, int8_module
 from surglake.inference.inputs import VideoInputs
 from surglake.inference.loading import with_weights_of
 from surglake.inference.model_cache import loaded
 from surglake.inference.recognizer import Recognizer
+from surglake.kinds.networks import build_network
 from surglake.lake import Lake
 from surglake.lake.samples import Stored
 from surglake.models.pixels import decode
@@ -47,7 +48,7 @@ def check_quantizable(lake: Lake, model: Bundle, dataset: str, name: str) -> lis
     if name == manifest.name:
         raise UsageError(f"Give the int8 copy a name of its own, such as {name}-int8")
     lake.models.check_name(name, manifest.kind)
-    lake.models.check_name(f"{name}-backbone", "backbone")
+    lake.models.check_name(f"{name}-backbone", model.parents["backbone"].manifest.kind)
     model.check()
 
     def is_unseen(video: Video) -> bool:
@@ -138,7 +139,7 @@ def _converted(
     for stored in (frames[video.video_id] for video in videos):
         rows = np.unique(np.linspace(0, len(stored), _CALIBRATION_FRAMES // len(videos) + 2, dtype=int)[1:-1])
         jpegs += [next(stored.batches(["jpeg"], 1, row))["jpeg"][0].as_py() for row in rows]
-    network = with_weights_of(backbone, build_backbone(manifest))
+    network = with_weights_of(backbone, build_network(manifest))
     weights = int8_module().to_int8(network, decode(jpegs, (manifest.settings["size_px"],) * 2))
     seen = {video_key(dataset, video.video_id): frames[video.video_id].fingerprint for video in videos}
     hashes = {*manifest.content_hashes, *(video.content_hash for video in videos if video.content_hash)}

@@ -70,10 +70,10 @@ class Run:
 
         from surglake.models.runtime import PRECISION_NAMES, dump_tensors
         from surglake.training.loop import fit
-        from surglake.training.team import Team
+        from surglake.training.worker_group import WorkerGroup
 
         keep_freed_memory()
-        team = Team(torch.device(device or choose_device()), rank, size)
+        group = WorkerGroup(torch.device(device or choose_device()), rank, size)
         settings, reported_at, drawn = self.plan.settings, time.monotonic(), len(self.progress()[1])
         if rank == 0:
             (self.folder / _PLAN).write_bytes(self.plan.manifest.model_dump_json().encode())
@@ -96,12 +96,12 @@ class Run:
                 "The folder in `weights` holds another file here than where the command began"
             )
         torch.manual_seed(settings.seed)
-        task = self.plan.make_task(team)
+        task = self.plan.make_task(group)
         outcome: dict[str, Any] = {}
         if settings.epochs:
             try:
                 progress = fit(
-                    task, settings, team, self.folder / "checkpoint.safetensors", report, pause_if_due
+                    task, settings, group, self.folder / "checkpoint.safetensors", report, pause_if_due
                 )
             except _Paused:
                 return

@@ -17,7 +17,6 @@ from surglake.training.plan import Plan, Request, make_plan, settings_for
 from surglake.tuning.framewise import score_frames
 from surglake.tuning.tables import PAPER_TABLES, PaperTable, Part, Row
 from surglake_schemas.errors import SurglakeError, UsageError
-from surglake_schemas.manifest import Kind
 from surglake_schemas.settings.base import merge
 from surglake_schemas.tables import GROUND_TRUTH, MASKS, PREDICTIONS
 
@@ -105,7 +104,7 @@ class Ablation:
             return f"needs masks, or a trained {row.part.name} lent with --segmenter"
         return ""
 
-    def _request(self, kind: Kind, name: str, *layers: Mapping[str, Any]) -> Request:
+    def _request(self, kind: str, name: str, *layers: Mapping[str, Any]) -> Request:
         preset = self.preset or _PAPER_PRESETS[kind]
         overrides = merge(self.overrides.get(kind, {}), *layers)
         return Request(kind, self.dataset, f"{self.name}-{name}", preset, overrides, has_gpu=self.has_gpu)

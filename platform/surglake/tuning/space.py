@@ -10,23 +10,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 
 from surglake.training.plan import Request, settings_for
 from surglake_schemas.errors import UsageError
-from surglake_schemas.manifest import Kind
 from surglake_schemas.settings.base import Settings, resolve
-
-_RATE = {"low": 2e-4, "high": 1e-2, "log": True}
-_FINE_TUNING = {
-    "learning_rate": {"low": 2e-5, "high": 3e-3, "log": True},
-    "weight_decay": [0.0, 0.01, 0.05],
-    "colour": {"low": 0.0, "high": 0.4},
-}
-_TEMPORAL = {"learning_rate": _RATE, "dropout": {"low": 0.0, "high": 0.6}, "smoothing": [0.0, 0.15, 0.5]}
-DEFAULT_SPACES: dict[Kind, dict[str, Any]] = {
-    "backbone": _FINE_TUNING,
-    "segmenter": _FINE_TUNING,
-    "tcn": {**_TEMPORAL, "layers": {"low": 6, "high": 11}, "maps": [32, 64]},
-    "lstm": {**_TEMPORAL, "cell": ["lstm", "gru"], "hidden": [64, 128, 256]},
-    "gcn": {"learning_rate": _RATE, "window": [10, 30, 60], "dilation": [1, 3, 5]},
-}
 
 
 class _Range(Settings):

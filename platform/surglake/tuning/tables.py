@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from surglake_schemas.manifest import Kind, Role
+from surglake_schemas.manifest import Role
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Row:
     name: str
     published: tuple[float, ...]
     part: Part | None = None
-    kind: Kind | None = None
+    kind: str | None = None
     """None scores the backbone's own head, frame by frame; with no part either, the row is only quoted."""
     settings: Mapping[str, Any] | None = None
 
@@ -30,7 +30,7 @@ class Row:
 class PaperTable:
     title: str
     data: str
-    kind: Kind
+    kind: str
     metrics: tuple[str, ...]
     rows: tuple[Row, ...]
 
@@ -40,7 +40,7 @@ _ALEXNET_PHASES = Part("alexnet-phases", "backbone", {"architecture": "alexnet",
 _RESNET = Part("resnet50", "backbone", {"architecture": "resnet50.tv_in1k"})
 _MASK2FORMER = Part("mask2former", "segmenter", {"architecture": "mask2former"})
 _OCRNET = Part("ocrnet", "segmenter", {"architecture": "ocrnet"})
-_About = tuple[str, Kind, tuple[str, ...]]
+_About = tuple[str, str, tuple[str, ...]]
 _TECNO: _About = ("Cholec80", "tcn", ("accuracy", "precision", "recall"))
 _DSG: _About = ("CATARACTS", "gcn", ("accuracy", "f1"))
 

@@ -15,7 +15,6 @@ from surglake.lake.rows import Key, Row
 from surglake.lake.samples import Stored
 from surglake.readers.names import fold, tidy
 from surglake_schemas.errors import UsageError
-from surglake_schemas.manifest import PHASE_KINDS
 from surglake_schemas.records import Dataset
 from surglake_schemas.tables import DATASETS, FILE_PHASES, LABEL_HISTORY, PHASE_LABELS, PREDICTIONS, Table
 
@@ -54,7 +53,7 @@ def rename_phase(lake: Lake, dataset: str, old: str, new: str, *, merge: bool = 
     ours = [
         b.manifest
         for b in lake.models.all()
-        if dataset in b.manifest.datasets and new in b.manifest.phases and b.manifest.kind in PHASE_KINDS
+        if dataset in b.manifest.datasets and new in b.manifest.phases and b.manifest.is_phase_model
     ]
     rename_predictions(lake, {manifest.id: names for manifest in ours})
     split = [manifest.id for manifest in ours if names.keys() & manifest.phases]

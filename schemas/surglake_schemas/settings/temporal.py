@@ -6,7 +6,7 @@ from surglake_schemas.settings.base import TrainingSettings
 
 
 class TemporalSettings(TrainingSettings):
-    """The defaults are TeCNO's recipe."""
+    """What training needs of any temporal network. The defaults are TeCNO's recipe."""
 
     input: Literal["features", "tools", "fused"] = "features"
     offline: bool = Field(False, description="Look at later frames too; such a model cannot stream")
@@ -34,20 +34,6 @@ class TemporalSettings(TrainingSettings):
     )
 
 
-class TcnSettings(TemporalSettings):
-    stages: int = Field(2, ge=1, le=8)
-    layers: int = Field(8, ge=1, le=14)
-    maps: int = Field(32, ge=1, le=1024)
-
-
-class LstmSettings(TemporalSettings):
-    cell: Literal["lstm", "gru"] = "lstm"
-    hidden: int = Field(128, ge=1, le=4096)
-    layers: int = Field(1, ge=1, le=8)
-
-
-TEMPORAL_SETTINGS: dict[str, type[TcnSettings | LstmSettings]] = {"tcn": TcnSettings, "lstm": LstmSettings}
-
 _CROSS_VALIDATED = {
     "epochs": 20,
     "learning_rate": 3e-3,
@@ -64,17 +50,14 @@ _CROSS_VALIDATED = {
     "calibrate": True,
     "min_steps": 15,
 }
-_TINY = {"dropout": 0.2, "epochs": 30, "schedule": "cosine", "calibrate": True}
-
-TEMPORAL_PRESETS: dict[str, dict[str, dict[str, Any]]] = {
-    "tcn": {
-        "default": {**_CROSS_VALIDATED, "stages": 1},
-        "tecno": {},
-        "tiny": {**_TINY, "layers": 6, "learning_rate": 3e-3},
-    },
-    "lstm": {
-        "default": {**_CROSS_VALIDATED, "hidden": 64},
-        "tecno": {},
-        "tiny": {**_TINY, "hidden": 32, "learning_rate": 1e-2},
-    },
+TEMPORAL_PRESETS: dict[str, dict[str, Any]] = {
+    "default": _CROSS_VALIDATED,
+    "tecno": {},
+    "tiny": {"dropout": 0.2, "epochs": 30, "learning_rate": 3e-3, "schedule": "cosine", "calibrate": True},
+}
+LEARNING_RATES = {"low": 2e-4, "high": 1e-2, "log": True}
+TEMPORAL_SPACE = {
+    "learning_rate": LEARNING_RATES,
+    "dropout": {"low": 0.0, "high": 0.6},
+    "smoothing": [0.0, 0.15, 0.5],
 }

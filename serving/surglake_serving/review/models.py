@@ -9,7 +9,6 @@ from surglake.lake.names import model_names
 from surglake.lake.samples import Stored
 from surglake.scoring.answers import Answers, read_answers
 from surglake_schemas.http import Refusal
-from surglake_schemas.manifest import PHASE_KINDS
 
 Json = dict[str, Any]
 _VIDEOS_AT_ONCE = 256
@@ -22,7 +21,7 @@ def newest_first(lake: Lake, model_ids: Container[str | None]) -> list[Bundle]:
 def phase_model(lake: Lake, model_id: str) -> Bundle:
     """Unlike the command line, a request cannot name a folder on the server."""
     for bundle in newest_first(lake, {model_id}):
-        if bundle.manifest.kind in PHASE_KINDS:
+        if bundle.manifest.is_phase_model:
             return bundle
     raise Refusal(404, f"There is no phase model {model_id!r}")
 

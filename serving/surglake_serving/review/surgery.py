@@ -142,7 +142,7 @@ class Surgeries:
         for name, probability in zip(bundle.manifest.phases, row["probabilities"], strict=True):
             probabilities[names[name]] += probability
         answer: Json = {"time_s": row["time_s"], "phase": phase, "probabilities": list(probabilities.items())}
-        if bundle.manifest.kind == "gcn":
+        if bundle.manifest.is_graph_model:
             from surglake.inference.explaining import explain_stored
 
             # The row may be older than the phase's name.

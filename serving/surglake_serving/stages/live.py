@@ -14,10 +14,10 @@ from surglake.graphs.static import graphs_from_masks
 from surglake.inference.encoding import Encoding, from_graphs
 from surglake.inference.model_cache import ModelCache
 from surglake.inference.stream_state import Step, Steps
+from surglake.kinds.segmenter import SegmenterSettings
 from surglake.lake import Lake
 from surglake.video import encode_frame
 from surglake.video.images import stored_form
-from surglake_schemas.settings.segmenter import SegmenterSettings
 
 if TYPE_CHECKING:
     from surglake.inference.features import FeatureExtractor

@@ -123,7 +123,7 @@ class Streams:
 
     async def explain(self, stream_id: str) -> Explanation:
         stream = await self._find(stream_id)
-        if stream.manifest.kind != "gcn":
+        if not stream.manifest.is_graph_model:
             raise Refusal(
                 422, f"{stream.manifest.id} is a {stream.manifest.kind}: only graph models can be explained"
             )

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from surglake_schemas.settings.backbone import BackboneSettings
+from surglake_schemas.settings.encoder import EncoderSettings
 
 
-def augment(pixels: Tensor, settings: BackboneSettings) -> Tensor:
+def augment(pixels: Tensor, settings: EncoderSettings) -> Tensor:
     """Shift, scale, rotate and tint each frame of (B, 3, size, size), from 0 to 255."""
 
     def uniform(limit: float, *shape: int) -> Tensor:

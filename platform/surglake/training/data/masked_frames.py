@@ -13,7 +13,7 @@ from surglake.masks import decode_mask
 from surglake.models.pixels import decode
 from surglake.models.runtime import to_device
 from surglake.training.data.streaming import StoredFrame, in_batches, prefetched, stream_frames
-from surglake.training.team import Team
+from surglake.training.worker_group import WorkerGroup
 
 
 class MaskedFrames:
@@ -39,7 +39,7 @@ class MaskedFrames:
         return present
 
     def batches(
-        self, repeats: np.ndarray, batch_size: int, team: Team, random: np.random.Generator | None
+        self, repeats: np.ndarray, batch_size: int, group: WorkerGroup, random: np.random.Generator | None
     ) -> Iterator[tuple[Tensor, Tensor]]:
         """This worker's share of (pixels, masks), both uint8, with frame i seen `repeats[i]` times."""
         counts = [np.zeros(len(frames), int) for frames in self._frames]
@@ -48,12 +48,12 @@ class MaskedFrames:
         # A video is listed once for each repeat, so that repeats are shuffled like all other frames.
         copies = [(video, seen) for video, count in enumerate(counts) for seen in range(count.max())]
         wanted = [counts[video] > seen for video, seen in copies]
-        frames = stream_frames([self._frames[video] for video, _ in copies], wanted, team, random)
+        frames = stream_frames([self._frames[video] for video, _ in copies], wanted, group, random)
 
         def collate(batch: list[StoredFrame]) -> tuple[Tensor, Tensor]:
             masks = [self._mask(copies[frame.video][0], frame.position) for frame in batch]
-            pixels = decode([frame.jpeg for frame in batch], self._size, team.device)
-            return pixels, to_device(torch.stack(masks), team.device)
+            pixels = decode([frame.jpeg for frame in batch], self._size, group.device)
+            return pixels, to_device(torch.stack(masks), group.device)
 
         return prefetched(map(collate, in_batches(frames, batch_size)))
 

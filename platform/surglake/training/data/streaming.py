@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from surglake.lake.samples import Stored
-from surglake.training.team import Team
+from surglake.training.worker_group import WorkerGroup
 
 Item = TypeVar("Item")
 _BUFFER_FRAMES = 2048
@@ -26,7 +26,10 @@ class StoredFrame(NamedTuple):
 
 
 def stream_frames(
-    videos: Sequence[Stored], wanted: Sequence[np.ndarray], team: Team, random: np.random.Generator | None
+    videos: Sequence[Stored],
+    wanted: Sequence[np.ndarray],
+    group: WorkerGroup,
+    random: np.random.Generator | None,
 ) -> Iterator[StoredFrame]:
     """This worker's share of the rows where `wanted[video]` is true; in order if `random` is None.
 
@@ -37,19 +40,21 @@ def stream_frames(
     def opened(video: int, file: int) -> pq.ParquetFile:
         return videos[video].open(videos[video].files[file])
 
-    groups = []
+    row_groups = []
     for video, stored in enumerate(videos):
         size, offset = stored.slot.table.rows_per_group, 0
         for file, data in enumerate(stored.files):
             needed = np.unique(np.flatnonzero(wanted[video][offset : offset + data.rows]) // size)
-            groups += [(video, file, group, offset + group * size) for group in needed.tolist()]
+            row_groups += [(video, file, n, offset + n * size) for n in needed.tolist()]
             offset += data.rows
     if random is not None:
-        random.shuffle(groups)
+        random.shuffle(row_groups)
 
     def frames() -> Iterator[StoredFrame]:
-        for video, file, group, first in team.share(groups):
-            jpegs = opened(video, file).read_row_group(group, ["jpeg"], use_threads=False)["jpeg"].to_pylist()
+        for video, file, row_group, first in group.share(row_groups):
+            jpegs = (
+                opened(video, file).read_row_group(row_group, ["jpeg"], use_threads=False)["jpeg"].to_pylist()
+            )
             yield from (
                 StoredFrame(video, row, jpeg) for row, jpeg in enumerate(jpegs, first) if wanted[video][row]
             )

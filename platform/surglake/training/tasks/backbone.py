@@ -1,4 +1,4 @@
-"""Training a backbone frame by frame, on phases and, where they are labelled, tools."""
+"""Training an encoder frame by frame, on phases and, where they are labelled, tools."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -11,69 +11,37 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from surglake.inference.features import build_backbone
+from surglake.kinds import find_kind
+from surglake.kinds.backbone import BackboneSettings
+from surglake.kinds.networks import build_network
 from surglake.lake import Lake
 from surglake.lake.freshness import training_fingerprints
 from surglake.lake.samples import Stored
-from surglake.models import backbones
+from surglake.models.encoders import ALEXNET
 from surglake.models.pixels import decode
-from surglake.models.pretrained import RANDOM, WEIGHTS_FILE, pretrained_file, timm_repository
+from surglake.models.pretrained import RANDOM, pretrained_file, timm_repository
 from surglake.models.runtime import fast_dtype, to_device
 from surglake.timeline import UNLABELLED, phase_ids, tool_presence
 from surglake.training.data.augmentation import augment
 from surglake.training.data.streaming import StoredFrame, in_batches, prefetched, stream_frames
 from surglake.training.losses import class_weights, mean_accuracy, phase_loss
-from surglake.training.plan import Plan, Request, draft_manifest
+from surglake.training.plan import Plan, Request, draft_manifest, settings_for
 from surglake.training.tasks.spotter import SpotterTask
-from surglake.training.team import Team
+from surglake.training.worker_group import WorkerGroup
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.records import Labels
-from surglake_schemas.settings.backbone import BackboneSettings, Default, backbone_presets
-from surglake_schemas.settings.base import preset, resolve
 
 Example = tuple[str | None, Stored, Labels]
 """A video's split, frames and labels."""
-_VIDEOS_TO_FINE_TUNE = 20
-
-
-def choose_settings(request: Request, videos_with_tools: int = 0) -> BackboneSettings:
-    default = _default_for(request, videos_with_tools)
-    values = preset(backbone_presets(default, request.has_gpu), request.preset)
-    settings = resolve(BackboneSettings, values, request.overrides)
-    if not backbones.is_known(settings.architecture):
-        raise UsageError(f"{settings.architecture!r} is neither a timm model, such as resnet50, nor alexnet")
-    if not settings.epochs and settings.weights != RANDOM:
-        # No seed changes pretrained weights, so another seed should not cost another extraction.
-        return settings.model_copy(update={"seed": 0})
-    return settings
-
-
-def _default_for(request: Request, videos_with_tools: int) -> Default:
-    """Fine-tuning takes hours on a CPU, and learns a few surgeries by heart."""
-    asked = request.overrides
-    if str(asked.get("spot_tools")).lower() == "true":
-        return "spotting"
-    if {"frozen", "epochs"} & asked.keys():
-        return "fine-tuned"
-    may_spot = (
-        not {"spot_tools", "tool_head"} & asked.keys() and asked.get("architecture") != backbones.ALEXNET
-    )
-    if may_spot and 0 < videos_with_tools < (_VIDEOS_TO_FINE_TUNE if request.has_gpu else math.inf):
-        return "spotting"
-    return "fine-tuned" if request.has_gpu else "pretrained"
-
-
-def pretrained_repository(settings: BackboneSettings) -> tuple[str, list[str]]:
-    name = settings.architecture
-    return name if name == backbones.ALEXNET else timm_repository(name), [WEIGHTS_FILE]
 
 
 def plan(lake: Lake, request: Request) -> Plan:
     frames, labels = lake.frames(request.dataset), lake.labels.read(request.dataset)
     with_tools = training_fingerprints(lake, request.dataset, "backbone", {}, tools_only=True)
-    settings = choose_settings(request, len(with_tools))
-    if settings.spot_tools and not with_tools:
+    settings = settings_for(request, len(with_tools))
+    spots_tools = isinstance(settings, BackboneSettings) and settings.spot_tools
+    if spots_tools and not with_tools:
         raise UsageError(
             f"spot_tools needs tool labels, and no training video of {request.dataset!r} has any"
         )
@@ -81,10 +49,14 @@ def plan(lake: Lake, request: Request) -> Plan:
         raise SurglakeError(
             f"{request.dataset!r} has no frames. To learn from tool labels alone, pass --input tools"
         )
-    if settings.weights != RANDOM and settings.architecture != backbones.ALEXNET:
+    if (
+        isinstance(settings, BackboneSettings)
+        and settings.weights != RANDOM
+        and settings.architecture != ALEXNET
+    ):
         pretrained_file(timm_repository(settings.architecture), settings.weights)  # Fail before Ray starts.
     manifest, videos = draft_manifest(lake, request, settings, network={})
-    if settings.spot_tools:
+    if spots_tools:
         labelled = [(frames[video.video_id], labels[video.video_id]) for video in videos]
         return Plan(manifest, settings, partial(SpotterTask, manifest, labelled))
     examples = [(video.split, frames[video.video_id], labels[video.video_id]) for video in videos]
@@ -128,16 +100,16 @@ class _Split:
 
 
 class BackboneTask:
-    def __init__(self, manifest: Manifest, examples: Sequence[Example], team: Team) -> None:
-        self.settings = settings = BackboneSettings(**manifest.settings)
-        self.team, self.dtype = team, fast_dtype(team.device)
-        self.model = build_backbone(manifest, settings.weights)
-        self.model.to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    def __init__(self, manifest: Manifest, examples: Sequence[Example], group: WorkerGroup) -> None:
+        self.settings = settings = find_kind(manifest.kind).settings(**manifest.settings)
+        self.group, self.dtype = group, fast_dtype(group.device)
+        self.model = build_network(manifest, pretrained=True)
+        self.model.to(group.device, memory_format=torch.channels_last)
         self.model.trunk.requires_grad_(not settings.frozen)
         tools = manifest.tools if settings.tool_head else []
         self.train = _Split.of(examples, "train", manifest.phases, tools, settings.learn_unconfirmed)
         self.val = _Split.of(examples, "val", manifest.phases, [])
-        self.weights = class_weights(self.train.phases, len(manifest.phases), 1).to(team.device)
+        self.weights = class_weights(self.train.phases, len(manifest.phases), 1).to(group.device)
         self.steps_per_epoch = math.ceil(
             sum(mask.sum() for mask in self.train.labelled) / settings.batch_size
         )
@@ -150,7 +122,7 @@ class BackboneTask:
 
     def batches(self, random: np.random.Generator) -> Iterator[Batch]:
         self.model.trunk.train(not self.settings.frozen)
-        return self._batches(self.train, self.team.batch_size(self.settings.batch_size), random)
+        return self._batches(self.train, self.group.batch_size(self.settings.batch_size), random)
 
     def loss(self, batch: Batch) -> tuple[Tensor, float]:
         features = self.model(augment(batch.pixels, self.settings))
@@ -165,7 +137,7 @@ class BackboneTask:
 
     def validate(self) -> Tensor:
         counts = torch.zeros(len(self.val.frames), 2, dtype=torch.float64)
-        for batch in self._batches(self.val, 128 if self.team.device.type == "cuda" else 16, None):
+        for batch in self._batches(self.val, 128 if self.group.device.type == "cuda" else 16, None):
             assert self.model.phase_head is not None
             correct = (self.model.phase_head(self.model(batch.pixels)).argmax(-1) == batch.phases).cpu()
             counts.index_add_(
@@ -179,14 +151,14 @@ class BackboneTask:
     def _batches(self, split: _Split, size: int, random: np.random.Generator | None) -> Iterator[Batch]:
         def collate(frames: list[StoredFrame]) -> Batch:
             tensors = (
-                decode([frame.jpeg for frame in frames], (self.settings.size_px,) * 2, self.team.device),
+                decode([frame.jpeg for frame in frames], (self.settings.size_px,) * 2, self.group.device),
                 torch.tensor([split.phases[frame.video][frame.position] for frame in frames]),
                 torch.from_numpy(np.stack([split.tools[frame.video][frame.position] for frame in frames])),
                 torch.tensor([frame.video for frame in frames]),
             )
-            return Batch(*(to_device(tensor, self.team.device) for tensor in tensors))
+            return Batch(*(to_device(tensor, self.group.device) for tensor in tensors))
 
         batches = map(
-            collate, in_batches(stream_frames(split.frames, split.labelled, self.team, random), size)
+            collate, in_batches(stream_frames(split.frames, split.labelled, self.group, random), size)
         )
         return prefetched(batches)

@@ -10,28 +10,23 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from surglake.bundle import Bundle
-from surglake.inference.graph_network import build_graph_network
 from surglake.inference.inputs import VideoInputs
+from surglake.kinds.gcn import GcnSettings
+from surglake.kinds.networks import build_network
 from surglake.lake import Lake
 from surglake.models.runtime import fast_dtype, to_device
 from surglake.timeline import UNLABELLED
 from surglake.training.data.sequences import find_sources, labelled_sequences
 from surglake.training.losses import count_correct, mean_accuracy
-from surglake.training.plan import Plan, Request, draft_manifest
-from surglake.training.team import Team
+from surglake.training.plan import Plan, Request, draft_manifest, settings_for
+from surglake.training.worker_group import WorkerGroup
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.manifest import Manifest, Role
-from surglake_schemas.settings.base import preset, resolve
-from surglake_schemas.settings.gcn import GCN_PRESETS, GcnSettings
 from surglake_schemas.tables import GROUND_TRUTH, MASKS, SCENE_GRAPHS
 
 
-def choose_settings(request: Request) -> GcnSettings:
-    return resolve(GcnSettings, preset(GCN_PRESETS, request.preset), request.overrides)
-
-
 def plan(lake: Lake, request: Request) -> Plan:
-    settings = choose_settings(request)
+    settings = settings_for(request)
     named = request.parents.get("segmenter")
     segmenter = None if named == GROUND_TRUTH else lake.models.choose("segmenter", request.dataset, named)
     if segmenter is None and not lake.current(MASKS, request.dataset, GROUND_TRUTH):
@@ -61,18 +56,22 @@ def plan(lake: Lake, request: Request) -> Plan:
 class GcnTask:
     """Holds one descriptor per training sample. A window is only a row of positions until its step comes."""
 
-    def __init__(self, manifest: Manifest, sources: Sequence[VideoInputs], team: Team) -> None:
-        self.settings, self.team, self.dtype = GcnSettings(**manifest.settings), team, fast_dtype(team.device)
+    def __init__(self, manifest: Manifest, sources: Sequence[VideoInputs], group: WorkerGroup) -> None:
+        self.settings, self.group, self.dtype = (
+            GcnSettings(**manifest.settings),
+            group,
+            fast_dtype(group.device),
+        )
         train, self.val = (labelled_sequences(sources, manifest, split) for split in ("train", "val"))
         if not train:
             raise SurglakeError("No label in the train split covers a frame that has a scene graph")
-        self.manifest, self.model = manifest, build_graph_network(manifest).to(team.device)
+        self.manifest, self.model = manifest, build_network(manifest).to(group.device)
         [self.network] = self.model.members
         self.targets = np.concatenate([sequence.targets for sequence in train])
         lengths = np.array([len(sequence.targets) for sequence in train])
         # Read straight into place: going through the shared cache would hold every video twice.
         self.descriptors = torch.empty(
-            len(self.targets), self.network.builder.descriptor_width, device=team.device
+            len(self.targets), self.network.builder.descriptor_width, device=group.device
         )
         for rows, sequence in zip(self.descriptors.split(lengths.tolist()), train, strict=True):
             rows.copy_(torch.from_numpy(sequence.source.load(manifest)))
@@ -92,7 +91,7 @@ class GcnTask:
         late = random.random(len(ends)) < settings.late_start
         firsts = np.maximum(self.firsts[ends], late * (ends - random.integers(builder.span, size=len(ends))))
         for start in range(0, len(ends), settings.batch_size):
-            if mine := list(self.team.share(range(len(ends))[start : start + settings.batch_size])):
+            if mine := list(self.group.share(range(len(ends))[start : start + settings.batch_size])):
                 rows = builder.rows(*(self._tensor(values[mine]) for values in (ends, firsts, paces)))
                 yield rows, self._tensor(self.targets[ends[mine]])
 
@@ -102,7 +101,7 @@ class GcnTask:
 
     def validate(self) -> Tensor:
         counts = torch.zeros(len(self.val), 2, dtype=torch.float64)
-        for index in self.team.share(range(len(self.val))):
+        for index in self.group.share(range(len(self.val))):
             counts[index] = count_correct(self._logits(index), torch.from_numpy(self.val[index].targets))
         return counts
 
@@ -121,4 +120,4 @@ class GcnTask:
         return logits.cpu()
 
     def _tensor(self, values: np.ndarray) -> Tensor:
-        return to_device(torch.from_numpy(values), self.team.device)
+        return to_device(torch.from_numpy(values), self.group.device)

@@ -11,22 +11,21 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from surglake.evaluation.segmentation import mask_confusion, mask_scores
-from surglake.inference.segmenter import build_segmenter, swin_repository
+from surglake.kinds.networks import build_network
+from surglake.kinds.segmenter import SegmenterSettings
 from surglake.lake import Lake
 from surglake.lake.samples import Stored
 from surglake.masks import IGNORE
-from surglake.models.pretrained import WEIGHTS_FILE, timm_repository
 from surglake.models.runtime import fast_dtype
 from surglake.models.segmenters.output import normalise, to_mask
 from surglake.training.data.masked_frames import MaskedFrames
 from surglake.training.data.repeat_factors import draw_repeats, repeat_factors
-from surglake.training.plan import Plan, Request, draft_manifest
+from surglake.training.plan import Plan, Request, draft_manifest, settings_for
 from surglake.training.pooling import gather_shares, whole_batch
-from surglake.training.team import Team
+from surglake.training.worker_group import WorkerGroup
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.records import Video
-from surglake_schemas.settings.segmenter import SegmenterSettings, segmenter_settings
 from surglake_schemas.tables import GROUND_TRUTH, MASKS
 
 Example = tuple[str | None, Stored, Stored]
@@ -34,23 +33,13 @@ Example = tuple[str | None, Stored, Stored]
 _ENCODER_STRIDE_PX = 32
 
 
-def choose_settings(request: Request) -> SegmenterSettings:
-    return segmenter_settings(request.preset, request.overrides, request.has_gpu)
-
-
-def pretrained_repository(settings: SegmenterSettings) -> tuple[str, list[str]]:
-    """Where on the hub the encoder's weights are, and which files it needs."""
-    locate = swin_repository if settings.architecture == "mask2former" else timm_repository
-    return locate(settings.encoder), [WEIGHTS_FILE]
-
-
 def plan(lake: Lake, request: Request) -> Plan:
-    settings = choose_settings(request)
+    settings = settings_for(request)
     manifest, videos = draft_manifest(lake, request, settings, network={})
     is_mask2former = settings.architecture == "mask2former"
     if is_mask2former and settings.queries < len(manifest.classes):
         raise UsageError(f"{len(manifest.classes)} classes need as many queries, not {settings.queries}")
-    build_segmenter(settings, len(manifest.classes), settings.weights)  # Fail before Ray starts.
+    build_network(manifest, pretrained=True)  # Fail before Ray starts.
     network = {**_input_size(videos, settings), "embedding_width": settings.queries if is_mask2former else 0}
     manifest = manifest.model_copy(update={"network": network})
     frames, masks = lake.frames(request.dataset), lake.current(MASKS, request.dataset, GROUND_TRUTH)
@@ -87,9 +76,9 @@ def _augmentation(settings: SegmenterSettings) -> v2.Transform:
 
 
 class SegmenterTask:
-    def __init__(self, manifest: Manifest, examples: Sequence[Example], team: Team) -> None:
+    def __init__(self, manifest: Manifest, examples: Sequence[Example], group: WorkerGroup) -> None:
         self.settings = settings = SegmenterSettings(**manifest.settings)
-        self.manifest, self.team, self.dtype = manifest, team, fast_dtype(team.device)
+        self.manifest, self.group, self.dtype = manifest, group, fast_dtype(group.device)
         size = manifest.network["height_px"], manifest.network["width_px"]
         self.train, self.val = (
             MaskedFrames([(frames, masks) for split, frames, masks in examples if split == wanted], size)
@@ -97,8 +86,8 @@ class SegmenterTask:
         )
         if not len(self.train):
             raise SurglakeError("No mask in the train split belongs to a stored frame")
-        self.model = build_segmenter(settings, len(manifest.classes), settings.weights)
-        self.model.to(team.device, memory_format=torch.channels_last)
+        self.model = build_network(manifest, pretrained=True)
+        self.model.to(group.device, memory_format=torch.channels_last)
         self.augment = _augmentation(settings)
         factors = repeat_factors(self.train.classes_present(len(manifest.classes)), settings.repeat_threshold)
         self.factors = factors * max(1, settings.min_epoch_frames / factors.sum())
@@ -116,28 +105,28 @@ class SegmenterTask:
         return torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
 
     def batches(self, random: np.random.Generator) -> Iterator[tuple[Tensor, Tensor] | None]:
-        size = self.team.batch_size(self.settings.batch_size)
-        yield from self.train.batches(draw_repeats(self.factors, random), size, self.team, random)
+        size = self.group.batch_size(self.settings.batch_size)
+        yield from self.train.batches(draw_repeats(self.factors, random), size, self.group, random)
         # Shares are uneven, and the losses of those who still have batches wait to hear from every worker.
-        while any(gather_shares(self.team, None)):
+        while any(gather_shares(self.group, None)):
             yield None
 
     def loss(self, batch: tuple[Tensor, Tensor]) -> tuple[Tensor, float]:
         # Half precision would bend the pixel grid.
-        with torch.autocast(self.team.device.type, enabled=False):
+        with torch.autocast(self.group.device.type, enabled=False):
             changed = [
                 self.augment(pixels, tv_tensors.Mask(mask)) for pixels, mask in zip(*batch, strict=True)
             ]
         pixels, masks = map(torch.stack, zip(*changed, strict=True))
         output = self.model(normalise(pixels))
-        with torch.autocast(self.team.device.type, enabled=False):
-            return self.model.loss(output, masks, partial(whole_batch, self.team)), len(masks)
+        with torch.autocast(self.group.device.type, enabled=False):
+            return self.model.loss(output, masks, partial(whole_batch, self.group)), len(masks)
 
     def validate(self) -> Tensor:
         count = len(self.manifest.classes)
         confusion = np.zeros((count, count + 1), np.int64)
         for pixels, masks in self.val.batches(
-            np.ones(len(self.val), int), self.settings.batch_size, self.team, None
+            np.ones(len(self.val), int), self.settings.batch_size, self.group, None
         ):
             for scores, mask in zip(self.model(normalise(pixels)).scores, masks.cpu().numpy(), strict=True):
                 confusion += mask_confusion(mask, to_mask(scores, mask.shape).cpu().numpy(), count)

@@ -9,17 +9,18 @@ from scipy.optimize import brentq
 from torch import Tensor
 from torch.nn import functional as F
 
-from surglake.inference.features import build_backbone, for_inference
+from surglake.kinds.backbone import BackboneSettings
+from surglake.kinds.networks import build_network
 from surglake.lake.samples import Stored
+from surglake.models.fast.preparing import for_inference
 from surglake.models.pixels import decode
 from surglake.models.runtime import fast_dtype, to_device
 from surglake.timeline import UNLABELLED, tool_presence
 from surglake.training.data.streaming import in_batches, prefetched, stream_frames
-from surglake.training.team import Team
+from surglake.training.worker_group import WorkerGroup
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.records import Labels
-from surglake_schemas.settings.backbone import BackboneSettings
 
 _PIXELS = {"cpu": 2048 * 224**2, "cuda": 16384 * 224**2}
 """Of all the sampled frames together. DINOv2-small's patches then take 0.4 and 3.2 GB."""
@@ -32,31 +33,33 @@ class SpotterTask:
 
     steps_per_epoch = 100
 
-    def __init__(self, manifest: Manifest, videos: Sequence[tuple[Stored, Labels]], team: Team) -> None:
+    def __init__(
+        self, manifest: Manifest, videos: Sequence[tuple[Stored, Labels]], group: WorkerGroup
+    ) -> None:
         self.settings = settings = BackboneSettings(**manifest.settings)
-        self.team, self.dtype = team, fast_dtype(team.device)
-        self.model = build_backbone(manifest, settings.weights).to(team.device).eval()
+        self.group, self.dtype = group, fast_dtype(group.device)
+        self.model = build_network(manifest, pretrained=True).to(group.device).eval()
         self.model.trunk.requires_grad_(False)
         by_video = [
             tool_presence(labels, frames.read(["time_s"])["time_s"].to_numpy(), manifest.tools)
             for frames, labels in videos
         ]
         tools = np.concatenate(by_video)
-        count = _PIXELS[team.device.type] // settings.size_px**2
+        count = _PIXELS[group.device.type] // settings.size_px**2
         chances, weights = _sample(tools, count)
         sampled = np.random.default_rng(settings.seed).random(len(tools)) < chances
         firsts = np.cumsum([0, *map(len, by_video)])
-        frames = stream_frames([frames for frames, _ in videos], np.split(sampled, firsts[1:-1]), team, None)
+        frames = stream_frames([frames for frames, _ in videos], np.split(sampled, firsts[1:-1]), group, None)
 
         rows = []
         self.patches: list[Tensor] = []
-        network = for_inference(copy.deepcopy(self.model), settings.size_px, team.device)
+        network = for_inference(copy.deepcopy(self.model), settings.size_px, group.device)
         with torch.no_grad():
-            for batch in prefetched(in_batches(frames, 128 if team.device.type == "cuda" else 8)):
-                pixels = decode([frame.jpeg for frame in batch], (settings.size_px,) * 2, team.device)
+            for batch in prefetched(in_batches(frames, 128 if group.device.type == "cuda" else 8)):
+                pixels = decode([frame.jpeg for frame in batch], (settings.size_px,) * 2, group.device)
                 self.patches += network.features_and_patches(pixels)[1].unbind()
                 rows += [firsts[frame.video] + frame.position for frame in batch]
-        self.tools, self.weights = to_device(torch.from_numpy(tools[rows]), team.device), weights[rows]
+        self.tools, self.weights = to_device(torch.from_numpy(tools[rows]), group.device), weights[rows]
 
     def optimizer(self) -> torch.optim.Optimizer:
         assert self.model.spotter is not None
@@ -64,7 +67,7 @@ class SpotterTask:
         return torch.optim.AdamW(self.model.spotter.parameters(), rate, weight_decay=decay, fused=True)
 
     def batches(self, random: np.random.Generator) -> Iterator[list[int]]:
-        shape = self.steps_per_epoch, self.team.batch_size(self.settings.batch_size)
+        shape = self.steps_per_epoch, self.group.batch_size(self.settings.batch_size)
         if self.patches:
             yield from random.choice(len(self.patches), shape, p=self.weights / self.weights.sum()).tolist()
 

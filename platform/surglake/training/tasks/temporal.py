@@ -1,4 +1,4 @@
-"""Training a TCN or an LSTM, one whole video per step, on the stored split or by cross-validation."""
+"""Training a temporal network, one whole video per step, on the stored split or by cross-validation."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,18 +9,18 @@ import torch
 from torch import Tensor
 
 from surglake.inference.inputs import VideoInputs
-from surglake.inference.networks import build_temporal
+from surglake.kinds import find_kind
+from surglake.kinds.networks import build_network
 from surglake.models.runtime import to_device
 from surglake.models.temporal.context import RunningCentre, SignalHistory, SpottedTools
 from surglake.timeline import UNLABELLED
 from surglake.training.data.retiming import retimed
 from surglake.training.data.sequences import labelled_sequences
 from surglake.training.losses import class_weights, count_correct, mean_accuracy, phase_loss, smoothing_loss
-from surglake.training.team import Team
+from surglake.training.worker_group import WorkerGroup
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.records import video_key
-from surglake_schemas.settings.temporal import TEMPORAL_SETTINGS
 
 _DONORS = 2
 """A video borrows phases from those just before it in the epoch, which are still in memory."""
@@ -39,10 +39,10 @@ class TemporalTask:
     dtype = torch.float32
     """These networks are too small to gain from half precision."""
 
-    def __init__(self, manifest: Manifest, sources: Sequence[VideoInputs], team: Team) -> None:
-        self.manifest, self.team = manifest, team
-        self.settings = settings = TEMPORAL_SETTINGS[manifest.kind](**manifest.settings)
-        self.model = build_temporal(manifest)
+    def __init__(self, manifest: Manifest, sources: Sequence[VideoInputs], group: WorkerGroup) -> None:
+        self.manifest, self.group = manifest, group
+        self.settings = settings = find_kind(manifest.kind).settings(**manifest.settings)
+        self.model = build_network(manifest)
         train, val = (labelled_sequences(sources, manifest, split) for split in ("train", "val"))
         self.videos = [*train, *val]
 
@@ -67,13 +67,13 @@ class TemporalTask:
             )
             means, variances = torch.from_numpy(moments).unbind(dim=1)
             centre.set_statistics(means.mean(0), variances.mean(0) + means.var(0, correction=0))
-        self.model.to(team.device)
+        self.model.to(group.device)
         has_clock = any(isinstance(part, SignalHistory) for part in self.model.context.modules())
         self.retime_widely = has_clock and len(learnt) < _FEW_VIDEOS
         targets = [self.videos[video].targets for video in learnt]
-        self.weights = class_weights(targets, len(manifest.phases), settings.balance).to(team.device)
+        self.weights = class_weights(targets, len(manifest.phases), settings.balance).to(group.device)
         steps = sum(max(len(fold), settings.min_steps) for fold in self.fold_videos)
-        self.steps_per_epoch = math.ceil(steps / team.size)
+        self.steps_per_epoch = math.ceil(steps / group.size)
 
     def optimizer(self) -> torch.optim.Optimizer:
         rate, decay = self.settings.learning_rate, self.settings.weight_decay
@@ -93,7 +93,7 @@ class TemporalTask:
                 for n, seed in enumerate(random.integers(2**62, size=len(order)))
             ]
         # Members take turns, so that each one sees the whole schedule.
-        for _, member, videos, seed in self.team.share(sorted(steps)):
+        for _, member, videos, seed in self.group.share(sorted(steps)):
             yield self._batch(member, videos, np.random.default_rng(seed))
 
     def loss(self, batch: Batch) -> tuple[Tensor, float]:
@@ -107,7 +107,7 @@ class TemporalTask:
 
     def validate(self) -> Tensor:
         counts = torch.zeros(len(self.tests), 2, dtype=torch.float64)
-        for index in self.team.share(range(len(self.tests))):
+        for index in self.group.share(range(len(self.tests))):
             video, member, truth = self.tests[index]
             counts[index] = count_correct(self._logits(video, member), torch.from_numpy(truth))
         return counts
@@ -140,7 +140,7 @@ class TemporalTask:
         return x * kept
 
     def _logits(self, video: int, member: int) -> Tensor:
-        inputs = torch.from_numpy(self.videos[video].inputs()).to(self.team.device)
+        inputs = torch.from_numpy(self.videos[video].inputs()).to(self.group.device)
         logits: Tensor = self.model.members[member](self.model.context(inputs))[-1]
         return logits.cpu()
 
@@ -162,5 +162,5 @@ class TemporalTask:
             if (new_targets != UNLABELLED).any():
                 inputs, targets = new_inputs, new_targets
         return Batch(
-            member, *(to_device(torch.from_numpy(array), self.team.device) for array in (inputs, targets))
+            member, *(to_device(torch.from_numpy(array), self.group.device) for array in (inputs, targets))
         )

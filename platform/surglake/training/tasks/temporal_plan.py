@@ -1,4 +1,4 @@
-"""Planning a TCN or an LSTM: what it reads, and how wide that is."""
+"""Planning a temporal model: what it reads, and how wide that is."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -10,23 +10,16 @@ from surglake.graphs.descriptor import descriptor_width
 from surglake.inference.inputs import VideoInputs
 from surglake.lake import Lake
 from surglake.training.data.sequences import find_sources
-from surglake.training.plan import Plan, Request, draft_manifest
+from surglake.training.plan import Plan, Request, draft_manifest, settings_for
 from surglake.training.tasks.temporal import TemporalTask
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import Manifest, Role
 from surglake_schemas.records import Video, video_key
-from surglake_schemas.settings.base import preset, resolve
-from surglake_schemas.settings.temporal import TEMPORAL_PRESETS, TEMPORAL_SETTINGS, TemporalSettings
 from surglake_schemas.tables import FEATURES, GROUND_TRUTH, IMPORTED, SCENE_GRAPHS, TOOL_LABELS
 
 
-def choose_settings(request: Request) -> TemporalSettings:
-    values = preset(TEMPORAL_PRESETS[request.kind], request.preset)
-    return resolve(TEMPORAL_SETTINGS[request.kind], values, request.overrides)
-
-
 def plan(lake: Lake, request: Request) -> Plan:
-    settings = choose_settings(request)
+    settings = settings_for(request)
     parents: dict[Role, Bundle] = {}
     inputs = {}
     if settings.input == "tools":

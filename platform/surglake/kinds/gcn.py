@@ -1,8 +1,15 @@
-from typing import Annotated, Any
+"""The graph convolutional network on windows of scene graphs."""
+
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
+from surglake.kinds.record import Kind
 from surglake_schemas.settings.base import TrainingSettings
+from surglake_schemas.settings.temporal import LEARNING_RATES
+
+if TYPE_CHECKING:
+    from surglake.models.temporal.graph_network import GraphNetwork
 
 
 class GcnSettings(TrainingSettings):
@@ -30,8 +37,26 @@ class GcnSettings(TrainingSettings):
 
 
 _OURS = {"schedule": "cosine", "pace": 1.5, "late_start": 0.1, "calibrate": True}
-GCN_PRESETS: dict[str, dict[str, Any]] = {
+_PRESETS: dict[str, dict[str, Any]] = {
     "default": {**_OURS, "epochs": 25, "batch_size": 32, "learning_rate": 2e-3},
     "dsg": {},
     "tiny": {**_OURS, "epochs": 20, "batch_size": 16, "learning_rate": 5e-3, "widths": (64, 64, 64)},
 }
+
+
+def build(s: GcnSettings, class_count: int, embedding_width: int, phase_count: int) -> "GraphNetwork":
+    from surglake.graphs.windows import WindowBuilder
+    from surglake.models.temporal.graph_network import GraphNetwork
+
+    has_time = s.time and s.window > 1
+    builder = WindowBuilder(class_count, s.window, s.dilation, s.position, s.size, has_time, embedding_width)
+    return GraphNetwork(builder, phase_count, s.widths)
+
+
+KIND = Kind(
+    task="graph",
+    settings=GcnSettings,
+    build=build,
+    presets=_PRESETS,
+    search_space={"learning_rate": LEARNING_RATES, "window": [10, 30, 60], "dilation": [1, 3, 5]},
+)

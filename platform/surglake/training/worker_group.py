@@ -12,8 +12,8 @@ Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
-class Team:
-    """This worker's place in the run. A team of one needs no process group."""
+class WorkerGroup:
+    """This worker's place in the run. A group of one needs no process group."""
 
     device: torch.device
     rank: int = 0

@@ -7,11 +7,7 @@ from torch import Tensor, nn
 
 from surglake.graphs.windows import WindowBuilder
 from surglake.models.protocols import State
-from surglake.models.temporal.context import NoContext
-from surglake.models.temporal.ensemble import Ensemble
 from surglake.models.temporal.gcn import Gcn
-from surglake_schemas.manifest import Manifest
-from surglake_schemas.settings.gcn import GcnSettings
 
 HISTORY = "history"
 """What it remembers of a stream: the descriptors of its last samples, oldest first."""
@@ -45,19 +41,3 @@ class GraphNetwork(nn.Module):
         history = torch.cat([state[HISTORY][:, 1:], x[:, None]], dim=1)
         steps = history[:, :: self.builder.dilation].flatten(0, 1)
         return self.classify(steps, torch.arange(len(steps)).view(len(x), -1).flip(1)), {HISTORY: history}
-
-
-def build_graph_network(manifest: Manifest) -> Ensemble:
-    """Untrained. Its one member is a `GraphNetwork`."""
-    settings = GcnSettings(**manifest.settings)
-    builder = WindowBuilder(
-        len(manifest.classes),
-        settings.window,
-        settings.dilation,
-        settings.position,
-        settings.size,
-        settings.time and settings.window > 1,
-        manifest.network["embedding_width"],
-    )
-    network = GraphNetwork(builder, len(manifest.phases), settings.widths)
-    return Ensemble(NoContext(builder.descriptor_width), [network], len(manifest.phases))

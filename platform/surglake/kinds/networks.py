@@ -1,0 +1,46 @@
+"""A model's whole network, built from its manifest: its kind's part, and what its task puts around that."""
+
+from typing import Any
+
+from surglake.kinds.registry import kind_of
+from surglake.models.backbones import Backbone
+from surglake.models.temporal.context import NoContext, RunningCentre, SignalHistory, SpottedTools
+from surglake.models.temporal.ensemble import Ensemble
+from surglake_schemas.manifest import Manifest
+from surglake_schemas.settings.temporal import TemporalSettings
+
+
+def build_network(manifest: Manifest, pretrained: bool = False) -> Any:
+    """An `Ensemble` for a phase model, a `Backbone` for an encoder, or a segmenter.
+
+    It is untrained. With `pretrained`, an image network starts from the weights that its settings name.
+    """
+    kind = kind_of(manifest)
+    settings, phase_count = kind.settings(**manifest.settings), len(manifest.phases)
+    match kind.task:
+        case "temporal":
+            context = _context(manifest, settings)
+            count = manifest.network["members"]
+            members = [kind.build(settings, context.out_width, phase_count) for _ in range(count)]
+            return Ensemble(context, members, phase_count)
+        case "graph":
+            network = kind.build(
+                settings, len(manifest.classes), manifest.network["embedding_width"], phase_count
+            )
+            return Ensemble(NoContext(network.builder.descriptor_width), [network], phase_count)
+        case "encoder":
+            tool_count = len(manifest.tools) if settings.tool_head else 0
+            return Backbone(kind.build(settings, pretrained), phase_count, tool_count, manifest.spots_tools)
+        case "segmenter":
+            return kind.build(settings, len(manifest.classes), pretrained)
+
+
+def _context(
+    manifest: Manifest, settings: TemporalSettings
+) -> NoContext | SignalHistory | RunningCentre | SpottedTools:
+    width = manifest.network["width"]
+    if not settings.context:
+        return NoContext(width)
+    if tool_count := manifest.network.get("spotted_tools"):
+        return SpottedTools(width, tool_count, settings.offline)
+    return (SignalHistory if settings.input == "tools" else RunningCentre)(width, settings.offline)

@@ -1,0 +1,148 @@
+"""The segmenters: a light one, OCRNet and Mask2Former."""
+
+import logging
+from typing import Any, Literal
+
+from pydantic import Field
+
+from surglake.kinds.record import Kind, Presets, Situation
+from surglake_schemas.errors import UsageError
+from surglake_schemas.settings.base import TrainingSettings
+
+
+class SegmenterSettings(TrainingSettings):
+    """The defaults are the light segmenter's."""
+
+    architecture: Literal["light", "ocrnet", "mask2former"] = "light"
+    encoder: str = Field("mobilenetv3_large_100.ra_in1k", description="A timm CNN; for mask2former, a Swin")
+    weights: str = Field("hub", description="The encoder's: hub, random, or a folder")
+    short_side_px: int = Field(288, ge=64, le=2160, description="Larger frames are shrunk to about this")
+    width: int = Field(64, ge=32, le=1024, multiple_of=32, description="Channels of the decoder")
+    queries: int = Field(100, ge=1, le=1000, description="Mask2Former's, and the width of its embeddings")
+    layers: int = Field(9, ge=1, le=24, description="Of Mask2Former's decoder")
+    min_area: float = Field(0.0005, ge=0, lt=1, description="The share of a frame that makes a class a node")
+
+    epochs: int = Field(15, ge=1)
+    min_epoch_frames: int = Field(128, ge=0, le=100_000, description="A smaller set is repeated to this size")
+    batch_size: int = Field(8, ge=1)
+    learning_rate: float = Field(3e-3, gt=0)
+    encoder_rate: float = Field(0.3, gt=0, description="The encoder's learning rate, relative to the rest")
+    schedule: Literal["constant", "cosine"] = "cosine"
+    repeat_threshold: float = Field(0.15, ge=0, le=1, description="Classes in fewer frames are oversampled")
+    flip: bool = True
+    rotation_degrees: float = Field(30, ge=0, le=180)
+    scale: float = Field(0.25, ge=0, lt=1, description="Augmentation: relative change of size")
+    colour: float = Field(0.3, ge=0, lt=1, description="Augmentation: relative change of light and colour")
+
+
+_PUBLISHED = {"short_side_px": 544, "epochs": 50, "learning_rate": 1e-4, "schedule": "constant"}
+_FULL_SIZE: dict[str, dict[str, Any]] = {
+    "light": {},
+    "ocrnet": {**_PUBLISHED, "encoder": "resnet50.tv_in1k", "width": 512, "encoder_rate": 1},
+    "mask2former": {
+        **_PUBLISHED,
+        "encoder": "swin-small",
+        "width": 256,
+        "encoder_rate": 0.1,
+        "weight_decay": 0.05,
+    },
+}
+
+_SMALL = {
+    "encoder": "test_resnet",
+    "weights": "random",
+    "short_side_px": 96,
+    "width": 32,
+    "min_area": 0.004,
+    "epochs": 3,
+    "min_epoch_frames": 512,
+    "learning_rate": 5e-3,
+    "encoder_rate": 1,
+    "rotation_degrees": 0,
+    "scale": 0,
+    "colour": 0.15,
+}
+_TINY: dict[str, dict[str, Any]] = {
+    "light": _SMALL,
+    "ocrnet": _SMALL,
+    "mask2former": {
+        **_SMALL,
+        "encoder": "swin-micro",
+        "width": 64,
+        "queries": 16,
+        "layers": 2,
+        "epochs": 12,
+        "learning_rate": 1e-3,
+    },
+}
+
+
+def _presets(situation: Situation) -> Presets:
+    """A preset has a usual architecture, and a recipe for each of the three."""
+
+    def recipe(usual: str, recipes: Presets) -> dict[str, Any]:
+        chosen = str(situation.overrides.get("architecture", usual))
+        return {**recipes.get(chosen, {}), "architecture": chosen}
+
+    return {
+        "default": recipe("ocrnet" if situation.has_gpu else "light", _FULL_SIZE),
+        "dsg": recipe("mask2former", _FULL_SIZE),
+        "tiny": recipe("light", _TINY),
+    }
+
+
+def _hub_repository(settings: SegmenterSettings) -> str:
+    from surglake.models.pretrained import timm_repository
+
+    if settings.architecture == "mask2former":
+        return f"microsoft/{settings.encoder}-patch4-window7-224"
+    return timm_repository(settings.encoder)
+
+
+def build(settings: SegmenterSettings, class_count: int, pretrained: bool = False) -> Any:
+    from surglake.models.pretrained import create_timm
+    from surglake.models.segmenters.light import LightSegmenter
+    from surglake.models.segmenters.ocrnet import OcrNet
+
+    weights = settings.weights if pretrained else "random"
+    if settings.architecture == "mask2former":
+        return _build_mask2former(settings, class_count, weights)
+    on_timm: dict[str, tuple[type, dict[str, Any]]] = {
+        "light": (LightSegmenter, {"out_indices": (-4, -3, -2, -1)}),
+        "ocrnet": (OcrNet, {"out_indices": (-2, -1), "output_stride": 8}),
+    }
+    network, stages = on_timm[settings.architecture]
+    # timm warns that the classifier's weights go unused, which is intended.
+    logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
+    try:
+        encoder: Any = create_timm(settings.encoder, weights, features_only=True, **stages)
+    except (RuntimeError, TypeError, AssertionError, AttributeError, IndexError) as error:
+        raise UsageError(
+            f"Cannot build {settings.architecture} on {settings.encoder!r} ({error}): "
+            "the encoder must be a convolutional timm model, such as resnet18"
+        ) from error
+    return network(encoder, encoder.feature_info.channels(), class_count, settings.width)
+
+
+def _build_mask2former(settings: SegmenterSettings, class_count: int, weights: str) -> Any:
+    from surglake.models.pretrained import pretrained_file
+
+    try:
+        from surglake.models.segmenters.mask2former import SWINS, Mask2Former
+    except ModuleNotFoundError as error:
+        raise UsageError("Mask2Former needs an extra: in a checkout, pip install '.[mask2former]'") from error
+    if settings.encoder not in SWINS:
+        raise UsageError(f"Mask2Former's encoder is one of {', '.join(SWINS)}, not {settings.encoder!r}")
+    network = Mask2Former(settings.encoder, class_count, settings.width, settings.queries, settings.layers)
+    if weights != "random":
+        network.load_encoder(pretrained_file(_hub_repository(settings), weights).parent)
+    return network
+
+
+KIND = Kind(
+    task="segmenter",
+    settings=SegmenterSettings,
+    build=build,
+    presets=_presets,
+    hub_repository=_hub_repository,
+)
