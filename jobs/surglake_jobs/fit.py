@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from surglake.bundle import Bundle
+from surglake.kinds import find_kind
 from surglake.lake import Lake
 from surglake.lake.repair import mending
 from surglake.reporting.report import save_report
@@ -19,19 +20,16 @@ from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import Role
 from surglake_schemas.tables import FEATURES, GROUND_TRUTH, IMPORTED, MASKS
 
-Method = Literal["tcn", "graph", "fused"]
-_ROLES: dict[Method, tuple[Role, ...]] = {
-    "tcn": ("backbone",),
-    "graph": ("segmenter",),
-    "fused": ("backbone", "segmenter"),
-}
+_KINDS = {"graph": "gcn", "fused": "tcn"}
+_ROLES: dict[str, tuple[Role, ...]] = {"graph": ("segmenter",), "fused": ("backbone", "segmenter")}
 _PRODUCTS: dict[Role, Product] = {"backbone": "features", "segmenter": "graphs"}
 
 
 @dataclass(frozen=True)
 class Recipe:
     name: str
-    method: Method = "tcn"
+    method: str = "tcn"
+    """`graph`, `fused`, or a temporal kind on a backbone's features: `tcn`, `lstm` or a plug-in."""
     preset: str = "default"
     overrides: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """By kind of model."""
@@ -39,13 +37,24 @@ class Recipe:
     """Parts to use as they are."""
     workers: int = 1
 
+    def __post_init__(self) -> None:
+        if self.method not in _KINDS and find_kind(self.method).task != "temporal":
+            raise UsageError(
+                f"The method is graph, fused or a temporal kind such as tcn, and {self.method!r} is none of "
+                "them. To use another encoder, train it first and name it in the option `backbone`"
+            )
+
     @property
     def kind(self) -> str:
-        return "gcn" if self.method == "graph" else "tcn"
+        return _KINDS.get(self.method, self.method)
+
+    @property
+    def roles(self) -> tuple[Role, ...]:
+        return _ROLES.get(self.method, ("backbone",))
 
     @property
     def kinds(self) -> tuple[str, ...]:
-        return (*_ROLES[self.method], self.kind)
+        return (*self.roles, self.kind)
 
     def request(self, kind: str, dataset: str, parents: Mapping[Role, str], **more: Any) -> Request:
         name = self.name if kind == self.kind else f"{self.name}-{kind}"
@@ -80,14 +89,14 @@ def fit(lake: Lake, dataset: str, recipe: Recipe) -> Fitted:
     inputs = {"input": "fused"} if recipe.method == "fused" else {}
     imported = bool(lake.current(FEATURES, dataset, IMPORTED)) and "backbone" not in recipe.borrowed
     has_frames = bool(lake.frames(dataset))
-    if recipe.method == "tcn" and not (imported or has_frames):
+    if recipe.roles == ("backbone",) and not (imported or has_frames):
         inputs = {"input": "tools"}
-    from_tools = {**inputs, **recipe.overrides.get("tcn", {})}.get("input") == "tools"
+    from_tools = {**inputs, **recipe.overrides.get(recipe.kind, {})}.get("input") == "tools"
 
     labelled = {video_id for video_id, labels in lake.labels.read(dataset).items() if labels.confirmed.phases}
     learnt_from = labelled & {v.video_id for v in lake.videos(dataset) if v.split in ("train", "val")}
     parents: dict[Role, str] = {}
-    for role in () if from_tools else _ROLES[recipe.method]:
+    for role in () if from_tools else recipe.roles:
         part: Bundle | None
         if role in recipe.borrowed:
             part = lake.models.registered(recipe.borrowed[role], [role])

@@ -22,9 +22,7 @@ def register(app: typer.Typer) -> None:
 
 
 def tune(
-    kind: Annotated[
-        Literal["backbone", "tcn", "lstm", "segmenter", "gcn"], typer.Argument(help="What to tune.")
-    ],
+    kind: Annotated[str, typer.Argument(help="backbone, tcn, lstm, segmenter, gcn, or a plug-in's kind.")],
     name: Annotated[str | None, typer.Option(help="The winner's name. Default: KIND-tuned.")] = None,
     dataset: options.DatasetName = None,
     space: Annotated[Path | None, typer.Option(help="A TOML search space. Each kind has a default.")] = None,
@@ -95,7 +93,7 @@ def tune(
     values = read_overrides(space) if space else find_kind(kind).default_space()
     tuned = run(opened, request, values, trials, workers, parallel, min_epochs)
     _show_sweep(tuned, *live_version(opened, tuned.model), as_json)
-    product = {"backbone": "features", "segmenter": "graphs"}.get(kind)
+    product = {"backbone": "features", "segmenter": "graphs"}.get(tuned.model.manifest.role)
     following = ["extract", product, "--dataset", dataset, "--model"] if product else ["evaluate"]
     next_step(lake, *following, tuned.model.id)
     exit_if_failed({f"trial {t.trial}": t.error for t in tuned.sweep.trials.values() if t.error})

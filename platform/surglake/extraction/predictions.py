@@ -66,6 +66,7 @@ def _compute(model: Bundle, source: VideoInputs, _: range) -> Iterator[Columns]:
     from surglake.inference.recognizer import Recognizer
 
     indices, times_s = source.grid()
-    if len(indices) < source.video.frame_count and model.manifest.settings.get("window") != 1:
+    is_static = model.manifest.is_graph_model and model.manifest.settings["window"] == 1
+    if len(indices) < source.video.frame_count and not is_static:
         raise SurglakeError(f"Only {len(indices)} of its {source.video.frame_count} samples have an input")
     yield prediction_columns(loaded(Recognizer, model).run([source.encoding(model)], times_s), indices)
