@@ -6,52 +6,55 @@ Going back to a phase costs a penalty for each time it has been shown, which end
 Offline, the switch costs give the best path through the whole video. With zero costs both are the argmax.
 """
 
-from typing import NamedTuple
+from types import ModuleType
+from typing import Any, NamedTuple
 
 import numpy as np
 
-_UNDECIDED = -1
+from surglake.timeline import UNLABELLED
+
 _MOST_RETURNS = 4
 """However long a stream runs, it can still change phase."""
 
+Array = Any
+"""NumPy's, which is quicker on a few numbers, or torch's, which exports to ONNX."""
+
 
 class Penalties(NamedTuple):
-    """Of N decoders, in nats of evidence."""
+    """Of N decoders, or of one for all, in nats of evidence."""
 
-    switches: np.ndarray
+    switches: Array
     """(N, phases, phases): to leave the row's phase for the column's."""
-    returns: np.ndarray
+    returns: Array
     """(N, phases)"""
 
 
 class DecoderState(NamedTuple):
     """What N online decoders remember."""
 
-    shown: np.ndarray
-    """(N,) phase ids."""
-    evidence: np.ndarray
+    shown: Array
+    """(N,) phase ids; UNLABELLED before the first sample."""
+    evidence: Array
     """(N, phases)"""
-    visits: np.ndarray
+    visits: Array
     """(N, phases): how often each has been shown."""
 
     @classmethod
     def start(cls, count: int, phase_count: int) -> "DecoderState":
-        return cls(np.full(count, _UNDECIDED), *np.zeros((2, count, phase_count), np.float32))
+        return cls(np.full(count, UNLABELLED), *np.zeros((2, count, phase_count), np.float32))
 
 
-def hold_step(logits: np.ndarray, penalties: Penalties, held: DecoderState) -> None:
-    """One sample of N sequences, as (N, phases) logits. Updates `held`."""
-    shown, evidence, visits = held
-    rows = np.arange(len(shown))
-    if (starting := shown == _UNDECIDED).any():
-        shown[starting] = logits[starting].argmax(axis=1)
-        visits[starting, shown[starting]] = 1
-    np.maximum(evidence + logits - logits[rows, shown, None], 0, out=evidence)
-    margins = evidence - penalties.switches[rows, shown] - penalties.returns * visits
-    if (switching := margins.max(axis=1) > 0).any():
-        rivals = margins[switching].argmax(axis=1)
-        shown[switching], evidence[switching] = rivals, 0
-        visits[switching, rivals] = np.minimum(visits[switching, rivals] + 1, _MOST_RETURNS)
+def hold_step(logits: Array, penalties: Penalties, held: DecoderState, xp: ModuleType = np) -> DecoderState:
+    """One sample of N sequences, as (N, phases) logits. `xp` is the arrays' library: numpy or torch."""
+    rows, phases, before = xp.arange(logits.shape[0]), xp.arange(logits.shape[1]), held.shown.clip(min=0)
+    evidence = (held.evidence + logits - logits[rows, before][:, None]).clip(min=0)
+    switches = penalties.switches[rows % len(penalties.switches), before]
+    margins = evidence - switches - penalties.returns * held.visits
+    rivals, afresh = margins.argmax(1), held.shown == UNLABELLED
+    switching = margins[rows, rivals] > 0
+    shown = xp.where(afresh, logits.argmax(1), xp.where(switching, rivals, held.shown))
+    entered = (phases == shown[:, None]) & (shown != held.shown)[:, None] & (held.visits < _MOST_RETURNS)
+    return DecoderState(shown, evidence * ~(afresh | switching)[:, None], held.visits + entered)
 
 
 def decode(logits: np.ndarray, penalties: Penalties, offline: bool) -> np.ndarray:
@@ -72,6 +75,6 @@ def decode(logits: np.ndarray, penalties: Penalties, offline: bool) -> np.ndarra
     else:
         held = DecoderState.start(count, phase_count)
         for time, rows in enumerate(np.broadcast_to(logits[:, None], (len(logits), count, phase_count))):
-            hold_step(rows, penalties, held)
+            held = hold_step(rows, penalties, held)
             paths[time] = held.shown
     return paths.T
