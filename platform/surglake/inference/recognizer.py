@@ -14,9 +14,9 @@ from surglake.inference.decoder import DecoderState, Penalties, decode, hold_ste
 from surglake.inference.encoding import Encoding
 from surglake.inference.loading import with_weights_of
 from surglake.kinds.networks import build_network
-from surglake.models.protocols import split_states, stack_states
+from surglake.models.protocols import State, split_states, stack_states
 from surglake.models.runtime import dump_tensors
-from surglake.timeline import Output, Timeline, join_outputs
+from surglake.timeline import UNLABELLED, Output, Timeline, join_outputs
 from surglake_schemas.errors import SurglakeError, UsageError
 
 _WHOLE_VIDEO_BYTES = 16 * 2**20
@@ -47,19 +47,31 @@ class Recognizer:
         )
 
     @torch.no_grad()
-    def run(self, encodings: Iterable[Encoding], times_s: np.ndarray | None = None) -> Timeline:
-        """A whole video, given in consecutive pieces. Times default to the model's grid."""
-        outputs = []
+    def run(
+        self, encodings: Iterable[Encoding], times_s: np.ndarray | None = None, seen: np.ndarray | None = None
+    ) -> Timeline:
+        """A whole video, given in consecutive pieces. Times default to the model's grid.
+
+        A sample that is not `seen` never reaches the network. It has no probabilities, and holds the phase.
+        """
+        outputs, flags = [], []
 
         def vectors() -> Iterator[np.ndarray]:
+            first = 0
             for encoding in encodings:
+                stop = first + len(encoding)
                 outputs.append((len(encoding), encoding.outputs))
-                yield encoding.vectors
+                flags.append(np.ones(len(encoding), bool) if seen is None else seen[first:stop])
+                yield encoding.vectors[flags[-1]]
+                first = stop
 
-        logits = self._logits(vectors())
+        of_seen, is_seen = self._logits(vectors()), np.concatenate(flags)
         if times_s is None:
-            times_s = np.arange(len(logits)) / self.manifest.sampling.fps
-        phase_ids = decode(logits.numpy(), self._penalties, self.manifest.offline)[0]
+            times_s = np.arange(len(is_seen)) / self.manifest.sampling.fps
+        logits = torch.full((len(is_seen), len(self.manifest.phases)), torch.nan)
+        logits[torch.from_numpy(is_seen)] = of_seen
+        decided = decode(of_seen.numpy(), self._penalties, self.manifest.offline)[0]
+        phase_ids = np.append(UNLABELLED, decided)[is_seen.cumsum()]
         return self._timeline(times_s, logits, phase_ids, join_outputs(outputs))
 
     def start(self) -> RecognizerState:
@@ -73,18 +85,35 @@ class Recognizer:
         )
 
     @torch.no_grad()
-    def step(self, states: Sequence[RecognizerState], encoding: Encoding, times_s: np.ndarray) -> Timeline:
+    def step(
+        self,
+        states: Sequence[RecognizerState],
+        encoding: Encoding,
+        times_s: np.ndarray,
+        seen: np.ndarray | None = None,
+    ) -> Timeline:
         """The next sample of B different streams, in constant time: a row for each. Updates `states`."""
-        before = stack_states([state.tensors for state in states])
-        held = DecoderState(*(before.pop(name).numpy().copy() for name in DecoderState._fields))
-        logits, after = self.network.step(self._checked(encoding.vectors), before)
-        hold_step(
-            logits.numpy(), Penalties(*(each.repeat(len(states), axis=0) for each in self._penalties)), held
+        logits, after = self.advance(
+            self._checked(encoding.vectors),
+            torch.tensor(times_s, dtype=torch.float64),
+            torch.ones(len(states), dtype=torch.bool) if seen is None else torch.tensor(seen),
+            stack_states([state.tensors for state in states]),
         )
-        after |= zip(DecoderState._fields, map(torch.tensor, held), strict=True)
         for state, tensors in zip(states, split_states(after, len(states)), strict=True):
             state.tensors = tensors
-        return self._timeline(times_s, logits, held.shown, encoding.outputs)
+        return self._timeline(times_s, logits, after["shown"].numpy(), encoding.outputs)
+
+    def advance(self, vectors: Tensor, times_s: Tensor, seen: Tensor, before: State) -> tuple[Tensor, State]:
+        """`step` on tensors, with no branch on their values, so that it can be exported.
+
+        Gives (B, phases) logits, NaN where not `seen`, and the new state, whose `shown` are the phase ids.
+        """
+        memory = dict(before)
+        held = DecoderState(*(memory.pop(name) for name in DecoderState._fields))
+        logits, after = self.network.step(vectors, memory)
+        penalties = Penalties(self.network.switch_costs[None], self.network.return_tolls[None])
+        after = after | hold_step(logits, penalties, held, torch)._asdict()
+        return _where(seen, logits, torch.nan), {k: _where(seen, v, before[k]) for k, v in after.items()}
 
     def _timeline(
         self, times_s: np.ndarray, logits: Tensor, phase_ids: np.ndarray, outputs: dict[str, Output]
@@ -109,12 +138,14 @@ class Recognizer:
             kept.append(piece)
             if size > _WHOLE_VIDEO_BYTES and not self.manifest.offline:
                 state, rows = stack_states([self.network.initial_state()]), []
-                for vector in (row for piece in chain(kept, pieces) for row in self._checked(piece).split(1)):
-                    stepped, state = self.network.step(vector, state)
+                for vector in (row for piece in chain(kept, pieces) for row in self._checked(piece)):
+                    stepped, state = self.network.step(vector[None], state)
                     rows.append(stepped[0].tolist())
                 return torch.tensor(rows)
             size += piece.nbytes
-        logits: Tensor = self.network(self._checked(np.concatenate(kept)))[-1]
+        if not len(vectors := self._checked(np.concatenate(kept))):
+            return torch.empty(0, len(self.manifest.phases))
+        logits: Tensor = self.network(vectors)[-1]
         return logits
 
     def _checked(self, inputs: np.ndarray) -> Tensor:
@@ -122,3 +153,8 @@ class Recognizer:
         if inputs.shape[1] != width:
             raise SurglakeError(f"{self.manifest.id} reads {width} numbers per sample, not {inputs.shape[1]}")
         return torch.tensor(inputs, dtype=torch.float32)
+
+
+def _where(streams: Tensor, chosen: Tensor, otherwise: Tensor | float) -> Tensor:
+    """`torch.where` along the first axis."""
+    return torch.where(streams.view(-1, *[1] * (chosen.dim() - 1)), chosen, otherwise)
