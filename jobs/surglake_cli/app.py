@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from surglake_cli.flags import FlagFormatter, with_flags
 from surglake_schemas.errors import SurglakeError, UsageError
 
 _COMMANDS = (
@@ -50,12 +51,14 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Names may have letters that the locale lacks.
     logger = logging.getLogger("surglake")
-    logger.addHandler(logging.StreamHandler())
+    handler = logging.StreamHandler()
+    handler.setFormatter(FlagFormatter())
+    logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False
     try:
         app()
     except (SurglakeError, OSError) as error:
         logger.debug("Traceback", exc_info=True)
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {with_flags(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)

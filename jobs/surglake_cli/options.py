@@ -2,11 +2,11 @@
 
 import logging
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from surglake.devices import AUTO, DEVICE_VARIABLE, ask_for_device, usable_gpus
+from surglake.devices import AUTO, DEVICE_VARIABLE, ask_for_device
 
 
 def _set_verbose(verbose: bool) -> bool:
@@ -16,13 +16,12 @@ def _set_verbose(verbose: bool) -> bool:
 
 
 def _set_device(name: str) -> str:
-    """A GPU that does not work is refused before any work. A cluster's are tried on connecting to it."""
-    ask_for_device(name)
-    if name != AUTO:
-        from surglake_jobs.cluster import is_external
+    if name == AUTO:  # It needs no check, and `stream` and `predict` start sooner without the import.
+        ask_for_device(name)
+    else:
+        from surglake_jobs.gpus import use_device
 
-        if not is_external():
-            usable_gpus()
+        use_device(name)
     return name
 
 
@@ -58,8 +57,3 @@ ModelName = Annotated[
 Offline = Annotated[
     bool, typer.Option("--offline", help="For archives: the model may look ahead, and cannot stream.")
 ]
-
-
-def given(**values: Any) -> dict[str, Any]:
-    """The options that the user set."""
-    return {name: value for name, value in values.items() if value is not None}

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from surglake_cli.flags import with_flags
 from surglake_cli.options import DEFAULT_LAKE
 
 Rows = Sequence[Mapping[str, Any]]
@@ -68,6 +69,6 @@ def _table(rows: Rows) -> str:
 def exit_if_failed(failed: Mapping[str, str]) -> None:
     """A partial failure is a failure: name each video, and exit with 1."""
     for video_id, why in failed.items():
-        print(_printable(f"Failed: {video_id}: {why}"), file=sys.stderr)
+        print(_printable(f"Failed: {video_id}: {with_flags(why)}"), file=sys.stderr)
     if failed:
         sys.exit(1)

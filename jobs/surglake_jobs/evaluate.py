@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 
+from surglake.bundle import Bundle
 from surglake.evaluation.protocols import find_protocol
 from surglake.lake import Lake
 from surglake.lake.repair import mending
@@ -14,6 +15,7 @@ from surglake.scoring.stored import store_scores
 from surglake_jobs.predict import predict_dataset
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import PHASE_MODEL
+from surglake_schemas.records import Dataset
 
 Recipes = Sequence[Sequence[str]]
 _log = logging.getLogger("surglake")
@@ -32,6 +34,12 @@ def evaluate_models(
         with scratch_over(lake) as scratch:
             return _evaluate(scratch, recipes, dataset, split, protocol)
     return _evaluate_and_store(lake, recipes, dataset, split, protocol)
+
+
+def home_dataset(lake: Lake, models: Sequence[Bundle], named: str | None) -> Dataset:
+    """The named dataset; or else the one that the models were trained on; or else the lake's only one."""
+    homes = {model.manifest.dataset for model in models} & {known.dataset for known in lake.datasets()}
+    return lake.dataset(named or (homes.pop() if len(homes) == 1 else None))
 
 
 @mending
@@ -54,12 +62,11 @@ def _evaluate(lake: Lake, recipes: Recipes, dataset: str | None, split: str, pro
         raise UsageError(
             f"{twice[0]} is named twice: an earlier version is NAME@VERSION (see `surglake models`)"
         )
-    homes = {bundle.manifest.dataset for bundle in bundles} & {known.dataset for known in lake.datasets()}
-    record = lake.dataset(dataset or (homes.pop() if len(homes) == 1 else None))
+    record = home_dataset(lake, bundles, dataset)
     dataset = record.dataset
     if are_segmenters(bundles):
         if protocol != "strict":
-            raise UsageError("--protocol is for phase models: a segmenter is scored by mIoU")
+            raise UsageError("The option `protocol` is for phase models: a segmenter is scored by mIoU")
         true_masks(lake, dataset, split)
         match_classes(lake, bundles, dataset)
     else:

@@ -14,7 +14,7 @@ from surglake.devices import (
     why_no_card,
 )
 from surglake.models.gpu_probe import try_cards_apart
-from surglake_jobs.cluster import connect, is_embedded, is_external
+from surglake_jobs.cluster import connect, is_callers, is_embedded, is_external
 from surglake_schemas.errors import UsageError
 
 _NODE_LABEL = "ray.io/node-id"
@@ -43,10 +43,17 @@ class Gpus:
 
 def has_gpu() -> bool:
     """Without starting an embedded Ray, which a run with nothing to do never needs."""
-    if not is_external():
+    if not (is_external() or is_callers()):
         return bool(usable_gpus())
     connect()
     return cluster_gpus().count > 0
+
+
+def use_device(name: str) -> None:
+    """A GPU that does not work is refused before any work. A cluster's are tried on connecting to it."""
+    ask_for_device(name)
+    if name != AUTO and not is_external():
+        usable_gpus()
 
 
 def cluster_gpus() -> Gpus:

@@ -16,7 +16,7 @@ from surglake.lake import Lake
 from surglake.lake.repair import mending
 from surglake.training import runs
 from surglake.training.plan import Request, make_plan
-from surglake_jobs.cluster import check_reachable, connect, is_external, is_verbose
+from surglake_jobs.cluster import check_reachable, connect, is_callers, is_external, is_verbose
 from surglake_jobs.gpus import Gpus, cluster_gpus, has_gpu
 from surglake_jobs.progress import progress_bar
 from surglake_schemas.errors import SurglakeError, UsageError
@@ -56,9 +56,9 @@ class Allocation:
         room = gpus.count or resources.cpus
         if workers > room:  # Ray would wait for them for ever.
             unit = "GPUs" if gpus.count else "CPUs"
-            raise UsageError(f"--workers {workers} is more than this cluster's {room} {unit}")
+            raise UsageError(f"{workers} workers are more than this cluster's {room} {unit}")
         teams = min(teams, room // workers)
-        if is_external():
+        if is_external() or is_callers():
             resources = replace(resources, node_cpus=tuple(_free_cpus().values()))
         cpus = resources.cpus_for_each(workers * teams)
         if gpus.count:  # Every GPU of a node must still find CPUs beside it.

@@ -6,6 +6,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from surglake.facade.evaluate import evaluate
+    from surglake.facade.failures import VideosFailed
+    from surglake.facade.fit import fit
+    from surglake.facade.ingest import ingest
+    from surglake.facade.train import train
     from surglake.inference.phase_model import load_model
     from surglake.lake import Lake
     from surglake_schemas.errors import SurglakeError
@@ -16,7 +21,7 @@ if sys.platform == "win32":
         "which can use an NVIDIA GPU too"
     )
 
-__all__ = ["Lake", "SurglakeError", "load_model"]
+__all__ = ["Lake", "SurglakeError", "VideosFailed", "evaluate", "fit", "ingest", "load_model", "train"]
 
 # The hub client reads this when it is first imported.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
@@ -24,8 +29,14 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 _HOMES = {
     "Lake": "surglake.lake",
     "SurglakeError": "surglake_schemas.errors",
+    "VideosFailed": "surglake.facade.failures",
+    **{name: f"surglake.facade.{name}" for name in ("ingest", "fit", "train", "evaluate")},
     "load_model": "surglake.inference.phase_model",
 }
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 def __getattr__(name: str) -> Any:

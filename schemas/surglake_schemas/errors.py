@@ -1,4 +1,8 @@
-"""Errors meant for the user. The message names the bad value and, where there is one, the remedy."""
+"""Errors meant for the user. The message names the bad value and, where there is one, the remedy.
+
+A message never names a flag, as its reader may be calling from Python. It says "the option `source_fps=25`"
+or "the setting `epochs=N`", which the command line prints as its flags.
+"""
 
 
 class SurglakeError(Exception):

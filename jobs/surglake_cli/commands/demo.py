@@ -16,6 +16,7 @@ def demo(
     device: Device = "auto", lake: LakeUri = DEFAULT_LAKE, as_json: AsJson = False, verbose: Verbose = False
 ) -> None:
     """Train and score both kinds of model on synthetic surgeries. It downloads nothing."""
+    from surglake.facade.fit import report_of
     from surglake.lake import Lake
     from surglake.phantom import write_phantom
     from surglake_jobs.fit import Recipe, fit
@@ -30,7 +31,8 @@ def demo(
             # The labels go last, and so mark a whole copy.
             for file in sorted(files, key=lambda file: file.name == "labels.csv"):
                 (source / file.relative_to(scratch).as_posix()).write_bytes(file.read_bytes())
-    exit_if_failed(ingest(opened, source, "phantom", IngestSettings()).failed)
+    ingested = ingest(opened, source, "phantom", IngestSettings())
+    exit_if_failed(ingested.failed)
     results = [
         fit(opened, "phantom", recipe)
         for recipe in (Recipe("demo", "tcn", "tiny"), Recipe("demo-graph", "graph", "tiny"))
@@ -44,7 +46,7 @@ def demo(
         if fitted.result
     ]
     emit(
-        {"synthetic": True, "results": [fitted_json(fitted) for fitted in results]},
+        {"synthetic": True, "results": [fitted_json(report_of(fitted, ingested)) for fitted in results]},
         as_json,
         "Scores on held-out synthetic surgeries (protocol strict). They say nothing about real ones.",
         scores,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from surglake_cli.options import DEFAULT_LAKE, AsJson, ConfigFile, Device, LakeUri, SetPairs, Verbose, given
+from surglake_cli.options import DEFAULT_LAKE, AsJson, ConfigFile, Device, LakeUri, SetPairs, Verbose
 from surglake_cli.output import emit, next_step
 
 
@@ -32,7 +32,7 @@ def serve(
     verbose: Verbose = False,
 ) -> None:
     """The review page, and an HTTP API for live streams and whole videos."""
-    from surglake_schemas.settings.base import read_overrides, resolve
+    from surglake_schemas.settings.base import given, read_overrides, resolve
     from surglake_schemas.settings.serve import ServeSettings
 
     settings = resolve(

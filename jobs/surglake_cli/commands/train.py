@@ -1,8 +1,9 @@
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from surglake_cli import options
+from surglake_cli.flags import with_flags
 from surglake_cli.output import emit, next_step
 from surglake_cli.service import live_version
 from surglake_cli.startup import start_quickly
@@ -14,7 +15,7 @@ def register(app: typer.Typer) -> None:
 
 def train(
     kind: Annotated[
-        Literal["backbone", "tcn", "lstm", "segmenter", "gcn"], typer.Argument(help="What to train.")
+        str, typer.Argument(help="backbone, tcn, lstm, segmenter, gcn, or a kind that another package adds.")
     ],
     name: options.ModelName,
     dataset: options.DatasetName = None,
@@ -32,7 +33,7 @@ def train(
     ] = None,
     input_: Annotated[
         Literal["features", "tools", "fused"] | None,
-        typer.Option("--input", help="What a TCN or LSTM reads."),
+        typer.Option("--input", help="What a temporal model reads."),
     ] = None,
     offline: options.Offline = False,
     seed: options.Seed = None,
@@ -46,38 +47,31 @@ def train(
 ) -> None:
     """Train one model. Nothing is done if it is up to date; a broken run continues."""
     start_quickly()
+    from surglake.facade.train import train as run
     from surglake.lake import Lake
-    from surglake.training.plan import Request
-    from surglake_jobs.train import train as run
-    from surglake_schemas.settings.base import merge, read_overrides
+    from surglake_schemas.settings.base import read_overrides
 
     opened = Lake(lake)
-    dataset = opened.dataset(dataset).dataset
-    parents: dict[Any, str] = options.given(backbone=backbone, segmenter=segmenter)
-    flags = options.given(
-        seed=seed, input=input_, offline=offline or None, architecture=parents.pop(kind, None)
+    report = run(
+        kind,
+        name=name,
+        lake=opened,
+        dataset=dataset,
+        preset=preset,
+        like=like,
+        backbone=backbone,
+        segmenter=segmenter,
+        input=input_,
+        offline=offline,
+        seed=seed,
+        workers=workers,
+        settings=read_overrides(config, pairs or ()),
     )
-    earlier: dict[str, Any] = {}
-    if like is not None:
-        model = opened.models.get(like, [kind])
-        earlier = model.manifest.settings
-        parents = {**{role: parent.manifest.name for role, parent in model.parents.items()}, **parents}
-    overrides = merge(earlier, read_overrides(config, pairs or ()), flags)
-    model = run(opened, Request(kind, dataset, name, preset, overrides, parents), workers)
-    manifest, (live, in_service) = model.manifest, live_version(opened, model)
-
-    outcome = ""
-    if manifest.val_score is not None:
-        measure = "mIoU" if kind == "segmenter" else "accuracy"
-        outcome = f": validation {measure} {manifest.val_score:.1%} at epoch {manifest.best_epoch}"
-    elif manifest.spots_tools:
-        outcome = f": pretrained weights, unchanged, and a spotter for {len(manifest.tools)} tools"
-    elif not manifest.trained_on:
-        outcome = ": pretrained weights, unchanged. To fine-tune them, pass --set epochs=N or --preset tecno"
-    emit({**manifest.summary(), "live": live}, as_json, f"{manifest.id} is ready{outcome}", in_service)
-    product = {"backbone": "features", "segmenter": "graphs"}.get(kind)
+    manifest, (live, in_service) = report.manifest, live_version(opened, opened.models.get(report.model))
+    emit({**manifest.summary(), "live": live}, as_json, with_flags(str(report)), in_service)
+    product = {"backbone": "features", "segmenter": "graphs"}.get(manifest.role)
     next_step(
         lake,
-        *(["extract", product, "--dataset", dataset, "--model"] if product else ["evaluate"]),
+        *(["extract", product, "--dataset", manifest.dataset, "--model"] if product else ["evaluate"]),
         manifest.id,
     )

@@ -58,7 +58,7 @@ def tune(
     """Search for the best settings on validation, or rebuild a paper's table. A rerun continues."""
     from surglake.training.plan import Request
     from surglake_cli.lakes import existing_lake
-    from surglake_schemas.settings.base import merge, read_overrides
+    from surglake_schemas.settings.base import given, merge, read_overrides
 
     opened = existing_lake(lake)
     dataset = opened.dataset(dataset).dataset
@@ -71,7 +71,7 @@ def tune(
         if PAPER_TABLES[table].kind != kind:
             raise UsageError(f"That table is `surglake tune {PAPER_TABLES[table].kind} --table {table}`")
         for_sweeps = {"space": space, "parallel": parallel, "min-epochs": min_epochs}
-        if unused := options.given(**for_sweeps, backbone=backbone, input=input_, seed=seed):
+        if unused := given(**for_sweeps, backbone=backbone, input=input_, seed=seed):
             raise UsageError(f"--{next(iter(unused))} does not go with --table, which fixes its own rows")
         job = Ablation(
             PAPER_TABLES[table], dataset, name or "paper", preset, overrides, segmenter or (), seeds
@@ -87,8 +87,8 @@ def tune(
 
     if seeds > 1 or len(segmenter or ()) > 1:
         raise UsageError("Several seeds or segmenters go only with --table")
-    parents: dict[Any, str] = options.given(backbone=backbone, segmenter=segmenter[0] if segmenter else None)
-    overrides = merge(overrides, options.given(seed=seed, input=input_, architecture=parents.pop(kind, None)))
+    parents: dict[Any, str] = given(backbone=backbone, segmenter=segmenter[0] if segmenter else None)
+    overrides = merge(overrides, given(seed=seed, input=input_, architecture=parents.pop(kind, None)))
     request = Request(kind, dataset, name or f"{kind}-tuned", preset or "default", overrides, parents)
     values = read_overrides(space) if space else find_kind(kind).default_space()
     tuned = run(opened, request, values, trials, workers, parallel, min_epochs)

@@ -9,27 +9,38 @@ from typing import Literal
 from natsort import natsorted
 
 Verdict = Literal["added", "updated", "unchanged", "erased"]
+_SHOWN_IDS = 8
 _GROUP_SIZE = 4
 """From this many up, messages that differ only in their video and their numbers are said once."""
 
 
 @dataclass
 class IngestReport:
+    """What an ingest did, or in a dry run would do.
+
+    Attributes:
+        dataset: Its name in the lake.
+        layout: The layout that was detected.
+        added: Ids of the new videos.
+        updated: Those whose pixels, labels, split or metadata changed.
+        unchanged: Those that needed no work.
+        erased: Those left out, because they were erased from this lake.
+        failed: By video id: why.
+        cleared: Those that had failed, and whose files have since left the source.
+        problems: Errors that belong to no one video, such as labels for a video that is not there.
+        warnings: What was loaded, but deserves a look.
+    """
+
     dataset: str
     layout: str
     dry_run: bool = False
     added: list[str] = field(default_factory=list)
     updated: list[str] = field(default_factory=list)
-    """Their pixels, labels, split or metadata changed."""
     unchanged: list[str] = field(default_factory=list)
     erased: list[str] = field(default_factory=list)
-    """Left out, because they were erased from this lake."""
     failed: dict[str, str] = field(default_factory=dict)
-    """By video id: why."""
     cleared: list[str] = field(default_factory=list)
-    """They had failed, and their files have since left the source."""
     problems: list[str] = field(default_factory=list)
-    """Errors that belong to no one video, such as labels for a video that is not there."""
     warnings: list[str] = field(default_factory=list)
     frames_written: int = 0
 
@@ -39,6 +50,27 @@ class IngestReport:
     @property
     def ok(self) -> bool:
         return not self.failed and not self.problems
+
+    @property
+    def failures(self) -> list[str]:
+        """One line for each problem and each failed video."""
+        return [*self.problems, *(f"{video_id}: {why}" for video_id, why in self.failed.items())]
+
+    def __repr__(self) -> str:
+        lines = [f"Dataset {self.dataset} ({self.layout} layout){', dry run' if self.dry_run else ''}"]
+        groups = {
+            "to add" if self.dry_run else "added": self.added,
+            "to update" if self.dry_run else "updated": self.updated,
+            "unchanged": self.unchanged,
+            "erased, left out": self.erased,
+            "failed": list(self.failed),
+            "had failed, and left the source": self.cleared,
+        }
+        for what, ids in groups.items():
+            if ids:
+                more = ", ..." if len(ids) > _SHOWN_IDS else ""
+                lines.append(f"  {len(ids)} {what}: {', '.join(ids[:_SHOWN_IDS])}{more}")
+        return "\n".join(lines)
 
     def note(self, video_id: str, verdict: Verdict) -> None:
         """A later verdict on a video replaces an earlier one. `finish` lists them."""

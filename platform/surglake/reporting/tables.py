@@ -110,12 +110,12 @@ def text_tables(result: Described, details: bool = True) -> Iterator[TextTable]:
             yield _confusion(result, model)
 
 
-def markdown(result: Described) -> str:
+def markdown(result: Described, details: bool = True) -> str:
     def text(cell: str) -> str:
         return re.sub(r"([\\`*_<>|&~$]|\](?=[(:\[]))", r"\\\1", " ".join(cell.split()))
 
     blocks = []
-    for caption, header, rows in text_tables(result):
+    for caption, header, rows in text_tables(result, details):
         lines = [
             [*map(text, header)],
             ["---", *["---:"] * (len(header) - 1)],

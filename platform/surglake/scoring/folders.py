@@ -1,11 +1,12 @@
 """Scores of prediction files against label files, with no lake. Both are read on one grid of times."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from surglake.evaluation import UNLABELLED, score
-from surglake.readers import read_labels
+from surglake.readers import LabelFiles, read_labels
 from surglake.readers.alignment import Aligned
 from surglake.scoring.answers import Answers
 from surglake.scoring.prediction_files import PredictionFiles, read_predictions
@@ -14,9 +15,48 @@ from surglake.storage import Location
 from surglake.timeline import phase_ids
 from surglake.video import first_sample_from
 from surglake_schemas.errors import SurglakeError
+from surglake_schemas.records import Dataset
 from surglake_schemas.settings.ingest import IngestSettings
 
-_RATE_ADVICE = "If its frame numbers count at another rate, give --predictions-fps"
+_RATE_ADVICE = "If its frame numbers count at another rate, give the option `predictions_fps`"
+
+
+@dataclass(frozen=True)
+class Folders:
+    """Folders of predictions, read. Each recipe is a list of seeds."""
+
+    recipes: Sequence[Sequence[Location]]
+    files: Mapping[Location, PredictionFiles]
+
+    def covered(self, videos: Iterable[str]) -> list[str]:
+        """Those of `videos` that any folder predicts."""
+        return [video for video in videos if any(video in files.videos for files in self.files.values())]
+
+    def require(self, videos: Sequence[str]) -> None:
+        for files in self.files.values():
+            if missing := [video for video in videos if video not in files.videos]:
+                raise SurglakeError(
+                    f"{files.name} lacks {listed(missing)}: a comparison needs the same videos"
+                )
+
+
+def read_folders(
+    recipes: Sequence[Sequence[Location]],
+    truth: LabelFiles,
+    settings: IngestSettings,
+    predictions_fps: float | None,
+    dataset: Dataset | None = None,
+) -> Folders:
+    """With a `dataset`, the files may use the names that its phases had before a rename."""
+    theirs = settings.model_copy(update={"source_fps": predictions_fps or settings.source_fps})
+    sources = [source for seeds in recipes for source in seeds]
+    unique = len({source.name for source in sources}) == len(set(sources))
+    files = {s: read_predictions(s, s.name if unique else s.uri, truth, theirs, dataset) for s in sources}
+    return Folders(recipes, files)
+
+
+def sample_times(truth: Aligned, fps: float) -> np.ndarray:
+    return np.arange(first_sample_from(truth.duration_s, fps)) / fps
 
 
 def score_folders(
@@ -29,24 +69,30 @@ def score_folders(
     """Each recipe is a list of seeds. `settings.fps` is the grid; `predictions_fps` numbers their frames."""
     settings = settings or IngestSettings()
     truth = read_labels(truth_source, settings, predictions=False)
-    theirs = settings.model_copy(update={"source_fps": predictions_fps or settings.source_fps})
-    sources = [source for seeds in recipes for source in seeds]
-    unique = len({source.name for source in sources}) == len(set(sources))
-    folders = {s: read_predictions(s, s.name if unique else s.uri, truth, theirs) for s in sources}
-    videos = [video for video in truth.videos if any(video in files.videos for files in folders.values())]
-    warnings = [*truth.warnings, *(warning for files in folders.values() for warning in files.warnings)]
-    for files in folders.values():
-        if missing := [video for video in videos if video not in files.videos]:
-            raise SurglakeError(f"{files.name} lacks {listed(missing)}: a comparison needs the same videos")
+    folders = read_folders(recipes, truth, settings, predictions_fps)
+    videos = folders.covered(truth.videos)
+    times_s = {video: sample_times(truth.videos[video], settings.fps) for video in videos}
+    runs, warnings = score_files(folders, truth, times_s, settings, protocol, truth.phases)
     if len(videos) < len(truth.videos):
         warnings.append(
             f"Scored the {len(videos)} videos that have predictions, of {len(truth.videos)} with truth."
         )
+    intervals = {video: truth.videos[video].labels.phases for video in videos}
+    return Result(runs, truth_source.name, None, truth.phases, intervals, [*truth.warnings, *warnings])
 
-    times_s = {
-        v: np.arange(first_sample_from(truth.videos[v].duration_s, settings.fps)) / settings.fps
-        for v in videos
-    }
+
+def score_files(
+    found: Folders,
+    truth: LabelFiles,
+    times_s: dict[str, np.ndarray],
+    settings: IngestSettings,
+    protocol: str,
+    protocol_names: Sequence[str],
+) -> tuple[list[list[ScoredModel]], list[str]]:
+    """Each recipe's scores at these times of these videos, and the warnings that go with them."""
+    videos, folders = list(times_s), found.files
+    found.require(videos)
+    warnings = [warning for files in folders.values() for warning in files.warnings]
     truths = {v: phase_ids(truth.videos[v].labels, times_s[v], truth.phases) for v in videos}
     predicted = {
         source: {v: phase_ids(files.videos[v].labels, times_s[v], truth.phases) for v in videos}
@@ -75,12 +121,10 @@ def score_folders(
             v: Answers(times_s[v][keep], ids[v][keep], truth.phases, settings.fps)
             for v, keep in answered.items()
         }
-        scores = score(truths, ids, truth.phases, protocol, settings.fps, _confidences(files, times_s))
-        return ScoredModel(files.name, scores, answers, files.offline)
+        scores = score(truths, ids, protocol_names, protocol, settings.fps, _confidences(files, times_s))
+        return ScoredModel(files.name, replace(scores, phases=tuple(truth.phases)), answers, files.offline)
 
-    runs = [[run(source) for source in seeds] for seeds in recipes]
-    intervals = {video: truth.videos[video].labels.phases for video in videos}
-    return Result(runs, truth_source.name, None, truth.phases, intervals, warnings)
+    return [[run(source) for source in seeds] for seeds in found.recipes], warnings
 
 
 def _check_lengths(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from surglake.lake.names import match_names
+from surglake.lake.names import dataset_names, match_names
 from surglake.readers import LabelFiles, read_labels
 from surglake.readers.alignment import Aligned
 from surglake.readers.folder import Folder
@@ -17,7 +17,7 @@ from surglake.scoring.result import listed
 from surglake.storage import Location
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.procedures import CATARACTS_STEPS
-from surglake_schemas.records import Interval, Labels
+from surglake_schemas.records import Dataset, Interval, Labels
 from surglake_schemas.settings.ingest import IngestSettings
 
 _OUR_COLUMNS = {"time": [fold("time_s")], "confidence": ["confidence"], "mode": ["mode"]}
@@ -34,7 +34,7 @@ class PredictionFiles:
 
 
 def read_predictions(
-    source: Location, name: str, truth: LabelFiles, settings: IngestSettings
+    source: Location, name: str, truth: LabelFiles, settings: IngestSettings, dataset: Dataset | None = None
 ) -> PredictionFiles:
     counts_true_frames = False
     if truth.phases == list(CATARACTS_STEPS):
@@ -63,7 +63,7 @@ def read_predictions(
         true_step_s, stretch = truth.videos[video_id].step_s, 1.0
         if counts_true_frames and true_step_s and np.isclose(aligned.step_s or 0, 1 / cataracts.FPS):
             stretch = true_step_s * cataracts.FPS
-        files.videos[video_id] = _translated(aligned, _renames(aligned, truth, name), stretch)
+        files.videos[video_id] = _translated(aligned, _renames(aligned, truth, name, dataset), stretch)
     if not files.videos:
         raise SurglakeError(
             f"{name} predicts {listed(strays)}, but the truth has {listed(list(truth.videos))}"
@@ -74,12 +74,13 @@ def read_predictions(
     return files
 
 
-def _renames(aligned: Aligned, truth: LabelFiles, name: str) -> dict[str, str]:
-    renames = match_names({interval.name for interval in aligned.labels.phases}, truth.phases)
+def _renames(aligned: Aligned, truth: LabelFiles, name: str, dataset: Dataset | None) -> dict[str, str]:
+    used = {interval.name for interval in aligned.labels.phases}
+    renames = dataset_names(used, dataset) if dataset else match_names(used, truth.phases)
     if unknown := sorted(theirs for theirs, ours in renames.items() if ours not in truth.phases):
         raise SurglakeError(
             f"{name} predicts {listed(unknown)}, but the truth's phases are {', '.join(truth.phases)}. "
-            f"Phases match by name: say what each means with --set 'phase_names.{unknown[0]}=NAME'"
+            f"Phases match by name: say what each means with the setting `phase_names.{unknown[0]}=NAME`"
         )
     return renames
 

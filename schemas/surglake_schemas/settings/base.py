@@ -45,7 +45,7 @@ S = TypeVar("S", bound=Settings)
 
 
 def read_overrides(config: Path | None, pairs: Iterable[str] = ()) -> dict[str, Any]:
-    """The nested values of `--config` and `--set`; dots in a key name a table."""
+    """The nested values of a TOML file and of `key=value` pairs."""
     values: dict[str, Any] = {}
     if config is not None:
         from charset_normalizer import from_path
@@ -57,15 +57,25 @@ def read_overrides(config: Path | None, pairs: Iterable[str] = ()) -> dict[str, 
     for pair in pairs:
         key, equals, text = pair.partition("=")
         if not equals:
-            raise UsageError(f"--set takes key=value, not {pair!r}")
+            raise UsageError(f"A setting is written key=value, not {pair!r}")
         value: Any = None if text.strip().lower() == "none" else text
         if text.startswith(("[", "{", '"')):
             with suppress(tomllib.TOMLDecodeError):
                 value = tomllib.loads(f"value = {text}")["value"]
-        for part in reversed(key.strip().split(".")):
-            value = {part: value}
-        values = merge(values, value)
+        values = merge(values, nested(key.strip(), value))
     return values
+
+
+def nested(key: str, value: Any) -> dict[str, Any]:
+    """Dots in a key name a table: `a.b` gives `{"a": {"b": value}}`."""
+    for part in reversed(key.split(".")):
+        value = {part: value}
+    return value
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """The options that the user set."""
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
@@ -73,8 +83,8 @@ def merge(*layers: Mapping[str, Any]) -> dict[str, Any]:
     merged: dict[str, Any] = {}
     for layer in layers:
         for key, value in layer.items():
-            nested = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
-            merged[key] = merge(merged[key], value) if nested else value
+            are_tables = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+            merged[key] = merge(merged[key], value) if are_tables else value
     return merged
 
 
