@@ -83,7 +83,7 @@ class Catalog:
                 (m for m in served if model in (m.id, m.name) or (model is None and len(served) == 1)),
                 key=lambda manifest: manifest.version,
             )
-        choices = ", ".join(manifest.id for manifest in served) or "none; start the server with --model"
+        choices = ", ".join(manifest.id for manifest in served) or "none; run `surglake serve --model MODEL`"
         if model is None and served:
             raise Refusal(422, f"Name a model (served: {choices})")
         raise Refusal(

@@ -130,7 +130,7 @@ def test_cholect50_frames_meet_their_labels_by_number(lake, load, test_data, tmp
 
 def test_frame_folder(lake, load, test_data):
     source = test_data / "frame-folder"
-    assert "--source-fps" in ingest(lake, Location.of(source), "d", IngestSettings()).failed["4"]
+    assert "option `source_fps" in ingest(lake, Location.of(source), "d", IngestSettings()).failed["4"]
     assert load(source, "plain", source_fps=25)["4"].fps == 0.25
     times_s = lake.frames("d")["4"].read()["time_s"].to_numpy()
     assert times_s.tolist() == list(range(0, 4 * 381, 4))

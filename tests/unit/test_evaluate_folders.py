@@ -64,7 +64,7 @@ def test_the_rate_of_the_files_changes_no_score(tmp_path, against_truth, protoco
 def test_frames_numbered_by_sample_need_their_rate(tmp_path, against_truth):
     folder = phase_file(tmp_path / "p", range(100), 50)
     with pytest.raises(
-        SurglakeError, match=r"up to 4.00 s, but its truth ends at 100.00 s.*--predictions-fps"
+        SurglakeError, match=r"up to 4.00 s, but its truth ends at 100.00 s.*`predictions_fps`"
     ):
         against_truth(folder)
     assert against_truth(folder, "--predictions-fps", 1)["summary"]["accuracy"] == 1
@@ -142,7 +142,7 @@ def test_folders_are_compared_on_the_same_videos_only(tmp_path, against_truth):
         against_truth(first, "--predictions", second)
 
 
-@pytest.mark.parametrize("words", [[], ["--predictions=p"], ["m", "--fps=5"], ["m", "--out=scores.pdf"]])
+@pytest.mark.parametrize("words", [[], ["--truth=t"], ["m", "--predictions=p", "--truth=t"], ["m", "--fps=5"], ["m", "--out=scores.pdf"]])
 def test_misuse_is_refused_before_any_work(words):
     with pytest.raises(UsageError):
         evaluate(*words)

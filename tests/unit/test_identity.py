@@ -66,7 +66,7 @@ def test_other_footage_never_takes_over_corrections_unless_it_replaces_them(lake
     write_video(source / "a.mp4", 30, tags={"title": "The same footage, tagged"})
     assert run().updated == ["a"] and lake.labels.corrected("d") == {"a"}
     write_video(source / "a.mp4", 30, first=700)
-    assert "--replace a" in run().failed["a"] and shown(lake, "a")[0] == 0
+    assert "`replace=a`" in run().failed["a"] and shown(lake, "a")[0] == 0
     assert run(replace=["a"]).updated == ["a"] and shown(lake, "a")[0] == 700
     assert [interval.name for interval in lake.labels.read("d")["a"].phases] == ["Open", "Close"]
     assert run().unchanged == ["a", "b", "c"]
@@ -327,7 +327,7 @@ def test_the_only_file_of_a_moved_folder_may_grow_but_not_become_another(lake, r
     run()
     shutil.rmtree(tmp_path / "d")
     write_video(tmp_path / "other/a.mp4", 60, first=700)
-    assert "--replace" in run(tmp_path / "other").failed["a"]
+    assert "option `replace" in run(tmp_path / "other").failed["a"]
     write_video(tmp_path / "moved/a.mp4", 90, options={"qp": "0"})
     assert run(tmp_path / "moved").updated == ["a"]
 

@@ -71,7 +71,7 @@ def test_frame_numbers_at_a_tools_rate_need_that_rate(lake, run, folder, video_f
         rows += f"{name},1,{2 * tool_fps},X\n{name},{2 * tool_fps + 1},{length_s * tool_fps},Y\n"
     (folder / "labels.csv").write_text(FRAMES_HEADER + rows)
     failed = run().failed
-    assert len(failed) == len(lengths_s) and f"Give --source-fps {tool_fps}," in failed["a"]
+    assert len(failed) == len(lengths_s) and f"option `source_fps={tool_fps}`," in failed["a"]
     assert run().failed == failed
     assert run(source_fps=tool_fps).ok
     assert phases(lake, "a") == [(0, 2, "X"), (2, lengths_s[0], "Y")]
@@ -198,7 +198,7 @@ def test_the_layout_of_ms_tcn(lake, run, folder):
         ("test.split2", "a"),
     ):
         write(folder / f"set/splits/{name}.bundle", [f"{video}.txt"])
-    with pytest.raises(SurglakeError, match="--source-fps"):
+    with pytest.raises(SurglakeError, match="option `source_fps"):
         run(folder / "set")
     report = run(folder / "set", source_fps=2)
     assert (report.layout, report.ok, report.warnings) == ("ms-tcn", True, [])
@@ -233,7 +233,7 @@ def test_the_axis_of_time_is_found(lake, run, folder, shapes, labelled_s, is_wid
 
 def test_an_array_that_could_lie_either_way_is_refused(lake, run, folder, tmp_path):
     array = save_features(folder, {"a": (768, 30)})["a"]
-    assert "--set features_axes=width,time" in run(features_fps=1).failed["a"]
+    assert "`features_axes=width,time`" in run(features_fps=1).failed["a"]
     for axes, expected in (("time,width", array), ("width,time", array.T)):
         assert run(features_fps=1, features_axes=axes).ok
         assert np.array_equal(features(lake, "a"), expected)

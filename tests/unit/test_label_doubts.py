@@ -197,7 +197,7 @@ def test_a_column_of_other_cases_does_not_label_the_only_video(read):
 )
 def test_a_timecodes_frames_count_at_the_videos_rate(read, fps, cell, seconds):
     text = f"video,start,end,phase / a,00:00:00:00,{cell},Open"
-    with pytest.raises(SurglakeError, match="--source-fps"):
+    with pytest.raises(SurglakeError, match="option `source_fps"):
         read(text, videos=[])
     assert phases(read(text, videos=[], source_fps=fps), "a")[0][1] == pytest.approx(seconds)
 

@@ -144,7 +144,7 @@ def test_phase_ids_can_be_named(read):
 
 
 def test_frame_numbers_need_a_rate(read):
-    with pytest.raises(SurglakeError, match="--source-fps"):
+    with pytest.raises(SurglakeError, match="option `source_fps"):
         read("frame,phase\n0,X\n1,X\n2,Y\n", "a.csv")
 
 

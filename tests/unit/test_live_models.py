@@ -117,7 +117,7 @@ def test_a_live_version_and_a_parent_are_protected(lake):
         with pytest.raises(UsageError, match=reason):
             remove_model(lake, model, force=True)
     remove_model(lake, "m@2")
-    with pytest.raises(UsageError, match="last version of m: pass --force"):
+    with pytest.raises(UsageError, match="last version of m: pass the option `force`"):
         remove_model(lake, "m@1")
     remove_model(lake, "m@1", force=True)
     remove_model(lake, "m-backbone@2")

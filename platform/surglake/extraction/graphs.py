@@ -31,7 +31,7 @@ def extract_graphs(
     masks = lake.current(MASKS, dataset, source)
     if not masks and segmenter is None:
         raise UsageError(
-            f"{dataset!r} has no masks of its own: name a segmenter with --model. "
+            f"{dataset!r} has no masks of its own: name a segmenter with the option `model`. "
             "`surglake train segmenter` makes one from any dataset that has masks"
         )
     sources = {v: (rows, len(rows)) for v, rows in masks.items() if only is None or v in only}

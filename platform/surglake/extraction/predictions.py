@@ -24,7 +24,7 @@ def check_fits(lake: Lake, dataset: str, model: Bundle, only: Collection[str]) -
             rate = "no regular rate" if video.fps is None else f"{video.fps:g} fps"
             raise SurglakeError(
                 f"{model.id} works at {manifest.sampling.fps:g} fps, but {video.video_id} is at {rate}: "
-                f"ingest it with --fps {manifest.sampling.fps:g}"
+                f"ingest it with the option `fps={manifest.sampling.fps:g}`"
             )
     if TOOL_LABELS.name in manifest.inputs and (
         absent := set(manifest.tools) - set(lake.dataset(dataset).tools)

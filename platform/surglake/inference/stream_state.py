@@ -91,7 +91,7 @@ class StreamState:
     def start(cls, manifest: Manifest) -> "StreamState":
         if manifest.offline:
             raise UsageError(
-                f"{manifest.id} looks at later frames, so it cannot stream: train one without --offline"
+                f"{manifest.id} looks at later frames, so it cannot stream: train one that is not offline"
             )
         return cls(manifest.id, Clock(manifest.sampling.fps))
 

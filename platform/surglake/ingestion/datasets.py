@@ -22,7 +22,7 @@ def check_classes(lake: Lake, stored: Dataset, collection: Collection) -> None:
         if others:
             raise SurglakeError(
                 f"Dataset {stored.dataset!r} holds masks with other classes ({', '.join(stored.classes)}): "
-                "choose another --dataset"
+                "name another with the option `dataset`"
             )
 
 

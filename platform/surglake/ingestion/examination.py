@@ -214,7 +214,7 @@ class _Planner:
             images, fps = grid
             if fps > 120:
                 raise SurglakeError(
-                    f"its frames come at {fps:g} fps, over the limit of 120: check --source-fps"
+                    f"its frames come at {fps:g} fps, over the limit of 120: check the option `source_fps`"
                 )
             self._grid(len(images) / fps, fps, **described)
             if len(images) > len(files):

@@ -17,7 +17,7 @@ from surglake_schemas.tables import FEATURES, FRAMES, IMPORTED
 
 Shape = tuple[int, int]
 _USUAL_WIDTHS = (384, 512, 768, 1024, 1280, 1536, 2048, 2304, 4096)
-_SAY_WHICH = "give --set features_axes=time,width or --set features_axes=width,time"
+_SAY_WHICH = "give the setting `features_axes=time,width` or the setting `features_axes=width,time`"
 
 
 def orient_features(lake: Lake, dataset: str, collection: Collection, settings: IngestSettings) -> None:
@@ -61,7 +61,7 @@ def describe_features(
     """Beside a video, the array must fill it. That settles its axes where nothing else has."""
     shape, fps = feature_shape(source), _rate(recording, settings, video.fps)
     if not fps:
-        raise SurglakeError(f"{source.name} comes with no rate: give one, such as --set features_fps=1")
+        raise SurglakeError(f"{source.name} comes with no rate: give one, such as the setting `features_fps=1`")
     time_axis = 1 if recording.is_width_first else 0
     if video.duration_s is not None:
         if recording.is_width_first is None:

@@ -51,7 +51,7 @@ def ingest(
     folder = Folder.of(source)
     name = tidy(folder.root.name if dataset is None else dataset)
     if not name:
-        raise UsageError("Name the dataset with --dataset")
+        raise UsageError("Name the dataset with the option `dataset`")
     known = next((row for row in lake.datasets() if row.dataset == name), Dataset(name, ""))
     stored = {video.video_id: video for video in lake.videos(name, status=None)}
     settings = _following(stored.values(), settings)
@@ -94,7 +94,7 @@ def ingest(
 
 
 def _following(stored: Iterable[Video], settings: IngestSettings) -> IngestSettings:
-    """A rerun without `--fps 5` must not decode everything again at 1 fps."""
+    """A rerun without `fps=5` must not decode everything again at 1 fps."""
     samplings = Counter(video.sampling for video in stored if video.status == "ready" and video.fps)
     if not samplings:
         return settings

@@ -84,7 +84,8 @@ def _doubt_about(row: Video, new: Video, origins: Origins, keeps_labels: bool) -
 def _refusal(video_id: str, doubt: Doubt) -> str:
     return (
         f"the dataset already has another video with this id, {doubt.why}. Give this one a new id in "
-        f"videos.csv or choose another --dataset; or, to drop the stored one, pass --replace {video_id}"
+        f"videos.csv or choose another dataset; or, to drop the stored one, pass "
+        f"the option `replace={video_id}`"
     )
 
 

@@ -121,13 +121,13 @@ class Registry:
         return choices[0] if choices else None
 
     def only(self, role: Role) -> Bundle:
-        """For a command that was given no --model."""
+        """For a command that was given no model."""
         choices = self._originals(role)
         if len(choices) != 1:
             names = (
                 ", ".join(bundle.manifest.name for bundle in choices) or "none; make one with `surglake fit`"
             )
-            raise UsageError(f"Name a model with --model (choices: {names})")
+            raise UsageError(f"Name a model with the option `model` (choices: {names})")
         return choices[0]
 
     def _originals(self, role: Role) -> list[Bundle]:

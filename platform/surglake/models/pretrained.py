@@ -28,7 +28,7 @@ def pretrained_file(repository: str, weights: str, filename: str = WEIGHTS_FILE)
     except Exception as error:
         raise FileNotFoundError(
             f"Cannot download {repository} ({type(error).__name__}). On a machine with a network, run "
-            f"`surglake models fetch {repository} --out FOLDER`; then pass --set weights=FOLDER"
+            f"`surglake models fetch {repository} --out FOLDER`; then give the setting `weights=FOLDER`"
         ) from error
 
 
@@ -47,7 +47,7 @@ def _whole(file: Path, repository: str) -> Path:
 def timm_repository(name: str) -> str:
     config = timm.get_pretrained_cfg(name)
     if not config.hf_hub_id:
-        raise FileNotFoundError(f"timm has no pretrained weights for {name}: pass --set weights=random")
+        raise FileNotFoundError(f"timm has no pretrained weights for {name}: give the setting `weights=random`")
     return str(config.hf_hub_id)
 
 

@@ -33,7 +33,7 @@ class FrameClock:
     def seconds(self, number: float, first_frame: int | None = None) -> float:
         if self.fps is None:
             raise SurglakeError(
-                "its frame numbers come with no rate: give --source-fps, such as --source-fps 25"
+                "its frame numbers come with no rate: give one, such as the option `source_fps=25`"
             )
         position = number - (first_frame or 0 if self.first_image is None else self.first_image)
         if self.edges_s is None or position < 0:
@@ -231,10 +231,10 @@ def _remedy(annotation: Annotation, duration_s: float, clock: FrameClock, record
     read_at = f"Their frame numbers were read at {clock.fps:.4g} fps"
     if recording.stills and not recording.videos:
         return (
-            f"{read_at}. If the images are only some of those frames, give the frames' rate as --source-fps "
-            "and the images' as images_fps"
+            f"{read_at}. If the images are only some of those frames, give the frames' rate as "
+            "the option `source_fps` and the images' as images_fps"
         )
     fitting = (
         "" if annotation.is_open else f" (at {annotation.frames / duration_s:.4g} they would end with it)"
     )
-    return f"{read_at}; for another rate give --source-fps{fitting}"
+    return f"{read_at}; for another rate give the option `source_fps`{fitting}"

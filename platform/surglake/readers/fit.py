@@ -124,7 +124,8 @@ def _at_another_rate(counts: Sequence[_Count]) -> Iterator[tuple[str, str]]:
                 f"the frame numbers in {count.phases.file} end at "
                 f"{share:.0%} of the video if they count at "
                 f"{count.rates[0]:.4g} fps, but they look counted at {fps:g} fps, as by an annotation tool. "
-                f"Give --source-fps {fps:g}, or if they stop early on purpose, --set partial_labels=true",
+                f"Give the option `source_fps={fps:g}`, or if they stop early on purpose, "
+                "the setting `partial_labels=true`",
             )
 
 

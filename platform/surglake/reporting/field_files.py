@@ -19,7 +19,7 @@ def write_field_files(result: Result, videos: Iterable[Video], folder: Location)
     Cholec80's `Frame<TAB>Phase`.
     """
     if not result.truths:
-        raise UsageError("--export writes phase predictions, and a segmenter makes none")
+        raise UsageError("The option `export` writes phase predictions, and a segmenter makes none")
     folders, by_id = [], {video.video_id: video for video in videos}
     for run in result.runs:
         folders.append(folder / f"{run.name}{'-offline' * run.offline}")

@@ -13,7 +13,7 @@ SPLITS = ("test", "val", "train", "all")
 
 class NothingToScore(SurglakeError):
     def __init__(self, lake: Lake, dataset: str, split: str, truth: str) -> None:
-        advice = "" if split == "all" else ": choose another with --split, or --split all"
+        advice = "" if split == "all" else ": choose another with the option `split`, or `all`"
         if failed := failed_at_ingest(lake, dataset, split):
             advice = f". {_ingest_problem(failed)}"
         super().__init__(f"No video of {dataset} in split {split} has {truth}{advice}")

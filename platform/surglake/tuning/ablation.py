@@ -55,7 +55,7 @@ class Ablation:
     def __post_init__(self) -> None:
         for group, values in self.overrides.items():
             if group not in _GROUPS or not isinstance(values, Mapping):
-                example = f"--set {self.table.kind}.epochs=10"
+                example = f"the setting `{self.table.kind}.epochs=10`"
                 raise UsageError(f"Start each setting with one of {', '.join(_GROUPS)}, as in {example}")
 
     def run(
@@ -101,7 +101,7 @@ class Ablation:
             return "needs frames"
         needs_masks = row.part.role == "segmenter" and row.part.name not in lent
         if needs_masks and not lake.current(MASKS, self.dataset, GROUND_TRUTH):
-            return f"needs masks, or a trained {row.part.name} lent with --segmenter"
+            return f"needs masks, or a trained {row.part.name} lent with the option `segmenter`"
         return ""
 
     def _request(self, kind: str, name: str, *layers: Mapping[str, Any]) -> Request:

@@ -80,7 +80,7 @@ class Sweep:
         plan = make_plan(lake, request)
         if not plan.settings.epochs or plan.manifest.spots_tools:
             raise UsageError(
-                "This preset leaves the trunk as it is, so there is nothing to tune: pass --set epochs=N"
+                "This preset leaves the trunk as it is. To have something to tune, give the setting `epochs=N`"
             )
         held_out = {video_key(v.dataset, v.video_id) for v in lake.videos(request.dataset, "val")}
         is_cross_validated = plan.manifest.network.get("members", 1) > 1

@@ -21,12 +21,12 @@ def remove_model(lake: Lake, model: str, force: bool = False) -> Bundle:
     if not force and any(recording_note(f).get("model") == model for f in running_recordings(lake.root)):
         raise UsageError(
             f"{model} is recording a stream, which could not outlast a restart without it: wait for the "
-            "stream to end, or pass --force"
+            "stream to end, or pass the option `force`"
         )
     if (recordings := lake.samples.index(PREDICTIONS, LIVE_DATASET, model)) and not force:
         raise UsageError(
             f"{model} recorded streams ({len(recordings)}), whose phases cannot be computed again, as no "
-            "frames were kept: pass --force to lose them"
+            "frames were kept: pass the option `force` to lose them"
         )
     lake.models.retire(bundle, force)
     for table in (table for table in TABLES.values() if isinstance(table, SampleTable)):

@@ -101,7 +101,7 @@ def _renamed(record: Dataset, old: str, new: str, merge: bool) -> Dataset:
     else:
         raise UsageError(
             f"{record.dataset!r} has a phase {holder!r} already. Choose another name or, to make the two "
-            "one phase for good, pass --merge"
+            "one phase for good, pass the option `merge`"
         )
     return _with_alias(replace(record, phases=phases, added_phases=added or None), phase, new, first_names)
 

@@ -28,7 +28,7 @@ def read(folder: Folder, settings: IngestSettings) -> Collection:
     if fps is None and not any(recording.videos for recording in collection.recordings.values()):
         if "fps" not in settings.model_fields_set:
             raise SurglakeError(
-                "The lines in groundTruth come with no rate: give one, such as --source-fps 1"
+                "The lines in groundTruth come with no rate: give one, such as the option `source_fps=1`"
             )
         fps = settings.fps
     names = {

@@ -136,11 +136,11 @@ class RowDoubts:
             )
             if is_each_whole and 2 * sum(count > 1 for count in shared.values()) >= len(shared):
                 title, (one, other, *_) = self._sheet.header[position], groups
-                choice = quote(f"only_rows.{fold(title)}={one}")
+                choice = f"only_rows.{fold(title)}={one}"
                 return [
                     f"{self._sheet.name} labels it once for each value of the column {title!r}, such as "
                     f"{one!r} and {other!r}. If those are videos, name the column video. If they are "
-                    f"annotators or versions, choose one: --set {choice}"
+                    f"annotators or versions, choose one: the setting `{choice}`"
                 ]
         return []
 

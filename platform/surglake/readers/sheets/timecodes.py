@@ -33,7 +33,7 @@ def unpacked(annotation: Annotation, fps: float | None) -> Annotation:
     if fps is None or timecode.highest_frame >= round(fps):
         raise SurglakeError(
             f"the timecodes in {annotation.file} count up to frame {timecode.highest_frame} of a second: "
-            "give their rate with --source-fps"
+            "give their rate with the option `source_fps`"
         )
     nominal = round(fps)
     # At 29.97 fps, timecode counts 30 frames a second. It runs slow, unless it drops numbers to keep up.

@@ -48,7 +48,7 @@ def plan(lake: Lake, request: Request) -> Plan:
         if settings.window > 1 and graphs != video.frame_count:
             raise SurglakeError(
                 f"Only {graphs} of the {video.frame_count} samples of {video.video_id} have a mask, and a "
-                "window needs them all: run `surglake train segmenter`, or pass --set window=1"
+                "window needs them all: train a segmenter, or give the setting `window=1`"
             )
     return Plan(manifest, settings, partial(GcnTask, manifest, sources))
 

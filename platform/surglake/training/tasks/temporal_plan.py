@@ -78,7 +78,7 @@ def _backbone(lake: Lake, request: Request) -> Bundle | None:
     if backbone is None or not lake.frames(request.dataset):
         raise UsageError(
             f"{request.dataset!r} has no features: run `surglake train backbone` and "
-            "`surglake extract features`, or learn from tool labels with --input tools"
+            "`surglake extract features`, or learn from tool labels with the option `input=tools`"
         )
     return backbone
 
