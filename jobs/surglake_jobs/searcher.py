@@ -30,7 +30,11 @@ class LakeSearcher(Searcher):
         return {"trial": trial}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        died = replace(self.running.pop(trial_id), status="failed", error="Its worker failed: see why with the option `verbose`")
+        died = replace(
+            self.running.pop(trial_id),
+            status="failed",
+            error="Its worker failed: see why with the option `verbose`",
+        )
         trial = died if error else result["trial"]
         self._sweep.end(replace(trial, status="stopped") if trial.status == "running" else trial)
         self._ended += 1

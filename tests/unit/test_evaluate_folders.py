@@ -142,7 +142,10 @@ def test_folders_are_compared_on_the_same_videos_only(tmp_path, against_truth):
         against_truth(first, "--predictions", second)
 
 
-@pytest.mark.parametrize("words", [[], ["--truth=t"], ["m", "--predictions=p", "--truth=t"], ["m", "--fps=5"], ["m", "--out=scores.pdf"]])
+@pytest.mark.parametrize(
+    "words",
+    [[], ["--truth=t"], ["m", "--predictions=p", "--truth=t"], ["m", "--fps=5"], ["m", "--out=scores.pdf"]],
+)
 def test_misuse_is_refused_before_any_work(words):
     with pytest.raises(UsageError):
         evaluate(*words)

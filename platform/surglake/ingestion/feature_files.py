@@ -61,7 +61,9 @@ def describe_features(
     """Beside a video, the array must fill it. That settles its axes where nothing else has."""
     shape, fps = feature_shape(source), _rate(recording, settings, video.fps)
     if not fps:
-        raise SurglakeError(f"{source.name} comes with no rate: give one, such as the setting `features_fps=1`")
+        raise SurglakeError(
+            f"{source.name} comes with no rate: give one, such as the setting `features_fps=1`"
+        )
     time_axis = 1 if recording.is_width_first else 0
     if video.duration_s is not None:
         if recording.is_width_first is None:

@@ -139,7 +139,9 @@ class Service:
                         f"{bundle.id} is live: first promote another, or `surglake models rollback {name}`"
                     )
                 if not force:
-                    raise UsageError(f"{bundle.id} is live, and the last version of {name}: pass the option `force`")
+                    raise UsageError(
+                        f"{bundle.id} is live, and the last version of {name}: pass the option `force`"
+                    )
             if bundle.id not in history.removed:
                 history.hold(name)
                 history.note(bundle, "remove", force)

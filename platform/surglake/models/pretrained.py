@@ -47,7 +47,9 @@ def _whole(file: Path, repository: str) -> Path:
 def timm_repository(name: str) -> str:
     config = timm.get_pretrained_cfg(name)
     if not config.hf_hub_id:
-        raise FileNotFoundError(f"timm has no pretrained weights for {name}: give the setting `weights=random`")
+        raise FileNotFoundError(
+            f"timm has no pretrained weights for {name}: give the setting `weights=random`"
+        )
     return str(config.hf_hub_id)
 
 

@@ -158,7 +158,9 @@ def _locate(
     found = [name for name in names if name in past or _has_files(lake, name)]
     found = found or [name for name in names if _may_have_traces(lake, name)]
     if len(found) > 1:
-        raise UsageError(f"Choose with the option `dataset`: {video_id!r} is in {', '.join(home for home, _ in found)}")
+        raise UsageError(
+            f"Choose with the option `dataset`: {video_id!r} is in {', '.join(home for home, _ in found)}"
+        )
     if not found:
         where = repr(dataset) if dataset else "The lake"
         is_erased = any(video_key(*name) in lake.erased().ids for name in names)

@@ -105,7 +105,9 @@ def deploy_stages(settings: ServeSettings, models: Mapping[str, Manifest]) -> di
     stages, suffix = bind_stages(settings, models), secrets.token_hex(3)
     for name in stages:
         if getattr(settings, name).gpus and not cluster_gpus().count:  # Serve would wait for one for ever.
-            raise UsageError(f"{name}.gpus asks for a GPU, and none is in use: unset it, or check the option `device`")
+            raise UsageError(
+                f"{name}.gpus asks for a GPU, and none is in use: unset it, or check the option `device`"
+            )
     if not is_verbose():
         logging.getLogger("ray.serve").addFilter(lambda _: False)  # Serve resets its level.
     serve.start(proxy_location="Disabled")
