@@ -107,7 +107,7 @@ def _bound(host: str, port: int) -> Iterator[socket.socket]:
             listener.bind((host, port))
         except OSError as error:
             raise SurglakeError(
-                f"Cannot listen on {host}:{port} ({error.strerror}): change the option `host` or the option `port`"
+                f"Cannot listen on {host}:{port} ({error.strerror}): change the host or the option `port`"
             ) from error
         yield listener
 

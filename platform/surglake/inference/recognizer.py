@@ -77,7 +77,7 @@ class Recognizer:
     def start(self) -> RecognizerState:
         if self.manifest.offline:
             raise UsageError(
-                f"{self.manifest.id} looks at later frames, so it cannot stream: train one that is not offline"
+                f"{self.manifest.id} looks at later frames, so it cannot stream: train an online one"
             )
         held = DecoderState.start(1, len(self.manifest.phases))._asdict()
         return RecognizerState(

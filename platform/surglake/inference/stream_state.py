@@ -90,9 +90,7 @@ class StreamState:
     @classmethod
     def start(cls, manifest: Manifest) -> "StreamState":
         if manifest.offline:
-            raise UsageError(
-                f"{manifest.id} looks at later frames, so it cannot stream: train one that is not offline"
-            )
+            raise UsageError(f"{manifest.id} looks at later frames, so it cannot stream: train an online one")
         return cls(manifest.id, Clock(manifest.sampling.fps))
 
     def to_bytes(self) -> bytes:

@@ -75,11 +75,7 @@ class Lake:
         if name is None and len(known) == 1:
             return next(iter(known.values()))
         if name not in known:
-            problem = (
-                "Choose a dataset with the option `dataset`"
-                if name is None
-                else f"There is no dataset {name!r}"
-            )
+            problem = "Give the option `dataset`" if name is None else f"There is no dataset {name!r}"
             raise UsageError(f"{problem} (datasets: {', '.join(known)})")
         return known[name]
 

@@ -79,9 +79,7 @@ class Sweep:
         request = replace(request, overrides={**self._space.fixed, **request.overrides})
         plan = make_plan(lake, request)
         if not plan.settings.epochs or plan.manifest.spots_tools:
-            raise UsageError(
-                "This preset leaves the trunk as it is. To have something to tune, give the setting `epochs=N`"
-            )
+            raise UsageError("This preset leaves the trunk as it is. To tune it, give the setting `epochs=N`")
         held_out = {video_key(v.dataset, v.video_id) for v in lake.videos(request.dataset, "val")}
         is_cross_validated = plan.manifest.network.get("members", 1) > 1
         if not (is_cross_validated or held_out & plan.manifest.trained_on.keys()):

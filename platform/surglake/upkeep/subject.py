@@ -159,7 +159,7 @@ def _locate(
     found = found or [name for name in names if _may_have_traces(lake, name)]
     if len(found) > 1:
         raise UsageError(
-            f"Choose with the option `dataset`: {video_id!r} is in {', '.join(home for home, _ in found)}"
+            f"Give the option `dataset`: {video_id!r} is in {', '.join(home for home, _ in found)}"
         )
     if not found:
         where = repr(dataset) if dataset else "The lake"

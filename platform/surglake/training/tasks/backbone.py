@@ -47,7 +47,7 @@ def plan(lake: Lake, request: Request) -> Plan:
         )
     if not frames:
         raise SurglakeError(
-            f"{request.dataset!r} has no frames. To learn from tool labels alone, give the option `input=tools`"
+            f"{request.dataset!r} has no frames. To learn from tool labels, give the option `input=tools`"
         )
     if (
         isinstance(settings, BackboneSettings)
