@@ -64,8 +64,8 @@ class Recipe:
         """A mistake in the last step's settings should not come to light after hours of training."""
         if unused := {*self.overrides, *self.borrowed} - set(self.kinds):
             raise UsageError(
-                f"--method {self.method} has no {unused.pop()!r}. Start each setting with one of ingest, "
-                f"{', '.join(self.kinds)}, as in --set {self.kind}.epochs=10"
+                f"The method {self.method} has no {unused.pop()!r}. Start each setting with one of ingest, "
+                f"{', '.join(self.kinds)}, as in the setting `{self.kind}.epochs=10`"
             )
         for role, model in self.borrowed.items():
             lake.models.get(model, [role])
@@ -105,7 +105,7 @@ def fit(lake: Lake, dataset: str, recipe: Recipe) -> Fitted:
             continue
         elif role == "segmenter" and not lake.current(MASKS, dataset, GROUND_TRUTH):
             raise UsageError(
-                f"{dataset!r} has no masks to train a segmenter on: borrow one with --segmenter MODEL"
+                f"{dataset!r} has no masks to train a segmenter on: borrow one with the option `segmenter`"
             )
         elif role == "segmenter" and not has_frames:
             part = None
