@@ -49,7 +49,8 @@ class Trial(NamedTuple):
     def __str__(self):
         p50, p99 = 1000 * np.percentile(self.delays_s, [50, 99])
         failed = (self.statuses != 200).sum()
-        return f"p50 {p50:.0f} ms, p99 {p99:.0f} ms" + f", {failed} frames refused" * bool(failed)
+        latency = f"p50 {p50:.0f} ms, p99 {p99:.0f} ms"
+        return f"{latency}, {failed} frames refused" if failed else latency
 
 
 def _together(cameras, schedules):

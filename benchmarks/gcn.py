@@ -85,7 +85,7 @@ def main(lake):
             f"train gcn, an epoch of {len(epoch.graphs)} windows in {PRECISION_NAMES[dtype]}",
             usual[epoch].scaled(factor),
             trained,
-            f"the baseline is timed on {TIMED_BATCHES} batches and scaled" * (factor > 1),
+            f"the baseline is timed on {TIMED_BATCHES} batches and scaled" if factor > 1 else "",
         )
 
 

@@ -12,9 +12,9 @@ from torch.nn import functional as F
 
 from benchmarks.footage import write_footage
 from benchmarks.measuring import measure, report, surglake
-from surglake.graphs.stored import read_graphs
 from surglake.kinds.networks import build_network
 from surglake.lake import Lake
+from surglake.lake.stored_graphs import read_graphs
 from surglake.masks import decode_mask, encode_mask
 from surglake.models.pixels import decode
 from surglake.models.runtime import with_weights

@@ -71,6 +71,6 @@ def surglake(lake, *arguments):
 def report(row, baseline, ours, note=""):
     print(
         f"{row}: baseline {baseline.seconds:.2f} s, surglake {ours.seconds:.2f} s: "
-        f"{baseline.seconds / ours.seconds:.2f}x; peak {ours.peak_mb:.0f} MB" + f"; {note}" * bool(note),
+        f"{baseline.seconds / ours.seconds:.2f}x; peak {ours.peak_mb:.0f} MB" + (f"; {note}" if note else ""),
         flush=True,
     )

@@ -7,7 +7,7 @@ from surglake.extraction.features import extract_features
 from surglake.extraction.graphs import extract_graphs
 from surglake.extraction.masks import extract_masks
 from surglake.extraction.predictions import extract_predictions
-from surglake.graphs.importance import weigh_window
+from surglake.inference.importance import weigh_window
 from surglake.inference.inputs import video_inputs
 from surglake.inference.recognizer import Recognizer
 from surglake.ingestion import ingest

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from surglake.heap import keep_freed_memory
 from surglake_cli.flags import FlagFormatter, with_flags
 from surglake_schemas.errors import SurglakeError, UsageError
 
@@ -48,6 +49,7 @@ for name in _COMMANDS:
 
 
 def main() -> None:
+    keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Names may have letters that the locale lacks.
     logger = logging.getLogger("surglake")

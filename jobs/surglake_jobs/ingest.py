@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from surglake import ingestion
-from surglake.ingestion.batches import WorkBatch
 from surglake.lake import Lake
+from surglake.scheduling import WorkBatch
 from surglake.storage import Location
 from surglake_jobs.cluster import check_reachable, is_at_hand, shares_folders
 from surglake_jobs.mapping import THREADS, job_map

@@ -10,6 +10,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
+from surglake.heap import keep_freed_memory
 from surglake_jobs.cluster import connect, is_at_hand, is_verbose
 from surglake_jobs.gpus import cluster_gpus, has_gpu, use_reserved_device
 from surglake_jobs.progress import progress_bar
@@ -87,6 +88,7 @@ def ray_map(
         logging.getLogger("ray.data").setLevel(logging.CRITICAL)
 
     def run(batch: pa.Table) -> pa.Table:
+        keep_freed_memory()
         use_reserved_device()
         results = [pickle.dumps(function(pickle.loads(item))) for item in batch["item"].to_pylist()]
         return pa.table({"result": results})

@@ -12,6 +12,7 @@ from functools import partial
 from threading import Event
 
 from surglake.bundle import Bundle
+from surglake.heap import keep_freed_memory
 from surglake.lake import Lake
 from surglake.lake.repair import mending
 from surglake.training import runs
@@ -118,6 +119,7 @@ def _work(run: runs.Run, cpus: int, until_epoch: int | None, meeting: str) -> No
     import ray.train.torch
     import torch
 
+    keep_freed_memory()
     torch.set_num_threads(cpus)
     context, device = ray.train.get_context(), ray.train.torch.get_device()
     rank, size = context.get_world_rank(), context.get_world_size()

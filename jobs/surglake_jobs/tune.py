@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 from surglake.bundle import Bundle
+from surglake.heap import keep_freed_memory
 from surglake.lake import Lake
 from surglake.training.plan import Request
 from surglake.tuning.sweep import Sweep, Trainer, Trial
@@ -105,6 +106,7 @@ def _train_trial(trainer: Trainer, allocation: Allocation, config: dict[str, Any
     import ray.tune
     import torch
 
+    keep_freed_memory()
     use_reserved_device()
     torch.set_num_threads(allocation.cpus)
     trial = config["trial"]

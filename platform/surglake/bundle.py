@@ -13,7 +13,6 @@ from surglake_schemas.errors import DamagedModel, SurglakeError, UsageError
 from surglake_schemas.manifest import BUNDLE_FORMAT_VERSION, Manifest, Role
 
 MANIFEST, WEIGHTS = "manifest.json", "weights.safetensors"
-BUNDLES = "bundles"
 _MEND_EXPORT = "Copy the folder again, or make a new one with `surglake models export`"
 
 

@@ -15,7 +15,10 @@ def _glibc() -> ctypes.CDLL | None:
 
 
 def keep_freed_memory() -> None:
-    """Otherwise each batch's buffers go back to the system, and page faults take a third of DINOv2's time."""
+    """Otherwise each batch's buffers go back to the system, and page faults take a third of DINOv2's time.
+
+    It holds for the whole process, so only a process's entry point calls it: a command, worker or replica.
+    """
     if glibc := _glibc():
         for option, size_mb in _KEPT_MB.items():
             glibc.mallopt(option, size_mb << 20)

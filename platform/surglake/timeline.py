@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from surglake.run_lengths import Runs
 from surglake_schemas.outputs import OUTPUTS
 from surglake_schemas.records import Interval, Labels
 
@@ -182,10 +183,9 @@ class Timeline:
 
     def segments(self) -> list[Interval]:
         """Runs of one phase. The last sample lasts one step."""
-        starts = np.flatnonzero(np.diff(self.phase_ids, prepend=UNLABELLED))
-        bounds_s = np.append(self.times_s[starts], self.times_s[-1:] + 1 / self.fps).tolist()
+        bounds_s = np.append(self.times_s, self.times_s[-1:] + 1 / self.fps).tolist()
         return [
-            Interval(bounds_s[n], bounds_s[n + 1], self.phases[self.phase_ids[start]], "model")
-            for n, start in enumerate(starts)
-            if self.phase_ids[start] != UNLABELLED
+            Interval(bounds_s[start], bounds_s[end], self.phases[phase_id], "model")
+            for start, end, phase_id in zip(*Runs.of(self.phase_ids), strict=True)
+            if phase_id != UNLABELLED
         ]

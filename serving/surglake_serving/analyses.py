@@ -6,7 +6,8 @@ import time
 from contextlib import suppress
 
 from surglake.lake import Lake
-from surglake.lake.served import ANALYSES, UPLOAD_NOTE, UPLOAD_VIDEO, delete_broken_uploads, uploads
+from surglake.lake.layout import ANALYSES
+from surglake.lake.served import UPLOAD_NOTE, UPLOAD_VIDEO, delete_broken_uploads, uploads
 from surglake.storage import Location
 from surglake_schemas.errors import DamageError, StorageError, SurglakeError
 from surglake_schemas.http import Analysis, Refusal

@@ -8,7 +8,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from surglake.lake.served import ANALYSES
+from surglake.lake.layout import ANALYSES
 from tests.browser import watched_page
 from tests.local_server import local_server
 from tests.served import copy_of, cut_off, jpegs_of, open_stream, over_http, wait_for

@@ -2,7 +2,7 @@ import httpx
 import pytest
 
 from surglake.lake import Lake
-from surglake.lake.served import RECORDINGS
+from surglake.lake.layout import RECORDINGS
 from surglake.storage import Location
 from surglake_serving.client import Client
 from tests.local_server import local_server

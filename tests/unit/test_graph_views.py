@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from surglake.graphs.static import graph_from_mask
-from surglake.graphs.stored import graph_columns
 from surglake.lake.freshness import expected_fingerprints
+from surglake.lake.stored_graphs import graph_columns
 from surglake.masks import decode_mask
 from surglake.phantom import ANATOMY, CLASSES, write_phantom
 from surglake_schemas.manifest import Manifest

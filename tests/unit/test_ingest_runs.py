@@ -12,8 +12,8 @@ import pytest
 
 from surglake.advice import next_for_dataset
 from surglake.ingestion import ingest, pipeline
-from surglake.ingestion.batches import map_in_bundles
 from surglake.lake import Lake
+from surglake.scheduling import map_in_bundles
 from surglake.status import lake_status
 from surglake.storage import Location
 from surglake_schemas.settings.ingest import IngestSettings

@@ -7,10 +7,10 @@ import torch
 
 from surglake.evaluation.segmentation import class_iou, mask_confusion
 from surglake.graphs.descriptor import describe
-from surglake.graphs.stored import read_graphs
 from surglake.inference.segmenter import Segmenter
 from surglake.kinds.segmenter import build as build_segmenter
 from surglake.lake import Lake
+from surglake.lake.stored_graphs import read_graphs
 from surglake.masks import decode_mask
 from surglake.models.segmenters.output import to_mask
 from surglake.phantom import ANATOMY, CLASSES, PHASE_TOOLS, write_phantom

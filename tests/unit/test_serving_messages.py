@@ -11,7 +11,8 @@ import pytest
 from typer.testing import CliRunner
 
 from surglake import load_model
-from surglake.lake.served import ANALYSES, arriving
+from surglake.lake.layout import ANALYSES
+from surglake.lake.served import arriving
 from surglake.storage import Location
 from surglake.upkeep.model_removal import remove_model
 from surglake.upkeep.phase_names import rename_phase

@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from surglake import load_model
-from surglake.lake.served import RECORDINGS
+from surglake.lake.layout import RECORDINGS
 from surglake.storage import Location
 from surglake.upkeep.erasure import erase
 from surglake.upkeep.model_removal import remove_model

@@ -18,13 +18,14 @@ def demo(
     """Train and score both kinds of model on synthetic surgeries. It downloads nothing."""
     from surglake.facade.fit import report_of
     from surglake.lake import Lake
+    from surglake.lake.layout import PHANTOM
     from surglake.phantom import write_phantom
     from surglake_jobs.fit import Recipe, fit
     from surglake_jobs.ingest import ingest
     from surglake_schemas.settings.ingest import IngestSettings
 
     opened = Lake(lake)
-    source = opened.root / "phantom"
+    source = opened.root / PHANTOM
     if not (source / "labels.csv").exists():
         with TemporaryDirectory() as scratch:
             files = [file for file in write_phantom(Path(scratch)).rglob("*") if file.is_file()]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surglake.evaluation.segments import Runs
+from surglake.run_lengths import Runs
 from surglake_schemas.errors import UsageError
 from surglake_schemas.procedures import CHOLEC80_PHASES
 

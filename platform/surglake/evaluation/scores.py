@@ -14,7 +14,8 @@ from surglake.evaluation.protocols import (
     find_protocol,
     ratio,
 )
-from surglake.evaluation.segments import OVERLAPS, Runs, change_delays, edit_score, overlap_hits
+from surglake.evaluation.segments import OVERLAPS, change_delays, edit_score, overlap_hits
+from surglake.run_lengths import Runs
 from surglake.timeline import UNLABELLED
 from surglake_schemas.errors import SurglakeError
 

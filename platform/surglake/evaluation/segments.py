@@ -1,26 +1,11 @@
 """Scores that treat a timeline as segments, not as separate frames."""
 
-from typing import NamedTuple
-
 import numpy as np
+
+from surglake.run_lengths import Runs
 
 OVERLAPS = (10, 25, 50)
 """The IoU thresholds of F1@k, in per cent."""
-
-
-class Runs(NamedTuple):
-    """Run `i` holds `ids[i]` on samples `starts[i]:ends[i]`."""
-
-    starts: np.ndarray
-    ends: np.ndarray
-    ids: np.ndarray
-
-    @classmethod
-    def of(cls, ids: np.ndarray) -> "Runs":
-        if not len(ids):
-            return cls(*np.zeros((3, 0), np.int64))
-        starts = np.r_[0, np.flatnonzero(ids[1:] != ids[:-1]) + 1]
-        return cls(starts, np.r_[starts[1:], len(ids)], ids[starts])
 
 
 def edit_score(truth: Runs, predicted: Runs) -> float:

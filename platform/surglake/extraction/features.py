@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterator
 from functools import partial
 
 from surglake.bundle import Bundle
-from surglake.extraction.fill import Filled, Mapper, fill
+from surglake.extraction.fill import Filled, fill
 from surglake.lake import Lake
 from surglake.lake.samples import Columns, Stored
+from surglake.scheduling import Mapper
 from surglake_schemas.tables import FEATURES
 
 _FRAMES_PER_TASK = 256

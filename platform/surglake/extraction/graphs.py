@@ -6,12 +6,13 @@ from functools import partial
 import numpy as np
 
 from surglake.bundle import Bundle
-from surglake.extraction.fill import Filled, Mapper, fill
+from surglake.extraction.fill import Filled, fill
 from surglake.graphs.static import graph_from_mask
-from surglake.graphs.stored import graph_columns
 from surglake.lake import Lake
 from surglake.lake.samples import Columns, Stored
+from surglake.lake.stored_graphs import graph_columns
 from surglake.masks import decode_mask
+from surglake.scheduling import Mapper
 from surglake_schemas.errors import UsageError
 from surglake_schemas.tables import GROUND_TRUTH, MASKS, SCENE_GRAPHS
 

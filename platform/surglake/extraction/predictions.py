@@ -4,12 +4,13 @@ from collections.abc import Collection, Iterator
 from functools import partial
 
 from surglake.bundle import Bundle
-from surglake.extraction.fill import Filled, Mapper, fill
+from surglake.extraction.fill import Filled, fill
 from surglake.inference.inputs import VideoInputs, video_inputs
 from surglake.inference.model_cache import loaded
 from surglake.lake import Lake
 from surglake.lake.predictions import prediction_columns
 from surglake.lake.samples import Columns
+from surglake.scheduling import Mapper
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.tables import GROUND_TRUTH, PREDICTIONS, SCENE_GRAPHS, TOOL_LABELS
 

@@ -37,5 +37,7 @@ class Explanation:
 
     @property
     def headline(self) -> str:
-        rival = f"; this window alone favours {self.most_probable}" * (self.most_probable != self.phase)
-        return f"{self.phase} ({self.confidence:.0%}) at {self.time_s:g} s, by {self.model}{rival}"
+        answer = f"{self.phase} ({self.confidence:.0%}) at {self.time_s:g} s, by {self.model}"
+        if self.most_probable == self.phase:
+            return answer
+        return f"{answer}; this window alone favours {self.most_probable}"

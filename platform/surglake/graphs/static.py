@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from surglake.masks import IGNORE
+from surglake.run_lengths import Runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,13 +47,9 @@ def graph_from_mask(
     height, width = mask.shape
     pixels = mask.ravel()
     # One pass finds the horizontal runs. All later work is per run, and runs are about 1% of pixels.
-    begins = np.empty(pixels.size, bool)
-    np.not_equal(pixels[1:], pixels[:-1], out=begins[1:])
-    begins[::width] = True
-    starts = np.flatnonzero(begins)
-    lengths = np.diff(starts, append=pixels.size)
+    starts, ends, classes = Runs.of(pixels, breaks=slice(None, None, width))
+    lengths, classes = ends - starts, classes.astype(np.intp)
     rows, columns = np.divmod(starts, width)
-    classes = pixels[starts].astype(np.intp)
 
     areas_px = np.bincount(classes, lengths)[:IGNORE]
     ids = np.flatnonzero(areas_px >= max(1, min_area * pixels.size))

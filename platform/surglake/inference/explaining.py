@@ -7,12 +7,12 @@ import torch
 
 from surglake.bundle import Bundle
 from surglake.graphs.explanation import Edge, Explanation, Node
-from surglake.graphs.importance import weigh_window
-from surglake.graphs.stored import read_graphs
 from surglake.inference.encoding import Encoding, from_graphs
+from surglake.inference.importance import weigh_window
 from surglake.inference.model_cache import loaded
 from surglake.inference.recognizer import Recognizer, RecognizerState
 from surglake.lake import Lake
+from surglake.lake.stored_graphs import read_graphs
 from surglake.models.temporal.graph_network import HISTORY, GraphNetwork
 from surglake.storage import Location
 from surglake.video import first_sample_from, probe, sample_jpegs

@@ -10,7 +10,6 @@ from torch import Tensor
 
 from surglake.bundle import Bundle
 from surglake.devices import choose_device, cpu_only
-from surglake.heap import keep_freed_memory
 from surglake.inference.encoding import Encoding, from_features
 from surglake.inference.loading import with_weights_of
 from surglake.kinds.networks import build_network
@@ -48,7 +47,6 @@ class FeatureExtractor:
         self._network = (
             int8_module().Int8Network(bundle.read_weights()) if is_int8 else self._in_torch(bundle)
         )
-        keep_freed_memory()
 
     @torch.inference_mode()
     def encode(self, jpegs: Sequence[bytes]) -> Encoding:

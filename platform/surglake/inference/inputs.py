@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from surglake.bundle import Bundle
-from surglake.graphs.stored import read_graphs
 from surglake.inference.encoding import Encoding, from_features, from_graphs, model_input
 from surglake.lake import Lake
 from surglake.lake.freshness import input_fingerprints
 from surglake.lake.samples import Stored, matrix
+from surglake.lake.stored_graphs import read_graphs
 from surglake.timeline import tool_presence
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.records import Labels, Video

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from surglake.bundle import Bundle
 from surglake.devices import choose_device
 from surglake.graphs.static import SceneGraph, graphs_from_masks
-from surglake.heap import keep_freed_memory
 from surglake.inference.loading import with_weights_of
 from surglake.kinds.networks import build_network
 from surglake.kinds.segmenter import SegmenterSettings
@@ -52,7 +51,6 @@ class Segmenter:
         for module in self._network.modules():
             if isinstance(module, nn.Conv2d):  # Autocast would convert their weights on every call.
                 module.to(self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        keep_freed_memory()
 
     @torch.inference_mode()
     def masks(self, jpegs: Sequence[bytes]) -> tuple[list[np.ndarray], np.ndarray | None]:

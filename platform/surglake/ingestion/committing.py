@@ -1,6 +1,5 @@
 """Finished videos into the tables, a batch at a time: samples, then labels, then the `videos` rows."""
 
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -16,10 +15,10 @@ from surglake.ingestion.examination import MAKERS, VideoPlan
 from surglake.ingestion.planning import Planning
 from surglake.ingestion.renaming import carry_over, remove_videos
 from surglake.ingestion.report import Verdict
-from surglake.ingestion.tasks import WriteResult
 from surglake.lake.mentions import of_erased
 from surglake.lake.reports import delete_reports
 from surglake.lake.rows import Key, Row
+from surglake.scheduling import WriteResult
 from surglake_schemas.errors import ErasedError
 from surglake_schemas.records import Labels, Video, patient_key
 from surglake_schemas.tables import FEATURES, FRAMES, MASKS, VIDEOS
@@ -29,10 +28,6 @@ _BOOKKEEPING: dict[str, Any] = dict.fromkeys(
     ("label_hash", "part_hashes", "source_key", "phases_key", "tools_key")
 )
 """A video whose row changes only in these is reported as unchanged."""
-_MIN_INTERVAL_S = 1.0
-_WORK_PER_COMMIT = 10
-"""Commits take at most a tenth of the time."""
-
 Finished = tuple[VideoPlan, list[WriteResult]]
 
 
@@ -42,7 +37,6 @@ class Committer:
         self._dataset = planning.report.dataset
         self._finished: list[Finished] = []
         self._saved: set[str] = set()
-        self._due = time.monotonic() + _MIN_INTERVAL_S
         self._erased_names = of_erased(planning.erased)
 
     def add(self, plan: VideoPlan, outcomes: Sequence[WriteResult] = ()) -> None:
@@ -52,13 +46,6 @@ class Committer:
         warnings = sorted(warning for outcome in outcomes for warning in outcome.warnings)
         plan.video = replace(plan.video, warnings=plan.video.warnings + warnings)
         self._finished.append((plan, list(outcomes)))
-
-    def flush_if_due(self) -> None:
-        if self._finished and (started := time.monotonic()) >= self._due:
-            self.flush()
-            self._due = time.monotonic() + max(
-                _MIN_INTERVAL_S, _WORK_PER_COMMIT * (time.monotonic() - started)
-            )
 
     def flush(self) -> None:
         finished, self._finished = self._finished, []

@@ -1,13 +1,12 @@
 """The steps of an ingest, in order."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
 from functools import partial
 
 from natsort import natsorted
 
 from surglake.ingestion.admission import admit
-from surglake.ingestion.batches import Mapper, map_in_batches
 from surglake.ingestion.committing import Committer
 from surglake.ingestion.datasets import check_classes, phases_in_use, save_dataset
 from surglake.ingestion.feature_files import orient_features
@@ -18,13 +17,14 @@ from surglake.ingestion.renaming import remove_videos
 from surglake.ingestion.report import IngestReport
 from surglake.ingestion.signing import sign_new_videos
 from surglake.ingestion.split_planning import plan_splits
-from surglake.ingestion.tasks import WriteResult, run_task
+from surglake.ingestion.tasks import run_task
 from surglake.lake import Lake
 from surglake.lake.footage import footage_groups
 from surglake.lake.repair import mending
 from surglake.readers import read_collection
 from surglake.readers.folder import Folder
 from surglake.readers.names import tidy
+from surglake.scheduling import Mapper, WriteResult, write_videos
 from surglake.storage import Location
 from surglake_schemas.errors import UsageError
 from surglake_schemas.records import Dataset, Video
@@ -103,24 +103,18 @@ def _following(stored: Iterable[Video], settings: IngestSettings) -> IngestSetti
 
 
 def _load(planning: Planning, committer: Committer, mapper: Mapper) -> None:
-    whole = [task for plan in planning.plans.values() for task in plan.tasks]
-    piece_s = min(max(sum(task.cost_s for task in whole) / _PIECES, _PIECE_LIMITS_S[0]), _PIECE_LIMITS_S[1])
-    # An odd number of pieces would leave a core idle during the last one.
-    tasks = [piece for task in whole for piece in task.split(2 * round(task.cost_s / piece_s / 2) or 1)]
-    expected = Counter(task.slot.video_id for task in tasks)
-    for video_id, plan in planning.plans.items():
-        if video_id not in expected:
+    tasks = [task for plan in planning.plans.values() for task in plan.tasks]
+    piece_s = min(max(sum(task.cost_s for task in tasks) / _PIECES, _PIECE_LIMITS_S[0]), _PIECE_LIMITS_S[1])
+    for plan in planning.plans.values():
+        if not plan.tasks:
             committer.add(plan)
-    outcomes: dict[str, list[WriteResult]] = defaultdict(list)
-    try:
-        for outcome in map_in_batches(mapper, run_task, tasks):
-            video_id = outcome.slot.video_id
-            outcomes[video_id].append(outcome)
-            if len(outcomes[video_id]) == expected[video_id]:
-                committer.add(planning.plans[video_id], outcomes.pop(video_id))
-            committer.flush_if_due()
-    finally:
+
+    def commit(finished: dict[str, list[WriteResult]]) -> None:
+        for video_id, results in finished.items():
+            committer.add(planning.plans[video_id], results)
         committer.flush()
+
+    write_videos(mapper, run_task, tasks, commit, piece_s)
 
 
 def _split_look_alikes(planning: Planning, committer: Committer) -> None:

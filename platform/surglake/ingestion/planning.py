@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from surglake.ingestion.batches import Mapper, map_in_batches
 from surglake.ingestion.copies import find_copies
 from surglake.ingestion.examination import Examination, VideoPlan, examine
 from surglake.ingestion.hashing import size_prefix
@@ -17,6 +16,7 @@ from surglake.ingestion.report import IngestReport
 from surglake.lake import Lake
 from surglake.readers.collection import Collection
 from surglake.readers.records import Recording
+from surglake.scheduling import Mapper, map_in_batches
 from surglake.storage import Location
 from surglake_schemas.records import Video, video_key
 from surglake_schemas.settings.ingest import IngestSettings

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from surglake.ingestion.batches import Mapper, map_in_batches
 from surglake.ingestion.examination import VideoPlan
 from surglake.ingestion.holdings import Holdings
 from surglake.ingestion.origins import Origins, is_gone
 from surglake.ingestion.tasks import ONE_VIDEOS_ERRORS, WriteTask
 from surglake.lake.samples import Stored
 from surglake.readers.records import Recording
+from surglake.scheduling import Mapper, map_in_batches
 from surglake.video.signature import are_alike, moments_s, sign
 from surglake_schemas.records import Video, patient_key
 from surglake_schemas.tables import FRAMES

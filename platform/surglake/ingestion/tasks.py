@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from surglake.ingestion.payloads import FeatureArray, read_features, read_image, read_mask_png
-from surglake.lake.delta import DataFile
 from surglake.lake.samples import Columns, Slot
 from surglake.readers.records import MaskClasses
+from surglake.scheduling import WriteResult, equal_slices
 from surglake.storage import Location
 from surglake.video import VideoInfo, encode_frame, sample_jpegs
 from surglake_schemas.errors import SurglakeError
@@ -48,7 +48,7 @@ class DecodeTask:
     def split(self, count: int) -> list["DecodeTask"]:
         return [
             replace(self, samples=self.samples[s])
-            for s in _slices(len(self.samples), count if self.info.is_seekable else 1)
+            for s in equal_slices(len(self.samples), count if self.info.is_seekable else 1)
         ]
 
     def rows(self, warn: Warn) -> Iterator[Columns]:
@@ -81,11 +81,11 @@ class ImageTask:
         return len(self.stills) * (3e-4 + self.pixels / _IMAGE_PIXELS_PER_S)
 
     def split(self, count: int) -> list["ImageTask"]:
-        return [replace(self, stills=self.stills[s]) for s in _slices(len(self.stills), count)]
+        return [replace(self, stills=self.stills[s]) for s in equal_slices(len(self.stills), count)]
 
     def rows(self, warn: Warn) -> Iterator[Columns]:
-        for batch in map(self.stills.__getitem__, _slices(len(self.stills), math.ceil(len(self.stills) / 8))):
-            indices, times_s, sources = zip(*batch, strict=True)
+        for batch in equal_slices(len(self.stills), math.ceil(len(self.stills) / 8)):
+            indices, times_s, sources = zip(*self.stills[batch], strict=True)
             if self.classes:
                 payload = {"png": [read_mask_png(source, self.classes) for source in sources]}
             else:
@@ -116,19 +116,6 @@ class FeatureTask:
 
 
 WriteTask = DecodeTask | ImageTask | FeatureTask
-
-
-def _slices(length: int, count: int) -> list[slice]:
-    size = math.ceil(length / count)
-    return [slice(start, start + size) for start in range(0, length, size)]
-
-
-@dataclass(frozen=True)
-class WriteResult:
-    slot: Slot
-    file: DataFile | None
-    error: str | None
-    warnings: list[str]
 
 
 def run_task(task: WriteTask) -> WriteResult:

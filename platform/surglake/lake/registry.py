@@ -8,9 +8,10 @@ from collections.abc import Collection
 
 import pyarrow as pa
 
-from surglake.bundle import BUNDLES, MANIFEST, WEIGHTS, Bundle, digest_of
+from surglake.bundle import MANIFEST, WEIGHTS, Bundle, digest_of
 from surglake.lake.datasets import datasets_in, with_current_names
 from surglake.lake.importing import Importer, find_twin, imported_ids
+from surglake.lake.layout import BUNDLES
 from surglake.lake.rows import Key, Row, Rows
 from surglake.lake.service import Action, History, Service, refuse_parent
 from surglake.storage import Location

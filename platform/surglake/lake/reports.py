@@ -1,9 +1,8 @@
 """Where the lake keeps HTML reports. They name videos, so they go when one is erased or renamed."""
 
+from surglake.lake.layout import REPORTS
 from surglake.storage import Location
 from surglake_schemas.records import fingerprint
-
-REPORTS = "reports"
 
 
 def report_folder(root: Location, dataset: str) -> Location:

@@ -7,13 +7,13 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import BinaryIO
 
+from surglake.lake.layout import ANALYSES, RECORDINGS
 from surglake.storage import File, Location
 from surglake_schemas.errors import StorageError
 from surglake_schemas.http import LIVE_DATASET
 from surglake_schemas.records import video_key
 from surglake_schemas.tables import MODELS
 
-ANALYSES, RECORDINGS = "analyses", "recordings"
 UPLOAD_VIDEO, UPLOAD_NOTE = "video", "analysis.json"
 RECORDING_NOTE = "recording.json"
 _S3_UPLOAD_S = 3600

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from surglake.run_lengths import Runs
 from surglake_schemas.records import Interval
 
 Times = NDArray[np.float64]
@@ -33,9 +34,8 @@ def _runs(times: Times, names: NDArray[np.object_], step: float) -> tuple[Interv
         return ()
     touches = np.diff(times) < 1.5 * step
     ends = np.append(np.where(touches, times[1:], times[:-1] + step), times[-1] + step)
-    last = np.flatnonzero(np.append(~touches | (names[1:] != names[:-1]), True))
-    first = np.append(0, last[:-1] + 1)
-    return tuple(map(Interval, times[first].tolist(), ends[last].tolist(), names[first].tolist()))
+    first, after, named = Runs.of(names, breaks=np.append(False, ~touches))
+    return tuple(map(Interval, times[first].tolist(), ends[after - 1].tolist(), named.tolist()))
 
 
 def disjoint(

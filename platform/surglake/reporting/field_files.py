@@ -22,7 +22,7 @@ def write_field_files(result: Result, videos: Iterable[Video], folder: Location)
         raise UsageError("The option `export` writes phase predictions, and a segmenter makes none")
     folders, by_id = [], {video.video_id: video for video in videos}
     for run in result.runs:
-        folders.append(folder / f"{run.name}{'-offline' * run.offline}")
+        folders.append(folder / (f"{run.name}-offline" if run.offline else run.name))
         for video_id, said in run.answers.items():
             video = by_id[video_id]
             native_fps = video.native_fps or said.fps

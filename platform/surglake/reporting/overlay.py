@@ -10,8 +10,8 @@ import numpy as np
 from matplotlib import get_data_path
 from PIL import Image, ImageDraw, ImageFont
 
+from surglake.reporting.captions import byline, clock
 from surglake.reporting.palette import phase_colour
-from surglake.reporting.timelines import byline, clock
 from surglake.storage import Location
 from surglake.timeline import Timeline
 from surglake.video import probe, sample_frames

@@ -104,7 +104,7 @@ def _timeline(result: Result, video: str) -> dict[str, Any]:
     lanes: list[dict[str, Any]] = [{"name": "Truth", "segments": result.truths[video]}]
     for first, *_ in result.recipes:
         name, accuracy = (
-            f"{first.name}{' (offline)' * first.offline}",
+            f"{first.name} (offline)" if first.offline else first.name,
             first.scores.per_video[video]["accuracy"],
         )
         lanes.append({"name": name, "segments": first.answers[video].segments(), "accuracy": accuracy})

@@ -35,7 +35,8 @@ def model_label(model: Described) -> str:
 def headline(result: Described) -> str:
     count = len(result["videos"])
     split = f", split {result['split']}" if result["split"] else ""
-    return f"{result['dataset']}{split}, {count} video{'s' * (count != 1)}, protocol {result['protocol']}"
+    videos = "1 video" if count == 1 else f"{count} videos"
+    return f"{result['dataset']}{split}, {videos}, protocol {result['protocol']}"
 
 
 def _number(value: float | None, fraction: bool = True, sign: str = "") -> str:

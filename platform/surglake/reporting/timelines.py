@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from surglake.reporting.captions import byline, clock
 from surglake.reporting.palette import phase_colour
 from surglake.reporting.spreadsheet import csv_text
 from surglake.storage import Location
@@ -16,15 +17,6 @@ from surglake_schemas.errors import UsageError
 from surglake_schemas.outputs import OUTPUTS
 
 _DECIMALS = 6
-
-
-def byline(timeline: Timeline) -> str:
-    return f"{timeline.model} (offline: looks at later frames)" if timeline.offline else timeline.model
-
-
-def clock(time_s: float) -> str:
-    minutes, seconds = divmod(int(time_s + 1e-6), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if minutes >= 60 else f"{minutes}:{seconds:02}"
 
 
 def timeline_csv(timeline: Timeline) -> str:

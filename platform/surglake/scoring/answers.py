@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from surglake.evaluation.segments import Runs
 from surglake.lake.samples import Stored
+from surglake.run_lengths import Runs
 
 READERS = 16
 """Threads for reading many small files. On S3 they mostly wait."""

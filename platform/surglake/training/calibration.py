@@ -10,9 +10,9 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from surglake.evaluation import score
-from surglake.evaluation.segments import Runs
 from surglake.inference.decoder import Penalties, decode
 from surglake.models.temporal.ensemble import Ensemble
+from surglake.run_lengths import Runs
 from surglake.timeline import UNLABELLED
 from surglake_schemas.manifest import Manifest
 

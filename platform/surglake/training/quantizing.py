@@ -11,7 +11,6 @@ import numpy as np
 import torch
 
 from surglake.bundle import Bundle, write_bundle
-from surglake.extraction.fill import Mapper
 from surglake.inference.features import FeatureExtractor, int8_module
 from surglake.inference.inputs import VideoInputs
 from surglake.inference.loading import with_weights_of
@@ -21,6 +20,7 @@ from surglake.kinds.networks import build_network
 from surglake.lake import Lake
 from surglake.lake.samples import Stored
 from surglake.models.pixels import decode
+from surglake.scheduling import Mapper
 from surglake.scoring.models import match_phases
 from surglake.timeline import UNLABELLED, phase_ids
 from surglake.training.data.sequences import find_sources

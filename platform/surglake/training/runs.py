@@ -9,22 +9,21 @@ from typing import TYPE_CHECKING, Any
 
 from surglake.bundle import Bundle, write_bundle
 from surglake.devices import CPU, choose_device
-from surglake.heap import keep_freed_memory
 from surglake.lake import Lake
+from surglake.lake.layout import CURVES, RUNS
+from surglake.lake.unfinished_runs import PLAN
 from surglake.storage import Location
 from surglake.training.curves import split_and_metric, write_curves
 from surglake.training.mending import stand_in
 from surglake.training.plan import Plan, pretrained_digest
 from surglake_schemas.errors import DamagedModel, ErasedError, SurglakeError
-from surglake_schemas.manifest import TRAINING, Manifest
+from surglake_schemas.manifest import TRAINING
 from surglake_schemas.tables import METRICS
 
 if TYPE_CHECKING:
     from surglake.training.checkpoint import Progress
 
 History = list[dict[str, float]]
-RUNS, CURVES = "runs", "tensorboard"
-_PLAN = "plan.json"
 _REPORT_EVERY_S = 2.0
 
 
@@ -72,11 +71,10 @@ class Run:
         from surglake.training.loop import fit
         from surglake.training.worker_group import WorkerGroup
 
-        keep_freed_memory()
         group = WorkerGroup(torch.device(device or choose_device()), rank, size)
         settings, reported_at, drawn = self.plan.settings, time.monotonic(), len(self.progress()[1])
         if rank == 0:
-            (self.folder / _PLAN).write_bytes(self.plan.manifest.model_dump_json().encode())
+            (self.folder / PLAN).write_bytes(self.plan.manifest.model_dump_json().encode())
 
         def report(epochs_done: float, history: History, always: bool = False) -> None:
             nonlocal reported_at, drawn
@@ -164,9 +162,3 @@ def train(
         logging.getLogger("surglake").info("Using %s, which has the same settings and data", twins[0].id)
         plan = replace(plan, manifest=plan.manifest.model_copy(update={"name": twins[0].name}))
     return Run.of(lake, plan).finish(lake, execute)
-
-
-def planned_runs(lake: Lake) -> dict[Location, Manifest]:
-    """By folder, the runs that have begun and are not yet registered."""
-    plans = [file.location for file in (lake.root / RUNS).walk() if file.location.name == _PLAN]
-    return {plan.parent: Manifest.model_validate_json(plan.read_bytes()) for plan in plans}

@@ -7,9 +7,9 @@ from typing import Any
 
 from surglake.bundle import Bundle
 from surglake.evaluation.uncertainty import Seeds, mean_row, seed_spread
-from surglake.extraction.fill import Mapper
 from surglake.extraction.predictions import extract_predictions
 from surglake.lake import Lake
+from surglake.scheduling import Mapper
 from surglake.scoring.models import score_models, true_phases
 from surglake.scoring.stored import store_scores
 from surglake.training import runs

@@ -8,8 +8,9 @@ from typing import Any, Literal
 
 from surglake.bundle import Bundle
 from surglake.lake import Lake
+from surglake.lake.layout import CURVES
 from surglake.training.plan import Request, make_plan
-from surglake.training.runs import CURVES, Run, val_score
+from surglake.training.runs import Run, val_score
 from surglake.tuning.space import Sampler, Space
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.records import fingerprint, video_key

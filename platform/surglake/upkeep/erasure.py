@@ -11,10 +11,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from surglake.lake import Lake, served
+from surglake.lake.layout import REPORTS, RUNS
 from surglake.lake.mentions import MESSAGE_COLUMNS
-from surglake.lake.reports import REPORTS, delete_reports
+from surglake.lake.reports import delete_reports
+from surglake.lake.unfinished_runs import unfinished_runs
 from surglake.storage import Location
-from surglake.training.runs import RUNS, planned_runs
 from surglake.upkeep.pins import traceable_models
 from surglake.upkeep.purge import Purge
 from surglake.upkeep.subject import Subject
@@ -47,7 +48,7 @@ def erase(lake: Lake, subject: Subject) -> Erasure:
     datasets = {dataset for dataset, _ in (*subject.videos, *subject.former_holders)}
     reports = sum(delete_reports(lake.root, dataset) for dataset in datasets)
     uploads = _delete_uploads(lake.root, subject.hashes)
-    runs = [folder for folder, manifest in planned_runs(lake).items() if subject.is_in(manifest)]
+    runs = [folder for folder, manifest in unfinished_runs(lake.root).items() if subject.is_in(manifest)]
     for folder in runs:
         folder.delete_folder()
     for table in TABLES.values():

@@ -5,9 +5,8 @@ from collections import defaultdict
 
 from surglake.bundle import Bundle
 from surglake.lake import Lake
-from surglake.lake.reports import REPORTS
+from surglake.lake.layout import CURVES, REPORTS
 from surglake.lake.served import recording_note, running_recordings
-from surglake.training.runs import CURVES
 from surglake_schemas.errors import UsageError
 from surglake_schemas.http import LIVE_DATASET
 from surglake_schemas.tables import FAILURES, METRICS, PREDICTIONS, TABLES, SampleTable

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from surglake.lake import Lake
 from surglake.lake.history import VersionSpan, data_files, version_spans
+from surglake.lake.layout import BUNDLES
 from surglake.lake.log_files import in_parallel
 from surglake.storage import File
 from surglake.upkeep.pins import pinned_versions
@@ -63,9 +64,9 @@ def optimize(
 
     # A folder that merely has a table's name is not ours to clear.
     tidied = [tidy(table) for table in TABLES.values() if lake.log(table).version() is not None]
-    stored = (lake.root / "bundles").walk()
+    stored = (lake.root / BUNDLES).walk()
     if registered := {bundle.folder for bundle in lake.models.all()}:
-        tidied.append(clear("bundles", 0, [f for f in stored if f.location.parent not in registered], []))
+        tidied.append(clear(BUNDLES, 0, [f for f in stored if f.location.parent not in registered], []))
     return [entry for entry in tidied if entry.merged or entry.orphans or entry.superseded]
 
 

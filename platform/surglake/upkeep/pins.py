@@ -4,14 +4,14 @@ from collections import defaultdict
 
 from surglake.lake import Lake
 from surglake.lake.history import whole_versions
-from surglake.training.runs import planned_runs
+from surglake.lake.unfinished_runs import unfinished_runs
 from surglake_schemas.tables import TABLES
 
 
 def pinned_versions(lake: Lake) -> dict[str, set[int]]:
     """By table, those of registered models and of unfinished runs."""
     pins = defaultdict(set)
-    of_runs = [manifest.table_versions for manifest in planned_runs(lake).values()]
+    of_runs = [manifest.table_versions for manifest in unfinished_runs(lake.root).values()]
     for versions in (*of_runs, *lake.models.pins().values()):
         for name, version in versions.items():
             pins[name].add(version)

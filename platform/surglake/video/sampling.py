@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import av
 
-from surglake.heap import keep_freed_memory
 from surglake.storage import Location
 from surglake.video.container import VideoFile, open_video
 from surglake.video.dense import decode_densely
@@ -33,7 +32,6 @@ class JpegSample(NamedTuple):
 
 def sample_frames(source: Location, fps: float, samples: range = EVERY_SAMPLE) -> Iterator[Sample]:
     """Upright frames at full size, in order, with the pixels of a full decode."""
-    keep_freed_memory()
     with open_video(source) as video:
         for covered, frame in _decode(video, fps, samples, 0.0, lambda _: None):
             rgb = video.display.rgb(frame)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from surglake.heap import keep_freed_memory
 from surglake_schemas.settings.serve import StageName
 from surglake_serving.stages.chain import BATCHES_PER_REPLICA
 
@@ -24,6 +25,7 @@ class Workers:
     def __init__(self, stage: StageName, threads: int) -> None:
         # Threads that spin for long starve the other stages; those that never do wake late for each layer.
         os.environ.update(OMP_NUM_THREADS="1", GOMP_SPINCOUNT="10000")
+        keep_freed_memory()
         self._running, self._busy_until = 0, 0.0
         if stage == "background":
             os.environ.update(OMP_NUM_THREADS=str(threads), GOMP_SPINCOUNT="0")

@@ -16,6 +16,7 @@ from surglake.readers.sheets.row_choice import chosen_rows
 from surglake.readers.sheets.row_doubts import RowDoubts
 from surglake.readers.sheets.sheet import Sheet
 from surglake.readers.sheets.time_columns import TimeColumns
+from surglake.run_lengths import Runs
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.records import Interval
 from surglake_schemas.settings.ingest import IngestSettings
@@ -123,7 +124,7 @@ class LabelSheet:
                 intervals, given = runs(starts, names, step), spans(starts, step)
             else:
                 intervals, _ = self._segments(rows, starts, np.append(starts[1:], math.inf))
-        changes = np.flatnonzero(np.append(True, names[1:] != names[:-1]))[::-1]
+        changes = Runs.of(names).starts[::-1]
         first_rows = dict(zip(names[changes], rows[changes], strict=True))
         return Annotation(
             self.sheet.name,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from surglake.evaluation.segments import Runs
+from surglake.run_lengths import Runs
 from surglake.timeline import UNLABELLED
 
 _BORROW_CHANCE = 0.5
