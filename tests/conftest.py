@@ -59,6 +59,14 @@ def phantom_lake(tmp_path_factory, phantom_folder):
     return lake
 
 
+@pytest.fixture(scope="session")
+def spotting_lake(tmp_path_factory, phantom_lake):
+    """With tool labels too, and the model `on-spots`, whose backbone spots them."""
+    from tests.spotting_lake import make_spotting_lake
+
+    return make_spotting_lake(phantom_lake, tmp_path_factory.mktemp("spotting") / "lake")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     """In CI a skip means that something is not installed, so it fails. CI has no GPU."""

@@ -34,6 +34,12 @@ class Bundle:
     def id(self) -> str:
         return self.manifest.id
 
+    @property
+    def spotted_tools(self) -> list[str]:
+        """Those that a phase model's `tools` output scores. They are its backbone's."""
+        backbone = self.parents.get("backbone")
+        return backbone.manifest.tools if backbone and backbone.manifest.spots_tools else []
+
     def lineage(self) -> Iterator["Bundle"]:
         """Itself, then every model that it builds on."""
         yield self

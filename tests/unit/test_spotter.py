@@ -1,12 +1,10 @@
 import shutil
-from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
-from surglake.extraction.features import extract_features
 from surglake.inference.encoding import Encoding
 from surglake.inference.phase_model import PhaseModel
 from surglake.lake import Lake
@@ -15,14 +13,10 @@ from surglake.models.backbones import Backbone
 from surglake.models.encoders import create_encoder
 from surglake.status import lake_status
 from surglake.timeline import tool_presence
-from surglake.training.plan import Request, make_plan, settings_for
-from surglake.training.runs import train
+from surglake.training.plan import Request, settings_for
 from surglake.training.tasks.spotter import _sample
 from surglake_schemas.errors import UsageError
-from surglake_schemas.records import Interval
-from surglake_schemas.tables import DATASETS, FEATURES
-
-SMALL = {"architecture": "test_vit", "weights": "random", "size_px": 96}
+from surglake_schemas.tables import FEATURES
 
 
 @pytest.mark.parametrize(
@@ -74,21 +68,12 @@ def test_the_sample_keeps_a_rare_tool_and_its_weights_undo_that():
 
 
 @pytest.fixture
-def lake(phantom_lake, tmp_path):
-    """The phantom with tool labels: each phase has a tool of its own, and is named after it."""
-    lake = Lake(shutil.copytree(phantom_lake.root.path, tmp_path / "lake"))
-    labels, dataset = lake.labels.read("phantom"), lake.dataset()
-    spans = [Interval(0, 60, "")]
-    lake.labels.ingest(
-        "phantom", {v: replace(x, tools=x.phases, tool_spans=spans) for v, x in labels.items()}
-    )
-    lake.rows.replace(DATASETS, [asdict(replace(dataset, tools=dataset.phases))])
-    return lake
+def lake(spotting_lake, tmp_path):
+    return Lake(shutil.copytree(spotting_lake.root.path, tmp_path / "lake"))
 
 
 def test_spotted_tools_reach_a_stream_and_survive_a_phase_correction(lake):
-    backbone = train(lake, make_plan(lake, Request("backbone", "phantom", "spots", overrides=SMALL)))
-    extract_features(lake, "phantom", backbone)
+    backbone = lake.models.get("spots")
     video, tools = lake.videos("phantom", "train")[0].video_id, backbone.manifest.tools
     rows, labels = (
         lake.current(FEATURES, "phantom", backbone.id)[video].read(),
@@ -97,10 +82,7 @@ def test_spotted_tools_reach_a_stream_and_survive_a_phase_correction(lake):
     present = tool_presence(labels, rows["time_s"].to_numpy(), tools)
     assert roc_auc_score(present.ravel(), matrix(rows["vector"])[:, : len(tools)].ravel()) > 0.9
 
-    request = Request(
-        "tcn", "phantom", "on-spots", overrides={"epochs": 2, "folds": 2}, parents={"backbone": "spots"}
-    )
-    model = PhaseModel(train(lake, make_plan(lake, request)))
+    model = PhaseModel(lake.models.get("on-spots"))
     jpegs, stream = lake.frames("phantom")[video].read(["jpeg"])["jpeg"].to_pylist(), model.stream()
     live = [stream.push(jpeg, time_s).confidence for time_s, jpeg in enumerate(jpegs)]
     np.testing.assert_allclose(

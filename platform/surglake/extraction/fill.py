@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import compress
 from typing import Generic, Self, TypeVar
 
 from tenacity import retry, retry_if_exception_type, stop_after_attempt
@@ -10,7 +11,8 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt
 from surglake.lake import Lake
 from surglake.lake.delta import DataFile
 from surglake.lake.freshness import expected_fingerprints, fresh
-from surglake.lake.samples import Columns, Slot
+from surglake.lake.log_files import in_parallel
+from surglake.lake.samples import Columns, Slot, Stored
 from surglake.scheduling import Mapper, WriteResult, equal_slices, write_videos
 from surglake_schemas.errors import ErasedError
 from surglake_schemas.tables import FAILURES, SampleTable
@@ -56,14 +58,20 @@ def fill(
     mapper: Mapper,
     rows_per_task: int,
     divisible: bool = True,
+    is_incomplete: Callable[[Stored], bool] | None = None,
 ) -> Filled:
     """Make `maker`'s rows for each video in `sources` (what to read, how many rows) that lacks them.
 
     `compute(source, positions)` runs on workers. A task gets about `rows_per_task` rows: several short videos
     or, if `divisible`, part of a long one. A video that fails is recorded, and the others go on.
+    Current rows are made again if `is_incomplete` says so.
     """
     expected = expected_fingerprints(lake, table, dataset, maker)
     current = fresh(lake.samples.intact(table, dataset, maker), expected)
+    if is_incomplete is not None:
+        wanted = [video_id for video_id in sources if video_id in current]
+        for video_id in compress(wanted, in_parallel(is_incomplete, [current[v] for v in wanted])):
+            del current[video_id]
     report = Filled(table.name, maker, unchanged=[video_id for video_id in sources if video_id in current])
     tasks = [
         _ComputeTask(

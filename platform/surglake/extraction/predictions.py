@@ -8,7 +8,7 @@ from surglake.extraction.fill import Filled, fill
 from surglake.inference.inputs import VideoInputs, video_inputs
 from surglake.inference.model_cache import loaded
 from surglake.lake import Lake
-from surglake.lake.predictions import prediction_columns
+from surglake.lake.predictions import lacks_tools, prediction_columns
 from surglake.lake.samples import Columns
 from surglake.scheduling import Mapper
 from surglake_schemas.errors import SurglakeError
@@ -57,6 +57,7 @@ def extract_predictions(
         mapper,
         _SAMPLES_PER_TASK,
         divisible=False,
+        is_incomplete=lacks_tools if model.spotted_tools else None,
     )
     needs = " and ".join(f"{table} ({source})" for table, source in model.manifest.inputs.items())
     report.failed |= {video_id: f"It has no current {needs}" for video_id in only if video_id not in inputs}

@@ -13,7 +13,7 @@ from surglake.lake.rows import Row
 from surglake.lake.samples import Stored
 from surglake.lake.service import History
 from surglake_schemas.http import LIVE_DATASET
-from surglake_schemas.records import Dataset
+from surglake_schemas.records import Dataset, Video
 from surglake_schemas.tables import MODEL_EVENTS, PREDICTIONS, SCENE_GRAPHS, TEXT
 
 if TYPE_CHECKING:
@@ -55,24 +55,56 @@ def _model_phases(lake: "Lake") -> Iterator[Row]:
 
 def _phase_sources(lake: "Lake") -> Iterator[Row]:
     """For each video with a timeline: the model that speaks where no label does, and whether it is whole."""
-    ranks, videos = _ranks_in_service(lake), lake.videos()
+    videos, in_service = lake.videos(), _predictions_in_service(lake)
     labels = {dataset: label_completeness(lake, dataset) for dataset in {video.dataset for video in videos}}
-    predictions: dict[tuple[str, str], dict[str, Stored]] = defaultdict(dict)
-    for stored in all_current(lake, PREDICTIONS):
-        predictions[stored.slot.dataset, stored.slot.video_id][stored.slot.maker or ""] = stored
     for video in videos:
-        row = {"dataset": video.dataset, "video_id": video.video_id}
-        state, answered = (
-            labels[video.dataset].get(video.video_id),
-            predictions[video.dataset, video.video_id],
-        )
-        # A recording has no frames, so no model but the one that heard it can ever answer.
-        models = [model for model in answered if model in ranks or video.is_recording]
-        if models and state in (None, "unfinished"):
-            model = max(models, key=lambda model: ranks.get(model, -1))
-            yield {**row, "model": model, "partial": prediction_is_partial(lake, video, answered[model])}
+        state, answered = labels[video.dataset].get(video.video_id), in_service(video)
+        if answered and state in (None, "unfinished"):
+            yield _source(lake, video, answered[0])
         elif state:
-            yield {**row, "model": None, "partial": state != "whole"}
+            yield {
+                "dataset": video.dataset,
+                "video_id": video.video_id,
+                "model": None,
+                "partial": state != "whole",
+            }
+
+
+def _model_tools(lake: "Lake") -> Iterator[Row]:
+    return (
+        {"model": bundle.id, "tool": tool} for bundle in lake.models.all() for tool in bundle.spotted_tools
+    )
+
+
+def _tool_sources(lake: "Lake") -> Iterator[Row]:
+    """For each video: the model that speaks for its tools."""
+    spotters, in_service = {row["model"] for row in _model_tools(lake)}, _predictions_in_service(lake)
+    for video in lake.videos():
+        if answered := [stored for stored in in_service(video) if stored.slot.maker in spotters]:
+            yield _source(lake, video, answered[0])
+
+
+def _source(lake: "Lake", video: Video, stored: Stored) -> Row:
+    partial = prediction_is_partial(lake, video, stored)
+    return {
+        "dataset": video.dataset,
+        "video_id": video.video_id,
+        "model": stored.slot.maker,
+        "partial": partial,
+    }
+
+
+def _predictions_in_service(lake: "Lake") -> Callable[[Video], list[Stored]]:
+    """For a video: its current predictions from models that are or were live, the best ranked first."""
+    ranks, by_video = _ranks_in_service(lake), defaultdict(list)
+    for stored in sorted(all_current(lake, PREDICTIONS), key=lambda s: -ranks.get(s.slot.maker or "", -1)):
+        by_video[stored.slot.dataset, stored.slot.video_id].append(stored)
+    # A recording has no frames, so no model but the one that heard it can ever answer.
+    return lambda video: [
+        stored
+        for stored in by_video[video.dataset, video.video_id]
+        if stored.slot.maker in ranks or video.is_recording
+    ]
 
 
 def _ranks_in_service(lake: "Lake") -> dict[str, int]:
@@ -84,12 +116,13 @@ def _ranks_in_service(lake: "Lake") -> dict[str, int]:
     return {bundle.id: rank for rank, bundle in enumerate(served)}
 
 
+_SOURCES = _texts("dataset", "video_id", "model").append(pa.field("partial", pa.bool_()))
 COMPUTED_VIEWS = {
     "live_models": ComputedView(_texts("name", "model"), _live_models),
     "current_predictions": ComputedView(_texts(*PREDICTIONS.partitions), _current_predictions),
     "current_graphs": ComputedView(_texts(*SCENE_GRAPHS.partitions), _current_graphs),
     "model_phases": ComputedView(_texts("dataset", "model", "model_phase", "phase"), _model_phases),
-    "phase_sources": ComputedView(
-        _texts("dataset", "video_id", "model").append(pa.field("partial", pa.bool_())), _phase_sources
-    ),
+    "phase_sources": ComputedView(_SOURCES, _phase_sources),
+    "model_tools": ComputedView(_texts("model", "tool"), _model_tools),
+    "tool_sources": ComputedView(_SOURCES, _tool_sources),
 }

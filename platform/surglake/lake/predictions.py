@@ -1,7 +1,5 @@
 """Timelines as rows of the `predictions` table."""
 
-from collections.abc import Iterable
-
 import numpy as np
 import pyarrow as pa
 
@@ -56,6 +54,6 @@ def read_scores(stored: Stored, name: str) -> Output | None:
     return Output(values, names)
 
 
-def has_columns(stored: Stored, names: Iterable[str]) -> bool:
-    """Rows that an earlier release wrote lack the outputs that came later."""
-    return all(set(names) <= set(stored.open(file).schema_arrow.names) for file in stored.files)
+def lacks_tools(stored: Stored) -> bool:
+    """Earlier releases stored none."""
+    return not len(stored.read(["tools"]).drop_null())

@@ -1,6 +1,7 @@
 """SQL views. Each shows one timeline per video, so that a plain query counts nothing twice."""
 
 from surglake.lake.graph_views import GRAPH_VIEWS
+from surglake.lake.tool_views import TOOL_VIEWS
 
 
 def _runs_of(samples: str) -> str:
@@ -70,4 +71,4 @@ _PHASE_VIEWS = {
     """,
 }
 
-VIEWS = {**_PHASE_VIEWS, **GRAPH_VIEWS}
+VIEWS = {**_PHASE_VIEWS, **TOOL_VIEWS, **GRAPH_VIEWS}

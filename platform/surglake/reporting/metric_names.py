@@ -26,6 +26,7 @@ METRICS = (
     Metric("delay_s", "Delay (s)", "Median time from a true phase change to its switch", False),
     Metric("missed_changes", "Missed changes", "True phase changes that no switch announced"),
     Metric("ece", "Calibration error", "Mean gap between confidence and accuracy"),
+    Metric("tool_map", "Tool mAP", "Mean over the tools of average precision"),
     Metric("miou", "mIoU", "Mean intersection over union of all classes"),
     Metric("miou_anatomy", "mIoU, anatomy", "Mean intersection over union of the anatomy classes"),
     Metric("miou_instruments", "mIoU, instruments", "Mean intersection over union of the instruments"),

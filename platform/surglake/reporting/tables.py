@@ -89,6 +89,14 @@ def _breakdown(result: Described, model: Described, key: str, noun: str) -> Text
     return TextTable(caption, [noun, *(labels[name] for name in names)], rows)
 
 
+def _tools(model: Described) -> TextTable:
+    rows = [
+        [tool, _number(scores["average_precision"]), str(scores["samples"])]
+        for tool, scores in model["per_tool"].items()
+    ]
+    return TextTable(f"{model_label(model)} by tool.", ["Tool", "Average precision", "Samples with it"], rows)
+
+
 def _confusion(result: Described, model: Described) -> TextTable:
     rows = [
         [f"{number} {phase['name']}", *(_number(n / sum(counts) if sum(counts) else None) for n in counts)]
@@ -106,6 +114,8 @@ def text_tables(result: Described, details: bool = True) -> Iterator[TextTable]:
     for model in result["models"]:
         if details or len(result["models"]) == 1:
             yield _breakdown(result, model, "per_phase", "Class" if result["protocol"] == "miou" else "Phase")
+            if model["per_tool"]:
+                yield _tools(model)
         if details:
             yield _breakdown(result, model, "per_video", "Video")
             yield _confusion(result, model)

@@ -14,6 +14,7 @@ from surglake.scoring.provenance import training_curves
 from surglake.scoring.result import Result, ScoredModel, listed
 from surglake.scoring.segmenters import score_segmenters
 from surglake.scoring.stored import store_scores
+from surglake.scoring.tools import score_spotter
 from surglake.timeline import phase_ids
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import PHASE_MODEL
@@ -63,6 +64,7 @@ def score_models(
             fps,
             {video: said.confidence for video, said in answers.items() if said.confidence is not None},
         )
+        tools, tool_warnings = score_spotter(lake, bundle, dataset, stored[bundle.id], answers)
         return ScoredModel(
             bundle.id,
             replace(scores, phases=tuple(phases)),
@@ -71,6 +73,8 @@ def score_models(
             training_curves(lake, bundle),
             find_leaks(lake, bundle, dataset, videos),
             sorted(labelled - set(renames[bundle.id].values())),
+            tools=tools,
+            tool_warnings=tool_warnings,
         )
 
     runs = [[run(bundle) for bundle in seeds] for seeds in recipes]

@@ -10,6 +10,7 @@ import numpy as np
 
 from surglake.evaluation import PROTOCOLS, Scores
 from surglake.evaluation.segmentation import MaskScores
+from surglake.evaluation.tools import MEAN_AP, ToolScores
 from surglake.evaluation.uncertainty import compare, intervals, mean_row, seed_spread
 from surglake.reporting.metric_names import METRICS
 from surglake.reporting.palette import legend
@@ -33,6 +34,17 @@ class ScoredModel:
     """For each video that is not new to the model: how, as `find_leaks` words it."""
     unknown_phases: Sequence[str] = ()
     """Those in the truth that the model cannot answer."""
+    tools: ToolScores | None = None
+    tool_warnings: Sequence[str] = ()
+
+    @property
+    def summary(self) -> Row:
+        return self.scores.summary | ({MEAN_AP: self.tools.mean} if self.tools else {})
+
+    def of_video(self, video: str) -> Row:
+        return self.scores.per_video[video] | (
+            {MEAN_AP: self.tools.per_video.get(video)} if self.tools else {}
+        )
 
     def warnings(self, describe: Callable[[Sequence[str]], str]) -> list[str]:
         """`describe` words a list of videos."""
@@ -46,7 +58,7 @@ class ScoredModel:
                 "wherever the labels have one. Train it again or, if that is a new name for one of its "
                 "phases, use `surglake datasets rename-phase`."
             )
-        return found
+        return [*found, *self.tool_warnings]
 
     def warning_for(self, video: str) -> str | None:
         return self._leak(self.leaks[video], "this video") if video in self.leaks else None
@@ -83,7 +95,7 @@ class Result:
     @property
     def summary(self) -> Row:
         """Of the first recipe."""
-        return mean_row(run.scores.summary for run in self.recipes[0])
+        return mean_row(run.summary for run in self.recipes[0])
 
     @cached_property
     def described(self) -> dict[str, Any]:
@@ -131,19 +143,29 @@ class Result:
         return [note for note, applies in notes.items() if applies]
 
     def _describe(self, seeds: Sequence[ScoredModel]) -> dict[str, Any]:
-        scores = [run.scores for run in seeds]
+        scores, tools = [run.scores for run in seeds], [run.tools for run in seeds if run.tools]
+        # Beside a model that spots tools, one that does not has the same scores, without a value.
+        blank: Row = {MEAN_AP: None} if any(run.tools for run in self.runs) else {}
+        per_tool = mean_row(each.per_tool for each in tools)
+        present = {tool: count for each in tools for tool, count in each.present_samples.items()}
         return {
             "name": recipe_name(seeds),
             "offline": any(run.offline for run in seeds),
-            "summary": mean_row(s.summary for s in scores),
+            "summary": mean_row([*(run.summary for run in seeds), blank]),
             "intervals": intervals(scores),
-            "seeds": [{"name": run.name, "summary": run.scores.summary} for run in seeds],
+            "seeds": [{"name": run.name, "summary": run.summary} for run in seeds],
             "seed_sd": seed_spread(scores),
-            "per_video": {video: mean_row(s.per_video[video] for s in scores) for video in self.videos},
+            "per_video": {
+                video: mean_row([*(run.of_video(video) for run in seeds), blank]) for video in self.videos
+            },
             "leaks": {
                 video: text for run in seeds for video in run.leaks if (text := run.warning_for(video))
             },
             "per_phase": {name: mean_row(s.per_phase[name] for s in scores) for name in self.names},
+            "per_tool": {
+                tool: {"average_precision": value, "samples": present[tool]}
+                for tool, value in per_tool.items()
+            },
             "confusion": np.sum([s.confusion for s in scores], 0).tolist(),
             "curves": list(seeds[0].curves),
         }

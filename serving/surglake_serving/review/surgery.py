@@ -9,11 +9,14 @@ import numpy as np
 
 from surglake.bundle import Bundle
 from surglake.lake import Lake
+from surglake.lake.predictions import read_scores
 from surglake.lake.samples import Stored
 from surglake.reporting.palette import COLOURS, legend
 from surglake.reporting.stills import anchors, coloured_mask, small_jpeg
+from surglake.run_lengths import Runs
 from surglake.scoring.answers import READERS, Answers
 from surglake_schemas.http import Refusal
+from surglake_schemas.outputs import IN_VIEW
 from surglake_schemas.records import Interval, Video
 from surglake_schemas.tables import (
     FRAMES,
@@ -177,11 +180,27 @@ class Surgeries:
     def _answers(self, dataset: str, video_id: str, bundle: Bundle) -> Answers:
         return Reading(self._lake, bundle, dataset).answers(self._predictions(dataset, video_id, bundle))
 
+    def _tools(
+        self, video: Video, bundle: Bundle, said: Answers
+    ) -> list[tuple[str, list[list[float]]]] | None:
+        """Each tool that the model spots, and from when to when it is seen. None if they were not stored."""
+        if not bundle.spotted_tools:
+            return []
+        if (tools := read_scores(self._predictions(video.dataset, video.video_id, bundle), "tools")) is None:
+            return None
+        edges_s = np.append(said.times_s, said.times_s[-1:] + 1 / said.fps).round(6)
+        runs = (Runs.of(scores > IN_VIEW) for scores in tools.values.T)
+        return [
+            (tool, edges_s[np.column_stack([starts, ends])[is_seen]].tolist())
+            for tool, (starts, ends, is_seen) in zip(tools.names, runs, strict=True)
+        ]
+
     def _timeline(self, video: Video, bundle: Bundle) -> Json | None:
         if self._samples.stored(PREDICTIONS, video.dataset, video.video_id, bundle.id) is None:
             return None
         said = self._answers(video.dataset, video.video_id, bundle)
         return {
+            "tools": self._tools(video, bundle, said),
             "phases": said.phases,
             "segments": said.segments(),
             "times_s": said.times_s.round(6).tolist(),

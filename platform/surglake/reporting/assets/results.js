@@ -4,6 +4,7 @@ import { card, choice, count, h, offlineBadge, show, table } from "./dom.js";
 import { colouring, phaseChip } from "./ribbons.js";
 
 const PHASE_METRICS = ["f1", "jaccard", "precision", "recall"];
+const TOOL_METRICS = [{ name: "average_precision", label: "Average precision" }];
 
 const number = (value, metric) => (value * (metric.fraction ? 100 : 1)).toFixed(1);
 const modelName = (model) => [model.name, " ", offlineBadge(model.offline)];
@@ -72,7 +73,7 @@ function breakdownCard(title, key, names, labelOf, models, metrics) {
       body,
       table(
         ["", ...models.map(modelName)],
-        names.map((name) => [labelOf(name), ...models.map((model) => shaded(model[key][name][metric]))]),
+        names.map((name) => [labelOf(name), ...models.map((model) => shaded(model[key][name]?.[metric] ?? null))]),
         "breakdown",
       ),
     );
@@ -101,6 +102,7 @@ export function resultCards(result, videoLabel = (id) => id) {
   const [noun, byPhase] =
     result.protocol === "miou" ? ["class", [{ name: "iou", label: "IoU" }]] : ["phase", named(PHASE_METRICS)];
   const names = phases.map(({ name }) => name);
+  const tools = [...new Set(models.flatMap((model) => Object.keys(model.per_tool)))];
   return [
     summaryCard(result),
     result.comparisons.map((comparison) => comparisonCard(comparison, metrics)),
@@ -116,6 +118,8 @@ export function resultCards(result, videoLabel = (id) => id) {
         models,
         metrics.filter((m) => m.fraction),
       ),
+      tools.length > 0 &&
+        breakdownCard("Average precision by tool", "per_tool", tools, String, models, TOOL_METRICS),
     ),
     card(
       "Confusion",

@@ -6,6 +6,7 @@ import { note } from "./navigation.js";
 import { age, createRooms, heldAgainst, isStalled, roomName } from "./rooms.js";
 import { growingTimeline, keepPolling, noModel, promptly, servedModels } from "./served.js";
 import { empty, loading, shellWord } from "./states.js";
+import { liveTools } from "./tools.js";
 import { createViewer } from "./viewer.js";
 
 const POLL_MS = 500;
@@ -32,6 +33,7 @@ function reading(stream, phases) {
       stream.phases.map((name) => [name, stream.probabilities[name]]),
       colourOf,
     ),
+    liveTools(stream.tools),
     stream.graph && h("p", { class: "note" }, `In view: ${inView || "nothing"}`),
   ];
 }

@@ -10,6 +10,7 @@ import { chosen, isNamed, link, note, noteOften, NotThere } from "./navigation.j
 import { createPicture } from "./picture.js";
 import { lastAtOrBefore, Playhead } from "./playhead.js";
 import { button } from "./states.js";
+import { toolsAt } from "./tools.js";
 import { createTracks } from "./tracks.js";
 import { provenance } from "./versions.js";
 import { createWhy } from "./why.js";
@@ -43,6 +44,7 @@ function nowPanel({ surgery, playhead, model, draft, colourOf }, disagreements) 
           answer && `${percent(confidence)} confident`,
         )
       : !surgery.models.length && h("p", { class: "note" }, "No model has predicted this video yet."),
+    model && toolsAt(model.tools, playhead.time_s),
   ];
 }
 

@@ -3,6 +3,7 @@ import { clock, h, show } from "../charts/dom.js";
 import { along, confidenceCurve, lane, ribbon, timeAxis } from "../charts/ribbons.js";
 import { modelBadges } from "./datasets.js";
 import { noteOften } from "./navigation.js";
+import { toolLanes } from "./tools.js";
 
 const FIRST_MODELS = 4;
 
@@ -93,6 +94,7 @@ export function createTracks(view, { onFocus, onDrag }) {
           h("small", {}, "Confidence"),
           confidenceCurve(view.model.times_s, view.model.confidences, duration_s),
         ),
+      view.model && toolLanes(view.model.tools, duration_s),
       lane(
         hidden > 0 && h("button", { class: "plain", onclick: showAll }, `${hidden} more…`),
         timeAxis(duration_s, 10 * zoom),
