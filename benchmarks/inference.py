@@ -180,7 +180,7 @@ def predict(lake, folder, batch_size, scale):
                     [row["phase"] == phase for row, phase in zip(rows, expected, strict=True)]
                 )
                 agreements.append(agreement)
-                by_png = f"{tecno_s:.1f} s{' (scaled)' * (factor > 1)}: {tecno_s / ours.seconds:.2f}x"
+                by_png = f"{tecno_s:.1f} s{' (scaled)' if factor > 1 else ''}: {tecno_s / ours.seconds:.2f}x"
                 note = f"same phase {agreement:.1%}; by PNG {by_png}"
                 report(f"predict {resolution}, {factor * short_s} s{suffix}", baseline, ours, note)
     assert min(agreements) > 0.97, agreements

@@ -19,6 +19,7 @@ from surglake_serving.catalog import choose_models
 from surglake_serving.http.backlog import Backlog
 from surglake_serving.http.gateway import gateway
 from surglake_serving.http.guard import read_token
+from surglake_serving.operations import Operations
 from surglake_serving.service import Service
 from surglake_serving.stages.chain import Deployments
 from surglake_serving.stages.deployments import COMMON_OPTIONS, bind_stages, reach
@@ -57,27 +58,11 @@ class Owner:
     def __init__(
         self, name: str, settings: ServeSettings, models: dict[str, Manifest], handles: dict[str, Any]
     ) -> None:
-        self._service = Service(settings, models, reach(handles), _ClusterCopies(name))
+        self._service = Service(settings, models, reach(handles), _ClusterCopies(name)).operations()
 
-    async def call(self, path: tuple[str, ...], *arguments: Any) -> Any:
+    async def call(self, operation: str, *arguments: Any) -> Any:
         await self._service.start()
-        method: Any = self._service
-        for name in path:
-            method = getattr(method, name)
-        return await method(*arguments)
-
-
-class _Path:
-    """Stands in for the `Service`: `service.streams.push(...)` becomes a call to its owner."""
-
-    def __init__(self, call: Any, path: tuple[str, ...] = ()) -> None:
-        self._call, self._path = call, path
-
-    def __getattr__(self, name: str) -> "_Path":
-        return _Path(self._call, (*self._path, name))
-
-    def __call__(self, *arguments: Any) -> Any:
-        return self._call(self._path, *arguments)
+        return await getattr(self._service, operation)(*arguments)
 
 
 @serve.ingress()
@@ -90,9 +75,8 @@ class Gateway:
         self._link = Deployments(self._call_once, (RayActorError,))
 
     def __serve_build_asgi_app__(self) -> Any:
-        app = gateway(
-            cast(Service, _Path(partial(self._link.ask, timeout_s=None))), self._settings, read_token()
-        )
+        service = Operations.through(partial(self._link.ask, timeout_s=None))
+        app = gateway(service, self._settings, read_token())
         app.add_middleware(Backlog)
         return app
 

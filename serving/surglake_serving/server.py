@@ -84,7 +84,7 @@ def web_config(
     service: Service, settings: ServeSettings, token: str | None, certificate: Path | None = None
 ) -> uvicorn.Config:
     return uvicorn.Config(
-        gateway(service, settings, token),
+        gateway(service.operations(), settings, token),
         ssl_certfile=certificate,
         ws_max_size=int(settings.max_body_mb * 1e6) + FRAME_HEADER.size,
         ws_per_message_deflate=False,

@@ -12,6 +12,7 @@ from surglake_schemas.settings.serve import ServeSettings
 from surglake_serving.analyses import Analyses
 from surglake_serving.catalog import Catalog
 from surglake_serving.metrics import Metrics
+from surglake_serving.operations import Operations
 from surglake_serving.stages.chain import Deployments
 from surglake_serving.streams.open_streams import Copies
 from surglake_serving.streams.owner import Streams
@@ -36,6 +37,27 @@ class Service:
         self.analyses = Analyses(lake, settings, self.catalog, deployments, self.metrics)
         self._starting: asyncio.Task[None] | None = None
         self._chores: list[asyncio.Task[None]] = []
+
+    def operations(self) -> Operations:
+        return Operations(
+            start=self.start,
+            stop=self.stop,
+            look_up=self.look_up,
+            metrics=self.metrics.text,
+            models=self.catalog.models,
+            open_stream=self.streams.open,
+            close_stream=self.streams.close,
+            push_frame=self.streams.push,
+            stream_summaries=self.streams.summaries,
+            stream_detail=self.streams.detail,
+            phase_changes=self.streams.changes,
+            newest_frame=self.streams.frame,
+            explain_stream=self.streams.explain,
+            graph_of_image=self.streams.graph,
+            admit_analysis=self.analyses.admit,
+            begin_analysis=self.analyses.begin,
+            forget_analysis=self.analyses.forget,
+        )
 
     async def start(self) -> None:
         """Once: take up what an earlier server left unfinished, and begin the periodic tasks."""

@@ -13,7 +13,7 @@ from surglake.lake.datasets import datasets_in, with_current_names
 from surglake.lake.importing import Importer, find_twin, imported_ids
 from surglake.lake.layout import BUNDLES
 from surglake.lake.rows import Key, Row, Rows
-from surglake.lake.service import Action, History, Service, refuse_parent
+from surglake.lake.service import Action, History, LiveVersions, refuse_parent
 from surglake.storage import Location
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.manifest import NAME_PATTERN, Manifest, Role
@@ -25,7 +25,7 @@ _log = logging.getLogger("surglake")
 class Registry:
     def __init__(self, root: Location, rows: Rows) -> None:
         self._root, self._rows = root, rows
-        self._service = Service(rows, self.all)
+        self._live = LiveVersions(rows, self.all)
 
     def all(self) -> list[Bundle]:
         """Every version, oldest first."""
@@ -58,7 +58,7 @@ class Registry:
         return {name: [*history.versions[name].values()][-1] for name in history.live()}
 
     def history(self) -> History:
-        return self._service.history()
+        return self._live.history()
 
     def names(self) -> dict[str, Bundle]:
         """By everything that names a version: `name` (its newest), `name@version` and `name@live`."""
@@ -182,7 +182,7 @@ class Registry:
             if gone := history.removed.intersection(manifest.parents.values()):
                 raise SurglakeError(f"{manifest.name} reads {gone.pop()}, which has been removed")
             if newest:
-                self._service.change(lambda history: history.hold(manifest.name))
+                self._live.change(lambda history: history.hold(manifest.name))
             final = manifest.model_copy(update={"version": history.last_number(manifest.name) + 1})
             (self._root / folder / MANIFEST).write_bytes(final.model_dump_json(indent=2).encode())
             return [_row(final, folder)], []
@@ -199,7 +199,7 @@ class Registry:
     ) -> Bundle:
         """Put a version into service, with no comparison. It fails if `over` is no longer the live one."""
         bundle = self.version(model)
-        self._service.promote(bundle, forced, over, action)
+        self._live.promote(bundle, forced, over, action)
         return bundle
 
     def rollback(self, name: str) -> Bundle:
@@ -208,11 +208,11 @@ class Registry:
             raise UsageError(
                 f"Roll back the name alone, {own}. To choose a version, use `surglake models promote`"
             )
-        return self._service.rollback(name)
+        return self._live.rollback(name)
 
     def retire(self, bundle: Bundle, force: bool = False) -> None:
         """The first step of `remove_model`: from now on it cannot go live or be built on."""
-        self._service.retire(bundle, force)
+        self._live.retire(bundle, force)
 
     def delete(self, bundle: Bundle) -> None:
         """The last step."""

@@ -87,7 +87,7 @@ class History:
             self._ever.add(model)
 
 
-class Service:
+class LiveVersions:
     def __init__(self, rows: Rows, all_versions: Callable[[], list[Bundle]]) -> None:
         self._rows, self._all_versions = rows, all_versions
 

@@ -18,13 +18,13 @@ from surglake_schemas.http import Health, ServedModel
 from surglake_schemas.settings.serve import ServeSettings
 from surglake_serving import review
 from surglake_serving.http.guard import DOCS_ASSETS, Guard
-from surglake_serving.http.refusals import UNEXPECTED, as_refusal, refuse
 from surglake_serving.http.routes import analyses, frames, streams
 from surglake_serving.http.routes.common import PROBLEMS
-from surglake_serving.service import Service
+from surglake_serving.operations import Operations
+from surglake_serving.refusals import UNEXPECTED, as_refusal, refuse
 
 
-def gateway(service: Service, settings: ServeSettings, token: str | None) -> FastAPI:
+def gateway(service: Operations, settings: ServeSettings, token: str | None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         await service.start()
@@ -59,11 +59,11 @@ def gateway(service: Service, settings: ServeSettings, token: str | None) -> Fas
     @app.get("/metrics", tags=["server"], response_class=Response, dependencies=documented)
     async def metrics() -> Response:
         """For Prometheus."""
-        return Response(await service.metrics.text(), media_type=CONTENT_TYPE_LATEST)
+        return Response(await service.metrics(), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/v1/models", tags=["server"], dependencies=documented)
     async def models() -> list[ServedModel]:
-        return await service.catalog.models()
+        return await service.models()
 
     lake = Lake(settings.lake)
     over_http, over_websocket = frames.routers(service, settings)

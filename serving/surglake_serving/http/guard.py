@@ -11,8 +11,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from surglake_schemas.http import TOKEN_VARIABLE, Refusal
 from surglake_schemas.settings.serve import ServeSettings
 from surglake_serving import review
-from surglake_serving.http.refusals import refuse
 from surglake_serving.loopback import is_loopback
+from surglake_serving.refusals import refuse
 
 UPLOAD_PATH = "/v1/analyses"
 DOCS_ASSETS = "/docs/assets"

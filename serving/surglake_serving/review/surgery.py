@@ -59,7 +59,8 @@ class Surgeries:
             ]
         masks, graphs = self._makers(MASKS, video), self._makers(SCENE_GRAPHS, video)
         sources = [bundle.id for bundle in newest_first(self._lake, masks | graphs)]
-        sources += [GROUND_TRUTH] * (GROUND_TRUTH in masks | graphs)
+        if GROUND_TRUTH in masks | graphs:
+            sources.append(GROUND_TRUTH)
         frames = self._samples.stored(FRAMES, video.dataset, video.video_id)
         pictures = frames or self._samples.stored(MASKS, video.dataset, video.video_id, GROUND_TRUTH)
         frame_indexes = np.arange(max(video.frame_count, 1))

@@ -20,8 +20,8 @@ from surglake.video.container import VideoError
 from surglake_schemas.http import Analysis
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.serve import StageName
-from surglake_serving.analyses import AnalysisFolder
-from surglake_serving.http.bodies import segments_body
+from surglake_serving.analysis_folders import AnalysisFolder
+from surglake_serving.bodies import segments_body
 from surglake_serving.stages.live import Features, Graphs, Segmentation, Stage, Temporal
 
 if TYPE_CHECKING:

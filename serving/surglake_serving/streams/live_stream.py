@@ -14,7 +14,7 @@ from surglake.timeline import Timeline
 from surglake_schemas.http import FrameAnswer, PhaseChange, StreamDetail, StreamSummary
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.records import fingerprint
-from surglake_serving.http.bodies import graph_body, segments_body
+from surglake_serving.bodies import graph_body, segments_body
 from surglake_serving.streams.answer_rows import Layout, from_rows, layout_of, to_rows
 
 _PAGE_BYTES = 4096

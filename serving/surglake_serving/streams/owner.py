@@ -19,8 +19,8 @@ from surglake_schemas.http import (
 )
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.serve import ServeSettings
+from surglake_serving.bodies import graph_body
 from surglake_serving.catalog import Catalog
-from surglake_serving.http.bodies import graph_body
 from surglake_serving.metrics import Metrics
 from surglake_serving.stages.chain import Chain, Deployments
 from surglake_serving.streams.live_stream import LiveStream

@@ -14,10 +14,10 @@ from surglake.lake import Lake
 from surglake.lake.served import arriving
 from surglake.storage import Location
 from surglake_schemas.http import ONE_LINE, Analysis, AnalysisSummary, Refusal
-from surglake_serving.analyses import AnalysisFolder, all_analyses
+from surglake_serving.analysis_folders import AnalysisFolder, all_analyses
 from surglake_serving.http.guard import UPLOAD_PATH
 from surglake_serving.http.routes.common import ModelName, chunks, new_id, raw_body
-from surglake_serving.service import Service
+from surglake_serving.operations import Operations
 
 _WRITE_BYTES = 16 << 20
 _MEDIA_TYPES = {"json": "application/json", "csv": "text/csv"}
@@ -61,7 +61,7 @@ def _copy(file: IO[bytes], target: Location) -> None:
             copy.flush()  # Otherwise the parts queue in memory.
 
 
-def router(service: Service, lake: Lake) -> APIRouter:
+def router(service: Operations, lake: Lake) -> APIRouter:
     routes = APIRouter(prefix=UPLOAD_PATH, tags=["analyses"])
     uploading: set[str] = set()
 
@@ -71,9 +71,9 @@ def router(service: Service, lake: Lake) -> APIRouter:
         uploading.add(analysis_id := new_id())
         folder = AnalysisFolder(lake, analysis_id)
         try:
-            version = await service.analyses.admit(model, len(uploading))
+            version = await service.admit_analysis(model, len(uploading))
             async with _received(request, folder.video):
-                return await service.analyses.begin(version, analysis_id, name)
+                return await service.begin_analysis(version, analysis_id, name)
         except BaseException:
             await asyncio.to_thread(folder.delete)
             raise
@@ -108,6 +108,6 @@ def router(service: Service, lake: Lake) -> APIRouter:
         folder = AnalysisFolder(lake, id)
         await asyncio.to_thread(folder.read)
         await asyncio.to_thread(folder.delete)
-        await service.analyses.forget(id)
+        await service.forget_analysis(id)
 
     return routes

@@ -11,9 +11,9 @@ from surglake.video.images import check_frame
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.http import FRAME_HEADER, FrameAnswer, Graph, Refusal
 from surglake_schemas.settings.serve import ServeSettings
-from surglake_serving.http.refusals import as_refusal
 from surglake_serving.http.routes.common import ModelName, chunks, raw_body
-from surglake_serving.service import Service
+from surglake_serving.operations import Operations
+from surglake_serving.refusals import as_refusal
 
 _PATH = "/v1/streams/{id}/frames"
 _IMAGE = raw_body("image/jpeg", "image/png")
@@ -21,7 +21,7 @@ _NO_SUCH_STREAM = 4404
 Seconds = Annotated[float, Query(allow_inf_nan=False, description="When the frame was taken, on any clock")]
 
 
-def routers(service: Service, settings: ServeSettings) -> tuple[APIRouter, APIRouter]:
+def routers(service: Operations, settings: ServeSettings) -> tuple[APIRouter, APIRouter]:
     over_http, over_websocket = APIRouter(), APIRouter()
     # Its own threads, so that a slow lake cannot hold up a frame.
     checkers = ThreadPoolExecutor(4)
@@ -36,12 +36,12 @@ def routers(service: Service, settings: ServeSettings) -> tuple[APIRouter, APIRo
     @over_http.post(_PATH, tags=["streams"], openapi_extra=_IMAGE)
     async def send_frame(id: str, time_s: Seconds, request: Request) -> FrameAnswer:
         """Show a JPEG or PNG frame. Frames between samples cost no inference; a retried frame counts once."""
-        return await service.streams.push(id, await image_in(request), time_s)
+        return await service.push_frame(id, await image_in(request), time_s)
 
     @over_http.post("/v1/graphs", tags=["graphs"], openapi_extra=_IMAGE)
     async def scene_graph(request: Request, model: ModelName = None) -> Graph:
         """The scene graph of one image, by a served model's segmenter."""
-        return await service.streams.graph(model, await image_in(request))
+        return await service.graph_of_image(model, await image_in(request))
 
     async def answer(stream_id: str, message: bytes | None) -> FrameAnswer:
         if message is None or len(message) < FRAME_HEADER.size:
@@ -49,7 +49,7 @@ def routers(service: Service, settings: ServeSettings) -> tuple[APIRouter, APIRo
         if len(message) - FRAME_HEADER.size > settings.max_body_mb * 1e6:
             raise Refusal(413, f"The frame is larger than the limit of {settings.max_body_mb:g} MB")
         [time_s] = FRAME_HEADER.unpack_from(message)
-        return await service.streams.push(stream_id, await checked(message[FRAME_HEADER.size :]), time_s)
+        return await service.push_frame(stream_id, await checked(message[FRAME_HEADER.size :]), time_s)
 
     @over_websocket.websocket(_PATH)
     async def send_frames(socket: WebSocket, id: str) -> None:

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Response
 from surglake.graphs.explanation import Explanation
 from surglake_schemas.http import MAX_WAIT_S, NewStream, PhaseChange, StreamDetail, StreamSummary
 from surglake_serving.http.routes.common import new_id
-from surglake_serving.service import Service
+from surglake_serving.operations import Operations
 
 After = Annotated[
     float, Query(allow_inf_nan=False, description="The `time_s` of the last change that you have")
@@ -15,27 +15,27 @@ After = Annotated[
 Wait = Annotated[float, Query(ge=0, le=MAX_WAIT_S, description="How long to wait, if there is no later one")]
 
 
-def router(service: Service) -> APIRouter:
+def router(service: Operations) -> APIRouter:
     routes = APIRouter(prefix="/v1/streams", tags=["streams"])
 
     @routes.post("", status_code=201)
     async def open_stream(request: NewStream) -> StreamDetail:
         """It keeps the model version that it begins with."""
-        return await service.streams.open(new_id(), request)
+        return await service.open_stream(new_id(), request)
 
     @routes.get("")
     async def list_streams() -> list[StreamSummary]:
-        return await service.streams.summaries()
+        return await service.stream_summaries()
 
     @routes.get("/{id}")
     async def get_stream(id: str) -> StreamDetail:
         """Its latest answer, and its timeline so far."""
-        return await service.streams.detail(id)
+        return await service.stream_detail(id)
 
     @routes.get("/{id}/changes")
     async def phase_changes(id: str, after_s: After = -1, wait_s: Wait = 0) -> list[PhaseChange]:
         """Each change of phase, oldest first, as soon as it is decided. None is ever taken back."""
-        return await service.streams.changes(id, after_s, wait_s)
+        return await service.phase_changes(id, after_s, wait_s)
 
     @routes.get(
         "/{id}/frame",
@@ -46,7 +46,7 @@ def router(service: Service) -> APIRouter:
         },
     )
     async def latest_frame(id: str) -> Response:
-        if not (frame := await service.streams.frame(id)):
+        if not (frame := await service.newest_frame(id)):
             return Response(status_code=204)
         media_type = "image/png" if frame.startswith(b"\x89PNG") else "image/jpeg"
         headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
@@ -55,11 +55,11 @@ def router(service: Service) -> APIRouter:
     @routes.get("/{id}/explanation")
     async def explain(id: str) -> Explanation:
         """The nodes and edges behind a graph model's latest answer. Frames are answered meanwhile."""
-        return await service.streams.explain(id)
+        return await service.explain_stream(id)
 
     @routes.delete("/{id}", status_code=204)
     async def close_stream(id: str) -> None:
         """A recorded stream is in the lake when this returns."""
-        await service.streams.close(id)
+        await service.close_stream(id)
 
     return routes
