@@ -54,7 +54,9 @@ def check_replacements(
                 doubts[video_id] = doubt
                 tasks = [task for task in plan.tasks if task.slot.table is FRAMES]
                 if FRAMES in held and tasks and (doubt.footage_settles or video_id in requested):
-                    comparisons.append(Comparison(video_id, held[FRAMES], tasks, plan.video.duration_s or 0))
+                    comparisons.append(
+                        FrameComparison(video_id, held[FRAMES], tasks, plan.video.duration_s or 0)
+                    )
     for video_id, is_same in map_in_batches(mapper, same_footage, comparisons):
         if is_same:
             del doubts[video_id]
@@ -90,7 +92,7 @@ def _refusal(video_id: str, doubt: Doubt) -> str:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class FrameComparison:
     """Stored frames against those that `tasks` would make. Picklable, since it decodes the video."""
 
     video_id: str
@@ -103,7 +105,7 @@ class Comparison:
         return sum(task.cost_s for task in self.tasks)
 
 
-def same_footage(comparison: Comparison) -> tuple[str, bool]:
+def same_footage(comparison: FrameComparison) -> tuple[str, bool]:
     """Over the stretch that both have, so that a file that has grown or been tagged is the same."""
     try:
         times_s = comparison.stored.read(["time_s"])["time_s"].to_numpy()

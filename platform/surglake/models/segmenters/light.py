@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from torchvision.ops import Conv2dNormActivation
 
 from surglake.models.segmenters.lovasz import lovasz_softmax
-from surglake.models.segmenters.output import Segmentation, WholeBatch, resize
+from surglake.models.segmenters.output import PixelScores, WholeBatch, resize
 
 
 class LightSegmenter(nn.Module):
@@ -19,14 +19,14 @@ class LightSegmenter(nn.Module):
         self.laterals = nn.ModuleList(Conv2dNormActivation(count, width, 1) for count in channels)
         self.head = nn.Sequential(Conv2dNormActivation(width, width, 3), nn.Conv2d(width, class_count, 1))
 
-    def forward(self, images: Tensor) -> Segmentation:
+    def forward(self, images: Tensor) -> PixelScores:
         levels = [lateral(maps) for lateral, maps in zip(self.laterals, self.encoder(images), strict=True)]
         merged = levels.pop()
         for finer in reversed(levels):
             merged = finer + resize(merged, finer)
-        return Segmentation(self.head(merged))
+        return PixelScores(self.head(merged))
 
-    def loss(self, output: Segmentation, masks: Tensor, whole_batch: WholeBatch) -> Tensor:
+    def loss(self, output: PixelScores, masks: Tensor, whole_batch: WholeBatch) -> Tensor:
         """Cross-entropy, which starts fast, plus Lovász, which minds thin tools."""
         # Sorting pixels costs more than this network does, so the loss sees one per score.
         masks = F.interpolate(masks[:, None], output.scores.shape[-2:], mode="nearest-exact")[:, 0]

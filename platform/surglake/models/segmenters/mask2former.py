@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from transformers import Mask2FormerConfig, Mask2FormerForUniversalSegmentation, SwinBackbone, SwinConfig
 from transformers.utils import logging
 
-from surglake.models.segmenters.output import Segmentation, WholeBatch
+from surglake.models.segmenters.output import PixelScores, WholeBatch
 
 SWINS: dict[str, dict[str, Any]] = {
     "swin-micro": {"embed_dim": 16, "depths": [1, 1, 1, 1], "num_heads": [1, 2, 4, 8], "window_size": 2},
@@ -60,15 +60,15 @@ class Mask2Former(nn.Module):
         pretrained = SwinBackbone.from_pretrained(folder, config=config, local_files_only=True)
         self.encoder.load_state_dict(pretrained.state_dict())
 
-    def forward(self, images: Tensor) -> Segmentation:
+    def forward(self, images: Tensor) -> PixelScores:
         """A class's embedding is its logit in each of the queries."""
         output = self.network(pixel_values=images, output_auxiliary_logits=True)
         classes, masks = output.class_queries_logits, output.masks_queries_logits
         scores = torch.einsum("bqc,bqhw->bchw", classes.softmax(-1)[..., :-1], masks.sigmoid())
         last = {"class_queries_logits": classes, "masks_queries_logits": masks}
-        return Segmentation(scores, classes[..., :-1].mT, [*output.auxiliary_logits, last])
+        return PixelScores(scores, classes[..., :-1].mT, [*output.auxiliary_logits, last])
 
-    def loss(self, output: Segmentation, masks: Tensor, whole_batch: WholeBatch) -> Tensor:
+    def loss(self, output: PixelScores, masks: Tensor, whole_batch: WholeBatch) -> Tensor:
         """The network's own matching loss, summed over the decoder's layers."""
         class_count = output.scores.shape[1]
         present = [mask[mask < class_count].unique().long() for mask in masks]

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from torchvision.ops import Conv2dNormActivation as Block
 
 from surglake.models.segmenters.lovasz import lovasz_softmax
-from surglake.models.segmenters.output import Segmentation, WholeBatch, resize
+from surglake.models.segmenters.output import PixelScores, WholeBatch, resize
 
 AUXILIARY_WEIGHT = 0.4
 
@@ -30,7 +30,7 @@ class OcrNet(nn.Module):
             Block(2 * width, width, 1), nn.Dropout2d(0.05), nn.Conv2d(width, class_count, 1)
         )
 
-    def forward(self, images: Tensor) -> Segmentation:
+    def forward(self, images: Tensor) -> PixelScores:
         earlier, last = self.encoder(images)
         coarse, pixels = self.regions(earlier), self.pixels(last)
         # (batch, width, classes, 1): a picture of one column, so that the same blocks apply.
@@ -38,9 +38,9 @@ class OcrNet(nn.Module):
         maps = self.query(pixels), self.key(objects), self.value(objects)
         attended = F.scaled_dot_product_attention(*(m.flatten(2).mT for m in maps))
         context = self.context(attended.mT.unflatten(2, pixels.shape[2:]))
-        return Segmentation(self.head(torch.cat([context, pixels], 1)), auxiliary=coarse)
+        return PixelScores(self.head(torch.cat([context, pixels], 1)), auxiliary=coarse)
 
-    def loss(self, output: Segmentation, masks: Tensor, whole_batch: WholeBatch) -> Tensor:
+    def loss(self, output: PixelScores, masks: Tensor, whole_batch: WholeBatch) -> Tensor:
         *heads, masks = whole_batch(output.scores.float(), output.auxiliary.float(), masks)
         main, coarse = (lovasz_softmax(resize(logits, masks), masks) for logits in heads)
         return main + AUXILIARY_WEIGHT * coarse

@@ -12,7 +12,7 @@ WholeBatch = Callable[..., tuple[Tensor, ...]]
 """From tensors with a row for each image that this worker has, to the same for the whole batch."""
 
 
-class Segmentation(NamedTuple):
+class PixelScores(NamedTuple):
     scores: Tensor
     """(batch, classes, rows, columns) on a grid coarser than the image; the highest wins."""
     embeddings: Tensor | None = None

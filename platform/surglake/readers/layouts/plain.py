@@ -10,7 +10,7 @@ from surglake.readers.media import find_media, join_parts, video_id_of
 from surglake.readers.names import VideoNames, fold
 from surglake.readers.records import Recording
 from surglake.readers.sheets.label_sheets import LabelSheet
-from surglake.readers.sheets.label_tables import Table, find_tables
+from surglake.readers.sheets.label_tables import LabelTable, find_tables
 from surglake.readers.sheets.row_choice import with_video_column, without_model_rows
 from surglake.readers.sheets.video_sheets import give_ids, read_video_sheet
 from surglake_schemas.errors import SurglakeError
@@ -42,7 +42,7 @@ def read(folder: Folder, settings: IngestSettings, predictions: bool, stored: Vi
 
 
 def _parsed(
-    collection: Collection, table: Table, settings: IngestSettings, predictions: bool
+    collection: Collection, table: LabelTable, settings: IngestSettings, predictions: bool
 ) -> LabelSheet | None:
     sheet, left_out = (table.sheet, 0) if predictions else without_model_rows(table.sheet)
     if left_out:

@@ -20,7 +20,7 @@ _HEADERS = "video,start,end,phase or video,start,phase or frame,phase"
 _NOT_PHASES = re.compile("tool|instrument|skill", re.IGNORECASE)
 
 
-class Table(NamedTuple):
+class LabelTable(NamedTuple):
     sheet: Sheet
     video: str
     """That its file or worksheet is named after, if any."""
@@ -28,7 +28,7 @@ class Table(NamedTuple):
     """From the name of a list such as `train.txt`."""
 
 
-def find_tables(collection: Collection, folder: Folder, settings: IngestSettings) -> Iterator[Table]:
+def find_tables(collection: Collection, folder: Folder, settings: IngestSettings) -> Iterator[LabelTable]:
     entries, is_alone = folder.without(ROOT_TABLES).entries, len(folder.entries) == 1
     unread = [entry for entry in entries if entry.suffix not in SHEET_SUFFIXES]
     candidates = (entry for entry in entries if entry.suffix in SHEET_SUFFIXES)
@@ -40,7 +40,9 @@ def find_tables(collection: Collection, folder: Folder, settings: IngestSettings
         if not sheets and not _NOT_PHASES.search(entry.path.stem):
             if listed := read_headerless(entry, is_meant or is_one_videos):
                 split = SPLIT_NAMES.get(words_of(entry.path.stem).partition(" ")[0])
-                yield Table(listed, video_named_by(entry, collection, bare=not collection.has_media), split)
+                yield LabelTable(
+                    listed, video_named_by(entry, collection, bare=not collection.has_media), split
+                )
                 continue
             try:
                 sheets = read_phase_columns(entry, is_meant, collection) if is_meant or not has_labels else []
@@ -59,7 +61,7 @@ def find_tables(collection: Collection, folder: Folder, settings: IngestSettings
                 f"{name} was left out: its header is not one of {_HEADERS}"
                 for name in _skipped(entry, sheets)
             ]
-        yield from (Table(s, s.worksheet or video) for s in sheets if s.lines or len(sheets) == 1)
+        yield from (LabelTable(s, s.worksheet or video) for s in sheets if s.lines or len(sheets) == 1)
     name_unread(collection, folder, unread)
 
 
