@@ -57,9 +57,9 @@ def test_a_patient_from_another_datasets_training_is_a_leak(lake):
     expected = [
         "m@1 was trained or validated on a video with the patient id of a, so its scores are too high."
     ]
-    assert score_model(lake, model, "d").described["warnings"] == expected
+    assert score_model(lake, model, "d").figures["warnings"] == expected
     remove_dataset(lake, "home")
-    assert score_model(lake, model, "d").described["warnings"] == expected
+    assert score_model(lake, model, "d").figures["warnings"] == expected
 
 
 def test_a_copy_that_was_encoded_again_is_a_leak(lake):
@@ -91,7 +91,7 @@ def test_a_labelled_phase_that_the_model_lacks_is_said(lake):
     lake.labels.correct("d", "a", [*TRUTH[:2], Interval(40, 60, "Drain")], "Ann", 1)
     result = score_model(lake, model)
     assert result.summary["accuracy"] == pytest.approx(5 / 6)
-    assert "m@1 has no phase 'Drain'" in result.described["warnings"][0]
+    assert "m@1 has no phase 'Drain'" in result.figures["warnings"][0]
 
 
 def test_a_published_protocol_outlasts_a_rename(lake):
@@ -99,7 +99,7 @@ def test_a_published_protocol_outlasts_a_rename(lake):
     add_videos(lake, {"a": "test"}, "c", CHOLEC80_PHASES, truth)
     add_model(lake, "m", {"a": switching_at(35)}, "c", CHOLEC80_PHASES)
     rename_phase(lake, "c", "Preparation", "Access")
-    described = score_model(lake, "m", protocol="cholec80-relaxed").described
+    described = score_model(lake, "m", protocol="cholec80-relaxed").figures
     assert described["summary"]["accuracy"] == 1 and "Access" in described["models"][0]["per_phase"]
 
 

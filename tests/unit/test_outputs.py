@@ -220,18 +220,18 @@ def test_evaluate_gives_scikit_learns_average_precision_and_says_what_the_spotte
         if 1 in present[:, n]
     }
     result = score_model(spotting, "on-spots", split="all")
-    per_tool = result.described["models"][0]["per_tool"]
+    per_tool = result.figures["models"][0]["per_tool"]
     assert {tool: per_tool[tool]["average_precision"] for tool in expected} == pytest.approx(
         expected, abs=1e-4
     )
     assert result.summary["tool_map"] == pytest.approx(np.mean(list(expected.values())), abs=1e-4)
-    assert any("spotter spots@1 learnt from" in warning for warning in result.described["warnings"])
-    assert not score_model(spotting, "on-spots").described["warnings"]
+    assert any("spotter spots@1 learnt from" in warning for warning in result.figures["warnings"])
+    assert not score_model(spotting, "on-spots").figures["warnings"]
     stored = spotting.sql("FROM metrics WHERE metric = 'tool_map' AND split = 'all' AND video_id IS NULL")
     assert stored["value"].to_pylist() == [result.summary["tool_map"]]
 
     pair = [[spotting.models.get(name)] for name in ("phases", "on-spots")]
-    both = score_models(spotting, pair, "phantom", "test", "strict").described
+    both = score_models(spotting, pair, "phantom", "test", "strict").figures
     assert "| Tool mAP | - |" in markdown(both) and "tool_map" in spreadsheet(both)
 
     assert not stale_scores(spotting, "phantom")
@@ -250,7 +250,7 @@ def test_predictions_stored_without_tools_are_not_read_as_no_tools_and_are_made_
         {"duration_s": None, "appearances": None, "partial": True}
     ]
     result = score_model(spotting, "on-spots")
-    assert "tool_map" not in result.summary and "stored without tools" in result.described["warnings"][0]
+    assert "tool_map" not in result.summary and "stored without tools" in result.figures["warnings"][0]
     everything = list(spotting.frames("phantom"))
     assert extract_predictions(spotting, "phantom", spotting.models.get("on-spots"), everything).computed == [
         video

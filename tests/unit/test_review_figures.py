@@ -55,7 +55,7 @@ def test_agreement_and_disagreements_are_evaluates_on_random_timelines(lake, cli
     lake.labels.ingest("d", {video: Labels(intervals) for video, intervals in labels.items()})
     model = add_model(lake, "m", answers, phases=[name.upper() for name in PHASES])
 
-    scored = score_model(lake, "m").described["per_video"]
+    scored = score_model(lake, "m").figures["per_video"]
     assert agreements(client, model) == pytest.approx({v: row["accuracy"] for v, row in scored.items()})
     for video, intervals in labels.items():
         wrong = [

@@ -30,7 +30,7 @@ def test_scores_are_stored_once_for_each_video_and_the_summary(lake):
     assert rows["video_id"].to_pylist() == ["a", "b", None]
     assert rows["value"].to_pylist() == pytest.approx([0.9, 1, 0.95])
     assert result.summary["ece"] == pytest.approx(0.15)
-    assert result.described["warnings"] == []
+    assert result.figures["warnings"] == []
 
 
 def test_a_changed_label_makes_only_its_splits_scores_stale(lake):
@@ -66,7 +66,7 @@ def test_a_model_of_other_phases_is_refused(lake):
 
 def test_a_video_with_no_predictions_is_named(lake):
     add_model(lake, "m", {"a": switching_at(20, 40)})
-    described = score_model(lake, "m").described
+    described = score_model(lake, "m").figures
     assert described["unscored"] == ["b"]
     assert "predictions for b: run `surglake predict --dataset d --model m@1`" in described["warnings"][0]
     with pytest.raises(SurglakeError, match="no current predictions for c"):
@@ -77,14 +77,14 @@ def test_a_video_with_no_predictions_is_named(lake):
 
 def test_scoring_a_training_video_is_flagged_even_under_another_name(lake):
     add_model(lake, "m", dict.fromkeys("ab", switching_at(20, 40)), content_hashes=["b"])
-    assert "trained or validated on b" in score_model(lake, "m").described["warnings"][0]
+    assert "trained or validated on b" in score_model(lake, "m").figures["warnings"][0]
 
 
 def test_seeds_are_pooled_and_recipes_compared(lake):
     for name, late in (("base", 12), ("new", 0), ("new", 6)):
         add_model(lake, name, dict.fromkeys("ab", switching_at(20 + late, 40)), offline=name == "new")
     recipes = [[lake.models.get(model) for model in seeds] for seeds in (["base"], ["new@1", "new@2"])]
-    described = score_models(lake, recipes, "d", "test", "strict").described
+    described = score_models(lake, recipes, "d", "test", "strict").figures
     assert [model["offline"] for model in described["models"]] == [False, True]
     assert described["models"][1]["seed_sd"]["accuracy"] == pytest.approx(np.std([1, 0.9], ddof=1))
     assert described["comparisons"][0]["differences"]["accuracy"]["difference"] == pytest.approx(0.15)

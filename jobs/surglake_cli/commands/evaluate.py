@@ -64,6 +64,7 @@ def evaluate(
 ) -> None:
     """Score models, or folders of predictions, under a named protocol."""
     from surglake.facade.evaluate import evaluate as run
+    from surglake.reporting.description import describe
     from surglake_schemas.settings.base import read_overrides
 
     report = run(
@@ -89,7 +90,7 @@ def evaluate(
         logging.getLogger("surglake").warning(warning)
     written = (f"Wrote {file}" for file in (*kept.values(), *report.files))
     emit(
-        {**report.result.described, "warnings": warnings, **kept},
+        {**describe(report.result), "warnings": warnings, **kept},
         as_json,
         *score_text(report.result),
         *written,
@@ -106,10 +107,11 @@ def _seeds(text: str) -> list[str]:
 
 def score_text(result: "Result") -> list[str | Rows]:
     """The tables of an evaluation, as `emit` takes them."""
+    from surglake.reporting.description import describe
     from surglake.reporting.tables import text_tables
 
     pieces: list[str | Rows] = []
-    for caption, header, rows in text_tables(result.described, details=False):
+    for caption, header, rows in text_tables(describe(result), details=False):
         pieces += [
             with_flags(f"\n{caption}" if pieces else caption),
             [dict(zip(header, row, strict=True)) for row in rows],

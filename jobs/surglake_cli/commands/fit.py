@@ -89,9 +89,11 @@ def fit(
 
 
 def fitted_json(report: "FitReport") -> dict[str, Any]:
+    from surglake.reporting.description import describe
+
     scored = report.evaluation
     return {
-        **(scored.result.described if scored else {}),
+        **(describe(scored.result) if scored else {}),
         "model": report.model,
         "report": scored and scored.html,
         "failed": report.failed,

@@ -10,6 +10,7 @@ from surglake.facade.failures import VideosFailed
 from surglake.lake import Lake
 from surglake.lake.scratch import is_read_only
 from surglake.reporting import tables
+from surglake.reporting.description import describe
 from surglake.reporting.field_files import write_field_files
 from surglake.reporting.report import check_format, read_stills, save_report, write_result
 from surglake.scoring.folders import score_folders
@@ -48,22 +49,22 @@ class EvaluationReport:
     @property
     def per_video(self) -> dict[str, dict[str, float | None]]:
         """The first model's scores for each video."""
-        return self.result.described["per_video"]
+        return self.result.figures["per_video"]
 
     @property
     def models(self) -> dict[str, dict[str, Any]]:
         """By name, each model's `summary`, `intervals`, `per_video`, `per_phase` and `confusion`."""
-        return {model["name"]: model for model in self.result.described["models"]}
+        return {model["name"]: model for model in self.result.figures["models"]}
 
     @property
     def comparisons(self) -> dict[str, dict[str, Any]]:
         """By name, how each later model differs from the first in each score, paired by video."""
-        return {found["challenger"]: found["differences"] for found in self.result.described["comparisons"]}
+        return {found["challenger"]: found["differences"] for found in self.result.figures["comparisons"]}
 
     @property
     def warnings(self) -> list[str]:
         """What a reader of the scores must know, such as that a model has seen a scored video."""
-        return self.result.described["warnings"]
+        return self.result.figures["warnings"]
 
     @property
     def failures(self) -> list[str]:
@@ -71,7 +72,7 @@ class EvaluationReport:
         return [f"{video_id}: it failed to load, or has no predictions" for video_id in self.result.unscored]
 
     def __repr__(self) -> str:
-        lines = [f"Scores on {tables.headline(self.result.described)}"]
+        lines = [f"Scores on {tables.headline(describe(self.result))}"]
         for model in self.models.values():
             found = ((name, model["summary"].get(name)) for name in _HEADLINE_SCORES)
             scores = ", ".join(f"{name} {value:.1%}" for name, value in found if value is not None)
@@ -79,7 +80,7 @@ class EvaluationReport:
         return "\n".join([*lines, *(f"Warning: {warning}" for warning in self.warnings)])
 
     def _repr_markdown_(self) -> str:
-        return tables.markdown(self.result.described, details=False)
+        return tables.markdown(describe(self.result), details=False)
 
 
 def evaluate(

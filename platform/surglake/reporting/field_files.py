@@ -39,7 +39,7 @@ def write_field_files(result: Result, videos: Iterable[Video], folder: Location)
                 name, text = f"{stem}-phase.txt", csv_text([("Frame", "Phase"), *rows], "\t")
             (folders[-1] / name).write_bytes(text.encode())
     # The field's files have no place for them.
-    notes, warnings = folder / "warnings.txt", result.described["warnings"]
+    notes, warnings = folder / "warnings.txt", result.figures["warnings"]
     if warnings:
         notes.write_bytes("".join(f"{warning}\n" for warning in warnings).encode())
     else:

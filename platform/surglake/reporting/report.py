@@ -14,6 +14,7 @@ from surglake.lake import Lake
 from surglake.lake.completeness import FILE_GAPS, Gaps
 from surglake.lake.reports import report_folder
 from surglake.reporting import tables
+from surglake.reporting.description import describe
 from surglake.reporting.stills import small_jpeg
 from surglake.scoring.result import Result
 from surglake.storage import Location
@@ -83,7 +84,7 @@ def write_result(
         ".csv": tables.spreadsheet,
         ".json": lambda described: json.dumps(described, indent=2),
     }
-    target.write_bytes(writers[target.suffix](result.described).encode())
+    target.write_bytes(writers[target.suffix](describe(result)).encode())
 
 
 def read_stills(lake: Lake, result: Result) -> Stills:
@@ -123,7 +124,7 @@ def _durations(result: Result, timelines: Sequence[Mapping[str, Any]]) -> list[d
 
 
 def _report(result: Result, stills: Stills) -> str:
-    described = result.described
+    described = describe(result)
     title = ", ".join(map(tables.model_label, described["models"]))
     timelines = [_timeline(result, video) for video in result.videos if video in result.truths]
     data = {

@@ -1,4 +1,4 @@
-"""An evaluation (`Result.described`) as tables: for the terminal, Markdown, LaTeX and CSV."""
+"""An evaluation (from `describe`) as tables: for the terminal, Markdown, LaTeX and CSV."""
 
 import re
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""An evaluation, as the command line, the exports, the report and the review page all take it."""
+"""An evaluation: the scores of one or more models on the same videos."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -12,13 +12,10 @@ from surglake.evaluation import PROTOCOLS, Scores
 from surglake.evaluation.segmentation import MaskScores
 from surglake.evaluation.tools import MEAN_AP, ToolScores
 from surglake.evaluation.uncertainty import compare, intervals, mean_row, seed_spread
-from surglake.reporting.metric_names import METRICS
-from surglake.reporting.palette import legend
 from surglake.scoring.answers import Answers
 from surglake_schemas.records import Interval
 
 Row = dict[str, float | None]
-_FEW_VIDEOS = 10
 
 
 @dataclass(frozen=True)
@@ -98,9 +95,9 @@ class Result:
         return mean_row(run.summary for run in self.recipes[0])
 
     @cached_property
-    def described(self) -> dict[str, Any]:
+    def figures(self) -> dict[str, Any]:
         """As JSON. `summary` and `per_video` are the first model's; `models` holds them for each."""
-        models = [self._describe(seeds) for seeds in self.recipes]
+        models = [self._recipe_figures(seeds) for seeds in self.recipes]
         scores = [[run.scores for run in seeds] for seeds in self.recipes]
         comparisons = [
             {
@@ -117,7 +114,6 @@ class Result:
             "dataset": self.dataset,
             "split": self.split,
             "offline": any(model["offline"] for model in models),
-            "notes": self._notes(),
             "warnings": [*([caveat] if caveat else []), *self.warnings, *doubts],
             "summary": models[0]["summary"],
             "per_video": models[0]["per_video"],
@@ -125,24 +121,9 @@ class Result:
             "comparisons": comparisons,
             "videos": list(self.videos),
             "unscored": list(self.unscored),
-            "phases": legend(self.names),
-            "metrics": [
-                m._asdict() for m in METRICS if any(d["summary"].get(m.name) is not None for d in models)
-            ],
         }
 
-    def _notes(self) -> list[str]:
-        count, rough = len(self.videos), "; with so few videos they are too narrow"
-        notes = {
-            "In per cent, unless a unit is given.": True,
-            f"Ranges are 95% bootstrap intervals over videos{rough * (count < _FEW_VIDEOS)}.": count > 1,
-            "One video gives no interval.": count == 1,
-            "± is the standard deviation over seeds.": len(self.runs) > len(self.recipes),
-            "An offline model looks at later frames.": any(run.offline for run in self.runs),
-        }
-        return [note for note, applies in notes.items() if applies]
-
-    def _describe(self, seeds: Sequence[ScoredModel]) -> dict[str, Any]:
+    def _recipe_figures(self, seeds: Sequence[ScoredModel]) -> dict[str, Any]:
         scores, tools = [run.scores for run in seeds], [run.tools for run in seeds if run.tools]
         # Beside a model that spots tools, one that does not has the same scores, without a value.
         blank: Row = {MEAN_AP: None} if any(run.tools for run in self.runs) else {}

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from surglake.evaluation import PROTOCOLS
 from surglake.lake import Lake
 from surglake.lake.completeness import label_completeness, prediction_is_partial
+from surglake.reporting.description import describe
 from surglake.reporting.palette import legend
 from surglake.scoring import score_models
 from surglake.scoring.coverage import NothingToScore
@@ -126,6 +127,6 @@ class Library:
         """Scored now, so that corrections count at once. None if the split has no labels."""
         recipes = [[phase_model(self._lake, model)] for model in dict.fromkeys(models)]
         try:
-            return score_models(self._lake, recipes, dataset, split, protocol).described
+            return describe(score_models(self._lake, recipes, dataset, split, protocol))
         except NothingToScore:
             return None
