@@ -23,14 +23,13 @@ def describe(result: Result) -> dict[str, Any]:
 
 def _notes(result: Result) -> list[str]:
     notes = ["In per cent, unless a unit is given."]
+    ranges = "Ranges are 95% bootstrap intervals over videos"
     if len(result.videos) == 1:
         notes.append("One video gives no interval.")
     elif len(result.videos) < _FEW_VIDEOS:
-        notes.append(
-            "Ranges are 95% bootstrap intervals over videos; with so few videos they are too narrow."
-        )
+        notes.append(f"{ranges}; with so few videos they are too narrow.")
     else:
-        notes.append("Ranges are 95% bootstrap intervals over videos.")
+        notes.append(f"{ranges}.")
     if len(result.runs) > len(result.recipes):
         notes.append("± is the standard deviation over seeds.")
     if result.figures["offline"]:
