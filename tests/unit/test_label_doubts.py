@@ -313,3 +313,16 @@ def test_a_models_rows_stay_unlabelled(read, column, ours, theirs, has_ends):
     found = read(text)
     assert (list(found.videos), phases(found)) == (["op7"], [TRUTH[0], TRUTH[2]])
     assert "2 of its rows were left out" in found.warnings[0]
+
+
+@pytest.mark.parametrize("mark", ["END", "End of surgery", "stop"])
+def test_a_last_row_that_marks_the_end_is_no_phase(read, mark):
+    found = read(starts("start", "0:00", "2:10", "10:45") + f" / op7;14:00;{mark}")
+    assert phases(found) == [*TRUTH[:2], (645, 840, "Close")]
+
+
+def test_times_of_day_without_a_colon_are_not_taken_for_seconds(read):
+    with pytest.raises(SurglakeError, match="0755 may be seconds or times of day"):
+        read(starts("start", "0755", "0757", "0806"))
+    assert phases(read(starts("clock_at_start;start", "0755;0755", ";757", ";0806"))) == BY_MINUTE
+    assert phases(read(starts("start", "0000", "0130", "0645"))) == TRUTH

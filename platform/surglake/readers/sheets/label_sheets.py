@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from surglake.readers.intervals import Times, disjoint, runs, sampling_step, spans
-from surglake.readers.names import frame_number, tidy
+from surglake.readers.names import fold, frame_number, tidy
 from surglake.readers.records import Annotation, Recording
 from surglake.readers.sheets.row_choice import chosen_rows
 from surglake.readers.sheets.row_doubts import RowDoubts
@@ -22,6 +22,8 @@ from surglake_schemas.records import Interval
 from surglake_schemas.settings.ingest import IngestSettings
 
 _NO_LABEL = frozenset(("", "-", "na", "n/a", "#n/a", "nan", "null", "unlabelled", "unlabeled"))
+_END_MARK = re.compile(r"(the|op|case|surgery|operation|procedure|video)?(end|stop|finish(ed)?)|endof\w+")
+"""After a list of starts, such a row ends the last phase and is none itself."""
 _ROUNDING_S = 0.05
 _SHOWN_PROBLEMS = 20
 _EXPORTED_COLUMNS = {"dataset", "video_id", "start_s", "end_s"}
@@ -123,7 +125,12 @@ class LabelSheet:
                 step = sampling_step(starts)
                 intervals, given = runs(starts, names, step), spans(starts, step)
             else:
-                intervals, _ = self._segments(rows, starts, np.append(starts[1:], math.inf))
+                if len(rows) > 1 and self.kind == "phase" and _END_MARK.fullmatch(fold(names[-1])):
+                    rows, ends = rows[:-1], starts[1:]
+                    starts, names = starts[:-1], names[:-1]
+                else:
+                    ends = np.append(starts[1:], math.inf)
+                intervals, _ = self._segments(rows, starts, ends)
         changes = Runs.of(names).starts[::-1]
         first_rows = dict(zip(names[changes], rows[changes], strict=True))
         return Annotation(

@@ -156,6 +156,8 @@ class TimeColumns:
         unit_s = unit_of(unit or "s")
         if unit_s == 60 and "decimal" not in fold(self._sheet.title(told_by)):
             self._refuse_minutes_dot_seconds(role)
+        if role == "start" and not self._is_stated:
+            self._refuse_times_of_day(cells)
         values, errors = parse_times(cells, unit_s, self.mark)
         for row in [row for row in errors if not parse_times_of_day([cells[row]])[1]]:
             errors[row] += f". {TIME_OF_DAY_REMEDY}"
@@ -167,6 +169,15 @@ class TimeColumns:
             raise SurglakeError(
                 f"{self._sheet.name}: no time under {self._sheet.title(role)!r} ends above .59, so 4.30 may "
                 f"be 4:30 or 4:18. Name the column '{role} (mm.ss)' or '{role} (decimal min)'"
+            )
+
+    def _refuse_times_of_day(self, cells: list[str]) -> None:
+        """Seconds are seldom padded to four digits, and then some begin with 00."""
+        padded = next((cell for cell in cells if cell.startswith("0")), None)
+        if padded and all(re.fullmatch(r"(0[1-9]|1\d|2[0-3])[0-5]\d", cell) for cell in cells):
+            raise SurglakeError(
+                f"{self._sheet.name}: numbers like {padded} may be seconds or times of day. If they are "
+                f"seconds, name the column start_s. {TIME_OF_DAY_REMEDY}"
             )
 
     def _are_day_fractions(self, cells: list[str]) -> bool:

@@ -66,7 +66,7 @@ def parse_times_of_day(cells: Sequence[str]) -> tuple[NDArray[np.float64], dict[
     """Like `parse_times`, since midnight. Here 8:15 is hours and minutes, and a date before it is skipped."""
     values, errors = np.full(len(cells), np.nan), {}
     for row, cell in enumerate(cells):
-        if match := _TIME_OF_DAY.fullmatch(cell):
+        if match := _TIME_OF_DAY.fullmatch(re.sub(r"^(\d\d?)(\d\d)$", r"\1:\2", cell)):
             hours, minutes, seconds, half_day = match.groups()
             hour = int(hours) % 12 + (12 if half_day.lower() == "pm" else 0) if half_day else int(hours)
             values[row] = 3600 * hour + 60 * int(minutes) + float(seconds or 0)
