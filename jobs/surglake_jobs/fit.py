@@ -12,7 +12,7 @@ from surglake.reporting.report import save_report
 from surglake.scoring import Result, score_model
 from surglake.scoring.coverage import NothingToScore
 from surglake.storage import Location
-from surglake.training.plan import Request, settings_for
+from surglake.training.plan import Request, check_plug_in, settings_for
 from surglake_jobs.extract import Product, extract, require_extracted
 from surglake_jobs.predict import predict_dataset
 from surglake_jobs.train import train
@@ -72,7 +72,7 @@ class Recipe:
         for kind in set(self.kinds) - set(self.borrowed):
             request = self.request(kind, "", {})
             lake.models.check_name(request.name, kind)
-            settings_for(request)
+            check_plug_in(kind, settings_for(request))
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,10 @@ import logging
 from contextlib import suppress
 
 from surglake.bundle import Bundle
+from surglake.kinds.registry import why_it_cannot_run
 from surglake.lake import Lake
 from surglake.lake.served import check_mounted
-from surglake_schemas.errors import SurglakeError, UsageError
+from surglake_schemas.errors import KindError, SurglakeError, UsageError
 from surglake_schemas.http import Refusal, ServedModel
 from surglake_schemas.manifest import PHASE_MODEL, Manifest
 from surglake_schemas.settings.serve import StageName
@@ -33,13 +34,21 @@ def stages_of(manifest: Manifest) -> list[StageName]:
 
 def choose_models(lake: Lake, wanted: list[str]) -> dict[str, Manifest]:
     """By the `name@live` or `name@version` to follow. A folder is imported: replicas load from the lake."""
-    live = {f"{name}@live": bundle.manifest for name, bundle in lake.models.live().items()}
-    if not wanted:
-        return {followed: manifest for followed, manifest in live.items() if manifest.reads_video}
+    live = {f"{name}@live": bundle for name, bundle in lake.models.live().items()}
     chosen = {}
+    for followed, bundle in () if wanted else live.items():
+        if not bundle.manifest.reads_video:
+            continue
+        if fault := why_it_cannot_run(bundle):
+            _log.warning("%s is not served: %s", followed, fault)
+        else:
+            chosen[followed] = bundle.manifest
     for asked in wanted:
         model = f"{asked}@live" if asked in lake.models.newest() else asked
-        if not (manifest := lake.models.get(model, [PHASE_MODEL]).manifest).reads_video:
+        bundle = lake.models.get(model, [PHASE_MODEL])
+        if fault := why_it_cannot_run(bundle):
+            raise KindError(fault)
+        if not (manifest := bundle.manifest).reads_video:
             raise UsageError(
                 f"{manifest.id} reads {', '.join(manifest.inputs)} that it cannot make from a video, "
                 "so it cannot be served"
@@ -56,9 +65,12 @@ class Catalog:
         self._found: dict[str, str | None] = {followed: manifest.id for followed, manifest in chosen.items()}
         """What each last stood for in the lake, so that a change is logged once."""
         self._is_blind = False
+        self._kind_faults: dict[str, str | None] = {}
+        """By version: why its code cannot be loaded here."""
 
     def can_run(self, manifest: Manifest) -> bool:
-        return manifest.reads_video and self._stages.issuperset(stages_of(manifest))
+        has_stages = manifest.reads_video and self._stages.issuperset(stages_of(manifest))
+        return has_stages and not self._kind_faults.get(manifest.id)
 
     async def models(self) -> list[ServedModel]:
         await self.refresh()
@@ -108,6 +120,9 @@ class Catalog:
     def _names(self) -> dict[str, Bundle]:
         if not (names := self._lake.models.names()):
             check_mounted(self._lake.root)
+        for bundle in filter(None, map(names.get, self._found)):
+            if bundle.id not in self._kind_faults:  # Here, off the event loop: it may import a plug-in.
+                self._kind_faults[bundle.id] = why_it_cannot_run(bundle)
         return names
 
     def _follow(self, followed: str, manifest: Manifest | None) -> None:
@@ -120,6 +135,7 @@ class Catalog:
             news = f"is now {manifest.id}{f', in place of {before.id}' if before else ''}, for new streams"
         else:
             why = "it cannot stream" if self.can_run(manifest) else "it needs other deployments"
+            why = self._kind_faults.get(manifest.id) or why
             kept = f"{before.id} is" if before else "nothing is"
             news = f"is now {manifest.id}, but {why}: {kept} served until the server is restarted"
         found = manifest.id if manifest else None

@@ -50,10 +50,20 @@ def kind_of(manifest: Manifest) -> Kind[Any]:
     return kind
 
 
-def require_kinds(bundle: Bundle) -> None:
-    """Raise `KindError` unless this model and its parents can all be built."""
-    for part in bundle.lineage():
-        kind_of(part.manifest)
+def why_it_cannot_run(bundle: Bundle) -> str | None:
+    """None if this model and its parents can all be built."""
+    try:
+        for part in bundle.lineage():
+            kind_of(part.manifest)
+    except KindError as error:
+        return str(error)
+    return None
+
+
+def missing_kinds(bundle: Bundle) -> list[str]:
+    """Those that it or its parents need, and no package offers. It imports none, and so is quick."""
+    plug_ins = {part.manifest.kind for part in bundle.lineage()} - BUILT_IN.keys()
+    return sorted(plug_ins.difference(kind_names())) if plug_ins else []
 
 
 def warn_of_namesakes(name: str) -> None:

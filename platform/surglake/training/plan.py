@@ -59,7 +59,16 @@ def make_plan(lake: Lake, request: Request) -> Plan:
     warn_of_namesakes(request.kind)
     lake.models.check_name(request.name, request.kind)
     plan: Plan = import_module(f"surglake.training.tasks.{_PLANNERS[task]}").plan(lake, request)
+    check_plug_in(request.kind, plan.settings)
     return plan
+
+
+def check_plug_in(kind: str, settings: TrainingSettings) -> None:
+    """One that looks ahead would train, score too well, and then answer otherwise when it is served."""
+    if kind not in BUILT_IN:
+        from surglake.kinds.conformance import check_network
+
+        check_network(find_kind(kind), settings, f"The kind {kind!r}")
 
 
 def settings_for(request: Request, videos_with_tools: int = 0) -> Any:
