@@ -17,7 +17,9 @@ EXAMPLE = Path(__file__).parents[1] / "examples/transformer"
 def pip_install(package, target):
     """Really, but with no network, and not into the environment that runs the tests."""
     options = ["--quiet", "--no-index", "--no-deps", "--no-build-isolation", "--disable-pip-version-check"]
-    subprocess.run([sys.executable, "-m", "pip", "install", *options, "--target", target, package], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", *options, "--target", target, package], check=True
+    )
     return target
 
 

@@ -45,7 +45,10 @@ def trained(site, phantom_lake, tmp_path_factory):
 
     with installed(site):
         extract_features(lake, "phantom", make("small", "eyes", epochs=2, size_px=32))
-        for model in (make("transformer", "mine", "phases-backbone"), make("tcn", "on-small", "eyes", epochs=5)):
+        for model in (
+            make("transformer", "mine", "phases-backbone"),
+            make("tcn", "on-small", "eyes", epochs=5),
+        ):
             assert not extract_predictions(lake, "phantom", model, [v.video_id for v in lake.videos()]).failed
     return lake
 
@@ -120,7 +123,11 @@ def test_status_names_the_missing_kinds_and_advises_nothing_that_needs_them(site
     for model in ("phases", "graph"):
         extract_predictions(lake, "phantom", lake.models.get(model), ["eye05"])
     status = cli(lake, "status", "--json")
-    assert status["missing_kinds"] == {"eyes@1": ["small"], "mine@1": ["transformer"], "on-small@1": ["small"]}
+    assert status["missing_kinds"] == {
+        "eyes@1": ["small"],
+        "mine@1": ["transformer"],
+        "on-small@1": ["small"],
+    }
     assert status["next"] == ["serve"]
     assert "mine@1 cannot run until the kind transformer is installed" in cli(lake, "status")
     with installed(site):
@@ -139,7 +146,9 @@ def test_running_a_model_without_its_kind_is_one_error(lake):
             choose_models(lake, [model])
 
 
-def test_without_its_plug_ins_the_other_models_are_served_and_all_are_shown(lake, browser, caplog, monkeypatch):
+def test_without_its_plug_ins_the_other_models_are_served_and_all_are_shown(
+    lake, browser, caplog, monkeypatch
+):
     monkeypatch.setattr(logging.getLogger("surglake"), "propagate", True)
     with local_server(lake) as url:
         assert {model["name"] for model in httpx.get(f"{url}/v1/models").json()} == {"phases", "graph"}

@@ -74,8 +74,8 @@ def fill(
         for video_id in compress(wanted, in_parallel(is_incomplete, [current[v] for v in wanted])):
             del current[video_id]
     report = Filled(table.name, maker, unchanged=[video_id for video_id in sources if video_id in current])
-    if sources.keys() - current.keys() and "@" in maker:
-        kind_of(lake.models.get(maker).manifest)  # A missing plug-in is one error, and no video's failure.
+    if sources.keys() - current.keys() and (model := lake.models.names().get(maker)):
+        kind_of(model.manifest)  # A missing plug-in is one error, and no video's failure.
     tasks = [
         _ComputeTask(
             lake.samples.slot(table, dataset, video_id, expected[video_id], maker),
