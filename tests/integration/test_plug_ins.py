@@ -1,6 +1,5 @@
 """The example package, installed by pip, and a lake that outlives its plug-ins. All in this process."""
 
-import asyncio
 import logging
 
 import httpx
@@ -17,7 +16,7 @@ from surglake.training.plan import Request, make_plan
 from surglake.training.runs import train
 from surglake_jobs.fit import Recipe
 from surglake_schemas.tables import FAILURES, PREDICTIONS
-from surglake_serving.catalog import Catalog, choose_models
+from surglake_serving.catalog import choose_models
 from tests.browser import watched_page
 from tests.local_server import local_server
 from tests.plug_ins import EXAMPLE, installed, offer, pip_install
@@ -106,7 +105,7 @@ def test_a_plug_in_that_looks_ahead_is_refused_before_any_training(lake, tmp_pat
 
 def test_without_its_plug_ins_a_lake_is_listed_scored_checked_and_erased_from(lake, video, tmp_path):
     assert {"transformer", "small", "tcn"} <= {row["kind"] for row in cli(lake, "models", "--json")}
-    assert len(load_model("phases", lake).predict(video)) == 60
+    assert len(load_model("phases", lake).predict(video)) == len(jpegs_of(video))
     assert "mine@1" in cli(lake, "evaluate", "mine", "phases")
     assert cli(lake, "check", "--json")["damage"] == []
     cli(lake, "models", "export", "on-small", tmp_path / "exported")
@@ -157,8 +156,8 @@ def test_without_its_plug_ins_the_other_models_are_served_and_all_are_shown(
 
 
 def test_a_server_keeps_its_version_when_the_next_one_lacks_its_kind(lake):
-    catalog = Catalog(lake, choose_models(lake, ["phases"]))
     other = lake.models.get("on-small")
-    newer = lake.models.register(other.manifest.model_copy(update={"name": "phases"}), other.read_weights())
-    lake.models.promote(newer.id)
-    assert asyncio.run(catalog.find("phases")).id == "phases@1"
+    with local_server(lake, models=["phases"]) as url:
+        renamed = other.manifest.model_copy(update={"name": "phases"})
+        lake.models.promote(lake.models.register(renamed, other.read_weights()).id)
+        assert [model["model"] for model in httpx.get(f"{url}/v1/models").json()] == ["phases@1"]
