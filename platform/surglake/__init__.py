@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from surglake.facade.evaluate import evaluate
+    from surglake.facade.extract import extract
     from surglake.facade.failures import VideosFailed
     from surglake.facade.fit import fit
     from surglake.facade.ingest import ingest
     from surglake.facade.train import train
     from surglake.inference.phase_model import load_model
     from surglake.lake import Lake
+    from surglake.training.data.torch_datasets import FrameDataset, SequenceDataset
     from surglake_schemas.errors import SurglakeError
 
 if sys.platform == "win32":
@@ -21,7 +23,19 @@ if sys.platform == "win32":
         "which can use an NVIDIA GPU too"
     )
 
-__all__ = ["Lake", "SurglakeError", "VideosFailed", "evaluate", "fit", "ingest", "load_model", "train"]
+__all__ = [
+    "FrameDataset",
+    "Lake",
+    "SequenceDataset",
+    "SurglakeError",
+    "VideosFailed",
+    "evaluate",
+    "extract",
+    "fit",
+    "ingest",
+    "load_model",
+    "train",
+]
 
 # The hub client reads this when it is first imported.
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
@@ -30,7 +44,9 @@ _HOMES = {
     "Lake": "surglake.lake",
     "SurglakeError": "surglake_schemas.errors",
     "VideosFailed": "surglake.facade.failures",
-    **{name: f"surglake.facade.{name}" for name in ("ingest", "fit", "train", "evaluate")},
+    **{name: f"surglake.facade.{name}" for name in ("ingest", "fit", "train", "extract", "evaluate")},
+    "FrameDataset": "surglake.training.data.torch_datasets",
+    "SequenceDataset": "surglake.training.data.torch_datasets",
     "load_model": "surglake.inference.phase_model",
 }
 

@@ -1,15 +1,15 @@
-"""What a lake holds, what is stale or has failed, and the command that would bring it up to date."""
+"""What a lake holds, and what is stale or has failed."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from surglake.advice import awaiting_promotion, next_for_dataset
 from surglake.bundle import Bundle
 from surglake.lake import Lake
 from surglake.lake.freshness import changes_since_training, expected_fingerprints, fresh
+from surglake.lake.registry import Registry
 from surglake.lake.samples import Stored
 from surglake.scoring.stored import stale_scores
-from surglake.upkeep.check import JOBS, Damage, listed_damage, remake_command
+from surglake.upkeep.check import JOBS, Damage, listed_damage
 from surglake_schemas.manifest import PHASE_MODEL
 from surglake_schemas.tables import FAILURES, FEATURES, PREDICTIONS, SampleTable
 
@@ -63,8 +63,6 @@ class Status:
     """What a listing of the files shows. `check` reads them too."""
     stale_scores: list[dict[str, str]] = field(default_factory=list)
     """Evaluations whose videos or labels have changed since."""
-    next: list[str] = field(default_factory=list)
-    """Arguments for `surglake`."""
 
 
 def lake_status(lake: Lake) -> Status:
@@ -110,11 +108,20 @@ def lake_status(lake: Lake) -> Status:
         status.models.append(ModelStatus(bundle.id, live[about.name].id, *facts))
     status.awaiting_promotion = [bundle.id for bundle in awaiting_promotion(lake.models)]
     status.tables = [found for table in JOBS for found in _table_status(lake, table, [*in_use.values()])]
-    status.next = _next_command(lake, status, newest)
     return status
 
 
-def _name_of(model: str) -> str:
+def awaiting_promotion(registry: Registry) -> list[Bundle]:
+    """The newest version of each phase model, if it has never been live. One that was rolled back has."""
+    history = registry.history()
+    return [
+        bundle
+        for bundle in registry.residents().values()
+        if bundle.manifest.is_phase_model and not history.was_live(bundle)
+    ]
+
+
+def name_of(model: str) -> str:
     return model.partition("@")[0]
 
 
@@ -125,7 +132,7 @@ def _why_stale(lake: Lake, bundle: Bundle, newest: dict[str, Bundle], imported: 
         if manifest.quantized or here.isdisjoint(manifest.content_hashes):
             return None  # Its original, or its data, is in another lake, whatever has the same name here.
     if manifest.quantized:
-        source = newest.get(_name_of(manifest.quantized.source))
+        source = newest.get(name_of(manifest.quantized.source))
         if source is None or source.manifest.quantized:
             return None  # Its original has been removed.
         if source.manifest.version > int(manifest.quantized.source.partition("@")[2]):
@@ -165,33 +172,3 @@ def _table_status(lake: Lake, table: SampleTable, models: list[Bundle]) -> list[
         missing = [video_id for video_id in expected if video_id not in rows]
         found.append(TableStatus(dataset, table.name, maker, len(current), stale, missing))
     return found
-
-
-def _next_command(lake: Lake, status: Status, newest: dict[str, Bundle]) -> list[str]:
-    """The earliest step in the chain that has work to do."""
-    if not status.datasets:
-        return ["demo"]
-    steps = [(-1, damage.mend) for damage in status.damage]
-    for model in (model for model in status.models if model.stale):
-        name = _name_of(model.model)
-        if not (quantized := newest[name].manifest.quantized):
-            again = ["train", model.kind, "--dataset", model.dataset, "--name", name, "--like", model.model]
-            steps.append((2 if newest[name].manifest.is_phase_model else 0, again))
-        elif newest[name].manifest.is_phase_model:
-            steps.append((5, ["quantize", _name_of(quantized.source), "--name", name]))
-    for found in status.tables:
-        if found.stale or found.missing:
-            command = remake_command(found.table, found.dataset, found.source)
-            steps.append((3 if found.table == PREDICTIONS.name else 1, command))
-    for scored in status.stale_scores:
-        chosen = (
-            f"--{name}={scored[name]}" for name in ("dataset", "split", "protocol") if scored[name] != "miou"
-        )
-        steps.append((4, ["evaluate", scored["model"], *chosen]))
-    steps += [(6, ["models", "promote", model]) for model in status.awaiting_promotion]
-    if steps:
-        return min(steps, key=lambda step: step[0])[1]
-    if any(bundle.manifest.is_phase_model for bundle in newest.values()):
-        return ["serve"]
-    labelled = (dataset.dataset for dataset in lake.datasets() if dataset.phases or dataset.classes)
-    return next_for_dataset(lake, next(labelled, status.datasets[0].dataset))

@@ -18,6 +18,7 @@ from surglake.storage import Location
 from surglake.upkeep.check import REPAIR, check, check_and_repair
 from surglake.upkeep.erasure import erase
 from surglake.upkeep.subject import find_subject
+from surglake_cli.advice import next_command
 from surglake_cli.app import app
 from surglake_schemas.errors import DamageError, SurglakeError
 from surglake_schemas.records import Interval, Video
@@ -149,7 +150,7 @@ def test_lost_frames_show_in_status_and_a_rerun_samples_that_video_again(loaded,
     with pytest.raises(DamageError, match=file.name):
         loaded.sql("SELECT jpeg FROM frames")
     status = lake_status(loaded)
-    assert (len(status.damage), status.next) == (1, INGEST)
+    assert (len(status.damage), next_command(loaded, status)) == (1, INGEST)
     result = CliRunner().invoke(app, ["check", "--json", "--lake", loaded.root.uri])
     assert (result.exit_code, [damage["mend"] for damage in json.loads(result.stdout)["damage"]]) == (
         1,

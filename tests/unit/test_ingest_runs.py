@@ -10,12 +10,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from surglake.advice import next_for_dataset
 from surglake.ingestion import ingest, pipeline
 from surglake.lake import Lake
 from surglake.scheduling import map_in_bundles
 from surglake.status import lake_status
 from surglake.storage import Location
+from surglake_cli.advice import next_command, next_for_dataset
 from surglake_schemas.settings.ingest import IngestSettings
 from tests import case_folder
 from tests.case_folder import HEADER, shown, splits
@@ -105,7 +105,7 @@ def test_small_items_travel_together_and_large_ones_alone():
 
 def test_the_next_command_is_one_that_can_run(lake, source):
     ingest(lake, Location.of(source / "a.mp4"), "A", IngestSettings())
-    assert lake_status(lake).next == ["sql", "FROM videos"]
+    assert next_command(lake, lake_status(lake)) == ["sql", "FROM videos"]
     ingest(lake, Location.of(source), "OR 3 (2026)", IngestSettings())
     expected = ["train", "backbone", "--dataset", "OR 3 (2026)", "--name", "OR-3-2026-backbone"]
-    assert lake_status(lake).next == next_for_dataset(lake, "OR 3 (2026)") == expected
+    assert next_command(lake, lake_status(lake)) == next_for_dataset(lake, "OR 3 (2026)") == expected

@@ -13,6 +13,7 @@ from surglake.lake import Lake
 from surglake.lake.labels import LabelConflict
 from surglake.lake.samples import matrix
 from surglake.status import lake_status
+from surglake_cli.advice import next_command
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import Manifest, Quantized
 from surglake_schemas.records import Interval, Labels, Video
@@ -211,8 +212,8 @@ def test_an_int8_copy_is_stale_once_its_original_has_a_new_version(lake):
 
     lake.rows.replace(DATASETS, [{"dataset": "d", "layout": "plain"}])
     register("fast", "1", quantized=Quantized(source="m@1", videos=1, accuracy_before=1, accuracy_after=1))
-    assert lake_status(lake).next == ["serve"]
+    assert next_command(lake, lake_status(lake)) == ["serve"]
     register("m", "2", inputs={"tool_labels": ""})
-    assert lake_status(lake).next == ["serve"]
+    assert next_command(lake, lake_status(lake)) == ["serve"]
     register("m", "3", inputs={"tool_labels": ""})
-    assert lake_status(lake).next == ["quantize", "m", "--name", "fast"]
+    assert next_command(lake, lake_status(lake)) == ["quantize", "m", "--name", "fast"]

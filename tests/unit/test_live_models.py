@@ -11,6 +11,7 @@ from surglake.reporting.report import save_report
 from surglake.scoring import score_model
 from surglake.status import lake_status
 from surglake.upkeep.model_removal import remove_model
+from surglake_cli.advice import next_command
 from surglake_schemas.errors import DamagedModel, SurglakeError, UsageError
 from tests.registered import as_first_release, cli, damage, live, register, with_backbone
 from tests.scored_lake import add_model, add_videos, switching_at
@@ -153,6 +154,6 @@ def test_models_and_status_say_what_is_live_and_what_waits(lake):
     status = lake_status(lake)
     assert [(model.model, model.live) for model in status.models] == [("m@2", "m@1")]
     assert "`surglake models promote m@2`" in cli(lake, "status")
-    assert status.next == ["predict", "--dataset", "d", "--model", "m@1"]
+    assert next_command(lake, status) == ["predict", "--dataset", "d", "--model", "m@1"]
     lake.models.promote("m@2")
-    assert lake_status(lake).next == ["serve"]
+    assert next_command(lake, lake_status(lake)) == ["serve"]

@@ -16,6 +16,7 @@ from surglake.storage import Location
 from surglake.training.plan import Request, make_plan
 from surglake.training.runs import train
 from surglake.video import sample_frames
+from surglake_cli.advice import next_command
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.records import Interval, Labels
 from surglake_schemas.settings.ingest import IngestSettings
@@ -153,14 +154,14 @@ def test_a_changed_test_label_makes_its_scores_stale(copied):
     copied.labels.correct(
         "phantom", video_id, copied.labels.read("phantom")[video_id].phases[1:], "editor", 1
     )
-    assert lake_status(copied).next[:2] == ["evaluate", "phases@1"]
+    assert next_command(copied, lake_status(copied))[:2] == ["evaluate", "phases@1"]
 
 
 def test_a_changed_model_makes_only_its_dependants_stale(copied):
     trained(copied, "backbone", "phases-backbone", epochs=1, size_px=32)
     everything = [video.video_id for video in copied.videos("phantom")]
     assert stale(copied) == ({"phases"}, {("features", "phases-backbone"): everything})
-    assert lake_status(copied).next[:2] == ["extract", "features"]
+    assert next_command(copied, lake_status(copied))[:2] == ["extract", "features"]
     with pytest.raises(SurglakeError, match="surglake extract features"):
         trained(copied, "tcn", "phases")
 

@@ -26,30 +26,17 @@ def extract(
 ) -> None:
     """Compute the features, masks or scene graphs that are missing or stale."""
     start_quickly()
+    from surglake.facade.extract import extract as run
     from surglake.lake import Lake
-    from surglake_jobs.extract import extract as run
-    from surglake_schemas.tables import GROUND_TRUTH
 
     opened = Lake(lake)
-    found = opened.dataset(dataset)
-    dataset = found.dataset
-    from_truth = product == "graphs" and (model == GROUND_TRUTH or not (model or opened.frames(dataset)))
-    bundle = (
-        None
-        if from_truth
-        else opened.models.choose("backbone" if product == "features" else "segmenter", dataset, model)
-    )
-    reports = run(opened, product, dataset, bundle)
-    lines = [
-        f"{r.table} from {r.source}: {len(r.computed)} videos computed, {len(r.unchanged)} up to date"
-        for r in reports
-    ]
-    emit(asdict(reports[-1]), as_json, *lines)
-    exit_if_failed({video_id: why for report in reversed(reports) for video_id, why in report.failed.items()})
-    source = reports[-1].source
+    report = run(product, lake=opened, dataset=dataset, model=model, allow_failures=True)
+    emit(asdict(report.tables[-1]), as_json, str(report))
+    exit_if_failed(report.failed)
+    dataset, source = report.dataset, report.tables[-1].source
     if product == "masks":
         next_step(lake, "extract", "graphs", "--dataset", dataset, "--model", source)
-    elif found.phases:
+    elif opened.dataset(dataset).phases:
         kind, parent = ("tcn", "--backbone") if product == "features" else ("gcn", "--segmenter")
         next_step(lake, "train", kind, "--dataset", dataset, parent, source, "--name", f"my-{kind}")
     else:

@@ -40,9 +40,9 @@ def ingest(
 ) -> None:
     """Detect a folder's layout, check it, and load its videos and labels."""
     start_quickly()
-    from surglake.advice import next_for_dataset
     from surglake.facade.ingest import ingest as run
     from surglake.lake import Lake
+    from surglake_cli.advice import next_for_dataset
     from surglake_schemas.settings.base import given, read_overrides
 
     opened, rates = Lake(lake), given(fps=fps, source_fps=source_fps)

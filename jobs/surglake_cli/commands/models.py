@@ -28,8 +28,8 @@ def list_models(
         context.default_map = {context.invoked_subcommand: {"lake": lake, "as_json": as_json}}
         return
     start_quickly()
-    from surglake.advice import awaiting_promotion
     from surglake.lake import Lake
+    from surglake.status import awaiting_promotion
 
     registry = Lake(lake).models
     live = {bundle.id for bundle in registry.live().values()}

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from surglake.lake.arrays import VideoArrays, feature_rows
 from surglake.lake.datasets import datasets_in
 from surglake.lake.delta import Log
 from surglake.lake.erased import Erased
@@ -23,7 +24,11 @@ from surglake_schemas.tables import DATASETS, ERASURES, FRAMES, TABLES, VIDEOS, 
 
 
 class Lake:
-    """Opening one reads and writes nothing. It is safe across threads, and pickles as its location."""
+    """The tables and models in a folder or under `s3://bucket/prefix`.
+
+    By default it is `SURGLAKE_LAKE`, or else `./lake`.
+    Opening one reads and writes nothing. It is safe across threads, and pickles as its location.
+    """
 
     def __init__(self, uri: str | os.PathLike[str] | Location | None = None) -> None:
         self.root = Location.of(uri or os.environ.get("SURGLAKE_LAKE") or "lake")
@@ -65,6 +70,7 @@ class Lake:
         return past
 
     def datasets(self) -> list[Dataset]:
+        """Every dataset, each with its `phases`, `tools` and `classes`."""
         return list(datasets_in(self.rows.read(DATASETS)).values())
 
     def dataset(self, name: str | None = None) -> Dataset:
@@ -82,9 +88,25 @@ class Lake:
     def videos(
         self, dataset: str | None = None, split: str | None = None, status: str | None = "ready"
     ) -> list[Video]:
+        """The rows of the `videos` table, in order of dataset and id. None stands for any."""
         rows = self.rows.read(VIDEOS, dataset=dataset, split=split, status=status)
         ordered = rows.sort_by([("dataset", "ascending"), ("video_id", "ascending")])
         return [Video(**row) for row in ordered.to_pylist(maps_as_pydicts="strict")]
+
+    def arrays(
+        self, dataset: str | None = None, *, split: str | None = None, backbone: str | None = None
+    ) -> dict[str, VideoArrays]:
+        """Read features and labels into memory.
+
+        Args:
+            dataset: Needed if the lake holds several.
+            split: `train`, `val` or `test`. By default, every video.
+            backbone: Whose features: a backbone, or `imported`. Needed if the dataset has several kinds.
+
+        Returns:
+            By video id, its `features`, `phases` and `times_s`.
+        """
+        return {video: rows.arrays() for video, rows in feature_rows(self, dataset, split, backbone).items()}
 
     def save_videos(self, videos: Sequence[Video]) -> None:
         self.rows.replace(VIDEOS, [asdict(video) for video in videos])
