@@ -29,9 +29,9 @@ def no_aws_settings(monkeypatch, tmp_path):
     monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "aws-config"))
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "aws-credentials"))
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    s3.bucket.cache_clear()
+    s3._bucket_of_process.cache_clear()
     yield
-    s3.bucket.cache_clear()
+    s3._bucket_of_process.cache_clear()
 
 
 @pytest.fixture

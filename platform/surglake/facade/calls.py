@@ -12,6 +12,7 @@ from surglake.devices import DEVICE_VARIABLE
 from surglake.lake import Lake
 from surglake_jobs.cluster import leaving_ray_as_found, restored_environment
 from surglake_jobs.gpus import use_device
+from surglake_schemas.errors import UsageError
 from surglake_schemas.settings.base import merge, nested, read_overrides
 
 PlainPath = str | os.PathLike[str]
@@ -21,8 +22,10 @@ _one_at_a_time = RLock()
 
 
 @contextmanager
-def call(lake: Lake | PlainPath | None, device: str | None = None) -> Iterator[Lake]:
+def call(lake: Lake | PlainPath | None, device: str | None = None, workers: int = 1) -> Iterator[Lake]:
     """Yields the lake, and afterwards leaves the caller's process as it was."""
+    if workers < 1:
+        raise UsageError(f"The option `workers` must be at least 1, not {workers}")
     with _one_at_a_time, restored_environment(DEVICE_VARIABLE), leaving_ray_as_found(), _own_random_numbers():
         if device is not None:
             use_device(device)
@@ -36,5 +39,7 @@ def _own_random_numbers() -> AbstractContextManager[Any]:
 
 
 def overrides_of(config: PlainPath | None, settings: Mapping[str, Any] | None) -> dict[str, Any]:
+    if not isinstance(settings, Mapping | None):
+        raise UsageError(f'The settings must be a dict, such as {{"seed": 1}}, not {settings!r}')
     from_file = read_overrides(None if config is None else Path(config).expanduser())
     return merge(from_file, *(nested(key, value) for key, value in (settings or {}).items()))

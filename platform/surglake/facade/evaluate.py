@@ -140,13 +140,15 @@ def evaluate(
         raise UsageError("Name a model, or give a folder as the option `predictions`")
     if not folders:
         for_files = given(fps=fps, source_fps=source_fps, predictions_fps=predictions_fps, config=config)
-        _refuse("goes only with the option `predictions`", truth=truth, **for_files, settings=settings)
+        _refuse(
+            "goes only with the option `predictions`", truth=truth, **for_files, settings=settings or None
+        )
     elif recipes:
         _refuse("does not go with a model, which is scored on the lake's samples", truth=truth, fps=fps)
     if folders:
         _refuse("does not go with the option `predictions`", export=export)
     if truth is not None:
-        _refuse("does not go with the option `truth`", dataset=dataset, split=split, images=images)
+        _refuse("does not go with the option `truth`", dataset=dataset, split=split, images=images or None)
     reading = resolve(IngestSettings, overrides_of(config, settings), given(fps=fps, source_fps=source_fps))
     their_fps = resolve(IngestSettings, {"source_fps": predictions_fps}).source_fps
 
@@ -190,5 +192,5 @@ def _recipes(contenders: Contenders) -> list[list[str]]:
 
 def _refuse(why: str, **options: Any) -> None:
     for name, value in options.items():
-        if value not in (None, False, {}):
+        if value is not None:
             raise UsageError(f"The option `{name}` {why}")

@@ -112,7 +112,7 @@ def fit(
     overrides = merge(seeds, values, {steps.kind: given(offline=offline or None)})
     borrowed: dict[Any, str] = given(backbone=backbone, segmenter=segmenter)
     recipe = Recipe(name, method, preset, overrides, borrowed, workers)
-    with call(lake, device) as opened:
+    with call(lake, device, workers) as opened:
         recipe.check(opened)
         ingested = ingest(
             path,

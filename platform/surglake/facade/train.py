@@ -4,12 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from surglake.bundle import Bundle
 from surglake.facade.calls import PlainPath, call, overrides_of
 from surglake.lake import Lake
+from surglake.training.data.sequences import MissingInputs
 from surglake.training.plan import Request
+from surglake_jobs.extract import extract, require_extracted
 from surglake_jobs.train import train as run
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.base import given, merge
+from surglake_schemas.tables import GROUND_TRUTH, IMPORTED
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,8 @@ def train(
 ) -> TrainReport:
     """Train one model. Nothing is done if it is up to date, and a run that was broken off continues.
 
+    Features and graphs that it needs are extracted first.
+
     Args:
         kind: `backbone`, `tcn`, `lstm`, `segmenter`, `gcn`, or a kind that another package adds.
         name: The model's name. Training again adds a version, which is not yet live.
@@ -82,7 +88,7 @@ def train(
     Returns:
         The model's id and its manifest.
     """
-    with call(lake, device) as opened:
+    with call(lake, device, workers) as opened:
         dataset = opened.dataset(dataset).dataset
         parents: dict[Any, str] = given(backbone=backbone, segmenter=segmenter)
         options = given(seed=seed, input=input, offline=offline or None, architecture=parents.pop(kind, None))
@@ -93,4 +99,23 @@ def train(
             parents = {**{role: parent.manifest.name for role, parent in model.parents.items()}, **parents}
         overrides = merge(earlier, overrides_of(config, settings), options)
         request = Request(kind, dataset, name, preset, overrides, parents)
-        return TrainReport(run(opened, request, workers).manifest)
+        return TrainReport(_extract_and_train(opened, request, workers).manifest)
+
+
+def _extract_and_train(lake: Lake, request: Request, workers: int) -> Bundle:
+    """Planning finds out which features and graphs are missing, for one dataset at a time."""
+    tried: set[str] = set()
+    while True:
+        try:
+            return run(lake, request, workers)
+        except MissingInputs as missing:
+            if missing.dataset in tried:
+                raise
+            lacking = missing
+        tried.add(lacking.dataset)
+        for product, source in lacking.sources.items():
+            if source != IMPORTED:
+                model = None if source == GROUND_TRUTH else lake.models.get(source)
+                require_extracted(
+                    extract(lake, product, lacking.dataset, model, lacking.videos), lacking.videos
+                )

@@ -97,6 +97,10 @@ class OutsidePredictions:
             models.protocol,
             names_for(models.protocol, models.names, self.dataset),
         )
+        taken = {run.name for run in models.runs}  # `export` names a folder after its model.
+        runs = [
+            [replace(r, name=f"{r.name} (files)") if r.name in taken else r for r in seeds] for seeds in runs
+        ]
         warnings = [*models.warnings, *warnings, *self._left_out()]
         return replace(models, recipes=[*models.recipes, *runs], warnings=warnings)
 

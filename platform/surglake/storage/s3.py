@@ -4,6 +4,7 @@ boto3 alone decides on endpoint, region and keys. Arrow and delta-rs are told al
 """
 
 import io
+import os
 import time
 import uuid
 from collections.abc import Iterator
@@ -23,8 +24,13 @@ _READ_TIMEOUT_S = 60
 _ATTEMPTS = 4
 
 
-@cache
 def bucket(name: str) -> "Bucket":
+    return _bucket_of_process(name, os.getpid())
+
+
+@cache
+def _bucket_of_process(name: str, pid: int) -> "Bucket":
+    """A forked process, such as a DataLoader's worker, must not speak on its parent's connections."""
     return Bucket(name)
 
 

@@ -1,7 +1,8 @@
 """Whole videos as input and target sequences, for the TCN, the LSTM and the GCN."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from cachetools import LRUCache
@@ -16,6 +17,29 @@ from surglake_schemas.records import Video, video_key
 _CACHE_BYTES = 2 * 2**30
 # One for the process, so that a sweep's trials share it. Larger datasets are read again each epoch.
 _loaded: LRUCache[object, np.ndarray] = LRUCache(_CACHE_BYTES, lambda array: min(array.nbytes, _CACHE_BYTES))
+
+
+class MissingInputs(SurglakeError):
+    """Some videos to learn from have no current features or graphs."""
+
+    def __init__(self, dataset: str, inputs: Mapping[str, str], videos: Sequence[str]) -> None:
+        super().__init__(dataset, inputs, videos)
+        products: dict[str, Literal["features", "graphs"]] = {
+            "features": "features",
+            "scene_graphs": "graphs",
+        }
+        self.dataset, self.videos = dataset, videos
+        self.sources = {products[table]: source for table, source in inputs.items() if table in products}
+        """By what `extract` calls each table: whose rows."""
+
+    def __str__(self) -> str:
+        commands = " and ".join(
+            f"`surglake extract {product} --dataset {self.dataset} --model {source}`"
+            if "@" in source
+            else f"`surglake extract {product} --dataset {self.dataset}`"
+            for product, source in self.sources.items()
+        )
+        return f"{len(self.videos)} videos, such as {self.videos[0]}, have no current input: run {commands}"
 
 
 @dataclass(frozen=True)
@@ -44,15 +68,7 @@ def find_sources(lake: Lake, manifest: Manifest, videos: Sequence[Video]) -> lis
     """For planning. Leaving out a video whose extraction is not done would silently change the model."""
     found = video_inputs(lake, manifest.dataset, manifest.inputs)
     if missing := [video.video_id for video in videos if video.video_id not in found]:
-        steps = {"features": "features", "scene_graphs": "graphs"}
-        commands = " and ".join(
-            f"`surglake extract {steps[table]} --dataset {manifest.dataset}"
-            + (f" --model {source}`" if "@" in source else "`")
-            for table, source in manifest.inputs.items()
-        )
-        raise SurglakeError(
-            f"{len(missing)} videos, such as {missing[0]}, have no current input: run {commands}"
-        )
+        raise MissingInputs(manifest.dataset, manifest.inputs, missing)
     return [found[video.video_id] for video in videos]
 
 

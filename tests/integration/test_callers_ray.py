@@ -1,0 +1,47 @@
+"""A notebook's own Ray, before and after a call that needs one."""
+
+import os
+import subprocess
+import sys
+
+from tests.ray_nodes import SAFEGUARDS
+
+NOTEBOOK = """
+import os
+import ray
+import surglake
+from surglake.phantom import write_phantom
+from pathlib import Path
+
+def train(name):
+    return surglake.train("tcn", name=name, input="tools", preset="tiny", settings={"epochs": 1}).model
+
+surglake.ingest(write_phantom(Path("eyes"), 3, 16, size=(64, 48), fps=1))
+before = {name: value for name, value in os.environ.items() if name.startswith(("RAY", "HOME"))}
+assert train("a") == "a@1" and not ray.is_initialized()
+assert before == {name: value for name, value in os.environ.items() if name.startswith(("RAY", "HOME"))}
+
+ray.init(address="local", num_cpus=1, include_dashboard=False)
+kept = ray.put("mine")
+assert train("b") == "b@1"
+assert ray.get(kept) == "mine" and ray.cluster_resources()["CPU"] == 1
+try:
+    surglake.train("lstm", name="c", input="tools", workers=2)
+except surglake.SurglakeError as error:
+    print(error)
+"""
+
+
+def test_a_call_leaves_no_ray_behind_and_uses_the_callers(tmp_path):
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")  # Or the notebook's Ray asks where it is.
+    environment = {
+        **{name: value for name, value in os.environ.items() if not name.startswith("RAY_")},
+        **{name: value for name, value in SAFEGUARDS.items() if name.startswith("RAY_USAGE")},
+        "HOME": str(tmp_path),
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    }
+    done = subprocess.run(
+        [sys.executable, "-c", NOTEBOOK], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert "2 workers are more than this cluster's 1 CPUs" in done.stdout
