@@ -1,4 +1,4 @@
-"""`surglake.ingest`, `fit`, `train`, `extract` and `evaluate`, and the words that they and the commands use."""
+"""The commands as Python functions, and the words that each reader is told."""
 
 import ast
 import inspect
