@@ -7,7 +7,7 @@ ifeq ($(OS),Windows_NT)
 $(error surglake does not run on native Windows. Run make inside WSL2)
 endif
 
-.PHONY: install demo lint test acceptance bench
+.PHONY: install demo reference lint test acceptance bench
 
 install: .venv/installed
 
@@ -18,6 +18,9 @@ install: .venv/installed
 
 demo: install
 	$(BIN)/surglake demo
+
+reference: install
+	$(BIN)/python docs/reference.py
 
 lint: install
 	$(BIN)/ruff check .

@@ -47,7 +47,7 @@ SECTIONS = {
     "Errors": ["surglake:SurglakeError", "surglake:VideosFailed"],
 }
 INTERNAL = {"PhaseModel.encode", "PhaseModel.encode_video", "Lake.current", "Kind.choose_settings"}
-INTERNAL |= {"IngestReport.note", "Timeline.join"}
+INTERNAL |= {"IngestReport.note", "Timeline.join", "Client.request", "Client.send"}
 _BOUNDS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤", "multiple_of": "a multiple of"}
 _TYPES = {int: "whole number", float: "number", str: "text", bool: "true or false", dict: "table"}
 
@@ -71,15 +71,16 @@ def api() -> str:
 
 def _entry(node: Any) -> Iterator[str]:
     if isinstance(node, ast.FunctionDef):
-        yield from (_signature(node.name, node), *_prose(node))
+        yield from (_signature(node.name, node), *_prose(ast.get_docstring(node)))
         return
     methods = {found.name: found for found in node.body if isinstance(found, ast.FunctionDef)}
     if "__init__" in methods:
         yield _signature(node.name, methods["__init__"])
-    yield from _prose(node)
+    described, _, listed = (ast.get_docstring(node) or "").partition("\n\nAttributes:\n")
+    yield from _prose(described)
     if "__init__" in methods:
-        yield from _prose(methods["__init__"])
-    members = [
+        yield from _prose(ast.get_docstring(methods["__init__"]))
+    members = _named_lines(listed) + [
         (field.target.id, text.value.value)
         for field, text in zip(node.body, node.body[1:], strict=False)
         if isinstance(field, ast.AnnAssign) and isinstance(text, ast.Expr)
@@ -89,11 +90,13 @@ def _entry(node: Any) -> Iterator[str]:
         for name, method in methods.items()
         if ast.get_docstring(method) and name[0] != "_" and f"{node.name}.{name}" not in INTERNAL
     }
-    properties = [name for name, method in shown.items() if "property" in map(ast.unparse, method.decorator_list)]
+    properties = [
+        name for name, method in shown.items() if "property" in map(ast.unparse, method.decorator_list)
+    ]
     if members := members + [(name, ast.get_docstring(shown.pop(name))) for name in properties]:
         yield _table(["Attribute", "Meaning"], [(f"`{name}`", text) for name, text in members])
     for name, method in shown.items():
-        yield from (f"#### `{node.name}.{name}`", _signature(name, method), *_prose(method))
+        yield from (f"#### `{node.name}.{name}`", _signature(name, method), *_prose(ast.get_docstring(method)))
 
 
 def _signature(name: str, function: ast.FunctionDef) -> str:
@@ -106,16 +109,19 @@ def _signature(name: str, function: ast.FunctionDef) -> str:
     return f"```text\n{line}\n```"
 
 
-def _prose(node: Any) -> Iterator[str]:
+def _prose(docstring: str | None) -> Iterator[str]:
     """A docstring's sections, such as `Args:`, become tables."""
-    headers = {"Args:": "Argument", "Attributes:": "Attribute", "Raises:": "Raises"}
-    for paragraph in filter(None, (ast.get_docstring(node) or "").split("\n\n")):
+    headers = {"Args:": "Argument", "Raises:": "Raises"}
+    for paragraph in filter(None, (docstring or "").split("\n\n")):
         first, _, rest = paragraph.partition("\n")
         if first in headers:
-            rows = re.findall(r"^    (\w+): (.*(?:\n {8}.*)*)", rest, re.MULTILINE)
-            yield _table([headers[first], "Meaning"], [(f"`{name}`", text) for name, text in rows])
+            yield _table([headers[first], "Meaning"], [(f"`{name}`", text) for name, text in _named_lines(rest)])
         else:
             yield f"**Returns:** {' '.join(rest.split())}" if first == "Returns:" else paragraph
+
+
+def _named_lines(section: str) -> list[tuple[str, str]]:
+    return re.findall(r"^    (\w+): (.*(?:\n {8}.*)*)", section, re.MULTILINE)
 
 
 def _table(header: list[str], rows: list[Any]) -> str:
@@ -196,7 +202,12 @@ def _allowed(field: FieldInfo) -> str:
         return ", ".join(f"`{choice}`" for choice in get_args(kind))
     if kind is StageSettings:
         return "[a stage](#a-stage)"
-    bounds = [f"{sign} {getattr(m, key)}" for key, sign in _BOUNDS.items() for m in field.metadata if hasattr(m, key)]
+    bounds = [
+        f"{sign} {getattr(m, key)}"
+        for key, sign in _BOUNDS.items()
+        for m in field.metadata
+        if hasattr(m, key)
+    ]
     return ", ".join([_TYPES.get(get_origin(kind) or kind, "list"), *bounds])
 
 

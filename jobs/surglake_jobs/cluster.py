@@ -61,7 +61,10 @@ def is_external() -> bool:
     if _has_address() or not is_callers():
         return _has_address()
     import ray
+    from ray.util.client import ray as client
 
+    if client.is_connected():
+        raise UsageError("Ray Data does not run over Ray Client (ray://): use `ray job submit` instead")
     here = ray.get_runtime_context().get_node_id()
     return any(node["Alive"] and node["NodeID"] != here for node in ray.nodes())
 

@@ -125,8 +125,7 @@ def library_texts():
                         child
                         for child in ast.iter_child_nodes(node)
                         if not isinstance(child, skipped)
-                        or (" " in str(child.value)
-                        and isinstance(node, ast.List))
+                        or (" " in str(child.value) and isinstance(node, ast.List))
                     ]
 
 

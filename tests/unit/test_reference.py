@@ -14,11 +14,15 @@ def test_the_reference_is_current(file):
     assert written == reference.PAGES[file](), "Run `make reference`"
 
 
-@pytest.mark.parametrize("name", ["fit", "ingest", "train", "extract", "evaluate", "FrameDataset", "SequenceDataset"])
+@pytest.mark.parametrize(
+    "name", ["fit", "ingest", "train", "extract", "evaluate", "FrameDataset", "SequenceDataset"]
+)
 def test_every_argument_is_described(name):
     called = getattr(surglake, name)
     described = inspect.getdoc(called).partition("Args:")[2].partition("\n\n")[0]
-    assert set(re.findall(r"^    (\w+): ", described, re.MULTILINE)) == set(inspect.signature(called).parameters)
+    assert set(re.findall(r"^    (\w+): ", described, re.MULTILINE)) == set(
+        inspect.signature(called).parameters
+    )
 
 
 def test_every_setting_is_described():

@@ -22,10 +22,13 @@ class GcnSettings(TrainingSettings):
     time: bool = Field(True, description="Node feature: the place in the window")
     embedding: bool | None = Field(None, description="Node feature: Mask2Former's; none uses it if it exists")
     widths: tuple[Annotated[int, Field(ge=1, le=4096)], ...] = Field(
-        (64, 64, 128, 128, 192, 128, 64, 64), min_length=1, max_length=64
+        (64, 64, 128, 128, 192, 128, 64, 64),
+        min_length=1,
+        max_length=64,
+        description="Channels in each graph convolution",
     )
     epochs: int = Field(50, ge=1)
-    batch_size: int = Field(64, ge=1)
+    batch_size: int = Field(64, ge=1, description="Windows in each step")
     learning_rate: float = Field(1e-3, gt=0)
     pace: float = Field(
         1, ge=1, le=10, description="Augmentation: play up to this many times faster or slower"

@@ -12,9 +12,9 @@ if TYPE_CHECKING:
 
 
 class LstmSettings(TemporalSettings):
-    cell: Literal["lstm", "gru"] = "lstm"
-    hidden: int = Field(128, ge=1, le=4096)
-    layers: int = Field(1, ge=1, le=8)
+    cell: Literal["lstm", "gru"] = Field("lstm", description="The recurrent unit")
+    hidden: int = Field(128, ge=1, le=4096, description="The width of its state")
+    layers: int = Field(1, ge=1, le=8, description="Recurrent layers")
 
 
 def build(s: LstmSettings, width: int, phase_count: int) -> "TemporalNetwork":

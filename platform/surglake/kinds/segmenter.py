@@ -13,7 +13,7 @@ from surglake_schemas.settings.base import TrainingSettings
 class SegmenterSettings(TrainingSettings):
     """The defaults are the light segmenter's."""
 
-    architecture: Literal["light", "ocrnet", "mask2former"] = "light"
+    architecture: Literal["light", "ocrnet", "mask2former"] = Field("light", description="The network")
     encoder: str = Field("mobilenetv3_large_100.ra_in1k", description="A timm CNN; for mask2former, a Swin")
     weights: str = Field("hub", description="The encoder's: hub, random, or a folder")
     short_side_px: int = Field(288, ge=64, le=2160, description="Larger frames are shrunk to about this")
@@ -24,13 +24,13 @@ class SegmenterSettings(TrainingSettings):
 
     epochs: int = Field(15, ge=1)
     min_epoch_frames: int = Field(128, ge=0, le=100_000, description="A smaller set is repeated to this size")
-    batch_size: int = Field(8, ge=1)
+    batch_size: int = Field(8, ge=1, description="Frames in each step")
     learning_rate: float = Field(3e-3, gt=0)
     encoder_rate: float = Field(0.3, gt=0, description="The encoder's learning rate, relative to the rest")
     schedule: Literal["constant", "cosine"] = "cosine"
     repeat_threshold: float = Field(0.15, ge=0, le=1, description="Classes in fewer frames are oversampled")
-    flip: bool = True
-    rotation_degrees: float = Field(30, ge=0, le=180)
+    flip: bool = Field(True, description="Augmentation: mirror frames")
+    rotation_degrees: float = Field(30, ge=0, le=180, description="Augmentation: the largest rotation")
     scale: float = Field(0.25, ge=0, lt=1, description="Augmentation: relative change of size")
     colour: float = Field(0.3, ge=0, lt=1, description="Augmentation: relative change of light and colour")
 

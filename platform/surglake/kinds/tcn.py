@@ -12,9 +12,9 @@ if TYPE_CHECKING:
 
 
 class TcnSettings(TemporalSettings):
-    stages: int = Field(2, ge=1, le=8)
-    layers: int = Field(8, ge=1, le=14)
-    maps: int = Field(32, ge=1, le=1024)
+    stages: int = Field(2, ge=1, le=8, description="Each refines the one before it")
+    layers: int = Field(8, ge=1, le=14, description="In each stage. Each doubles the time that it sees")
+    maps: int = Field(32, ge=1, le=1024, description="Channels in each layer")
 
 
 def build(s: TcnSettings, width: int, phase_count: int) -> "TemporalNetwork":

@@ -18,21 +18,23 @@ class Settings(BaseModel):
 class Sampling(Settings):
     """How a video becomes JPEG frames. Ingest, `predict` and streams all use it."""
 
-    fps: float = Field(1.0, gt=0, le=120)
-    max_short_side_px: int = Field(540, ge=16, le=4320)
-    jpeg_quality: int = Field(90, ge=1, le=100)
+    fps: float = Field(1.0, gt=0, le=120, description="Samples per second")
+    max_short_side_px: int = Field(540, ge=16, le=4320, description="Larger frames are shrunk to this")
+    jpeg_quality: int = Field(90, ge=1, le=100, description="Of the stored frames")
 
 
 class TrainingSettings(Settings):
     """What the training loop needs of every kind of model."""
 
-    epochs: int = Field(25, ge=1)
+    epochs: int = Field(25, ge=1, description="Passes over the training data")
     patience: int | None = Field(None, ge=1, description="Stop after this many epochs without a new best")
-    learning_rate: float = Field(5e-4, gt=0)
+    learning_rate: float = Field(5e-4, gt=0, description="The optimiser's, at its highest")
     schedule: Literal["constant", "cosine"] = Field("constant", description="Cosine also warms up")
-    weight_decay: float = Field(0.0, ge=0)
-    max_gradient_norm: float | None = Field(None, gt=0)
-    seed: int = Field(0, ge=0, lt=2**32)
+    weight_decay: float = Field(0.0, ge=0, description="The optimiser's")
+    max_gradient_norm: float | None = Field(
+        None, gt=0, description="Larger gradients are scaled down to this"
+    )
+    seed: int = Field(0, ge=0, lt=2**32, description="Seeds weights, order and augmentation")
     # Left out of a manifest unless it is set, so that the fingerprints of earlier models hold.
     learn_unconfirmed: bool = Field(
         False,

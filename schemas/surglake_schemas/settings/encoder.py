@@ -12,11 +12,11 @@ class EncoderSettings(TrainingSettings):
     frozen: bool = Field(False, description="Train only the heads")
     epochs: int = Field(15, ge=0, description="0 registers the pretrained trunk as it is, with no heads")
     patience: int | None = Field(3, ge=1)
-    batch_size: int = Field(80, ge=2)
+    batch_size: int = Field(80, ge=2, description="Frames in each step")
     tool_head: bool = Field(True, description="Learn tool presence too, where it is labelled")
     shift: float = Field(0.1, ge=0, le=1, description="Augmentation: a fraction of the side")
-    scale: float = Field(0.2, ge=0, lt=1)
-    rotation_degrees: float = Field(15, ge=0, le=180)
+    scale: float = Field(0.2, ge=0, lt=1, description="Augmentation: relative change of size")
+    rotation_degrees: float = Field(15, ge=0, le=180, description="Augmentation: the largest rotation")
     colour: float = Field(0, ge=0, lt=1, description="Augmentation: relative change of brightness and tint")
 
 

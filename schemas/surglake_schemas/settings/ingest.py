@@ -42,15 +42,17 @@ class IngestSettings(Sampling):
         {}, description="Renames phases, or names their ids"
     )
     label_level: Literal["phases", "steps"] = Field("phases", description="Where files hold both")
-    cadis_task: Literal["I", "II", "III"] = "II"
+    cadis_task: Literal["I", "II", "III"] = Field("II", description="Which of CaDIS's three sets of classes")
     class_map: dict[str, list[Annotated[int, Field(ge=0, lt=255)]]] = Field(
         {}, max_length=255, description="CaDIS classes of your own: each name with its raw ids"
     )
-    split: Literal["published", "40/8/32", "32/8/40", "40/40", "seeded"] = "published"
+    split: Literal["published", "40/8/32", "32/8/40", "40/40", "seeded"] = Field(
+        "published", description="The layout's own split, one of Cholec80's, or a random one"
+    )
     split_number: int = Field(1, ge=0, description="Which of the MS-TCN layout's splits")
-    val_fraction: float = Field(0.15, ge=0, lt=1)
-    test_fraction: float = Field(0.15, ge=0, lt=1)
-    seed: int = Field(0, ge=0)
+    val_fraction: float = Field(0.15, ge=0, lt=1, description="In a random split")
+    test_fraction: float = Field(0.15, ge=0, lt=1, description="In a random split")
+    seed: int = Field(0, ge=0, description="Of a random split")
     replace: list[str] = Field([], description="Ids whose stored video may give way to other footage")
 
     @field_validator("layout", "label_level", "split", mode="before")

@@ -8,9 +8,11 @@ from surglake_schemas.settings.base import TrainingSettings
 class TemporalSettings(TrainingSettings):
     """What training needs of any temporal network. The defaults are TeCNO's recipe."""
 
-    input: Literal["features", "tools", "fused"] = "features"
+    input: Literal["features", "tools", "fused"] = Field(
+        "features", description="Image features, tool labels, or features with scene graphs"
+    )
     offline: bool = Field(False, description="Look at later frames too; such a model cannot stream")
-    dropout: float = Field(0.5, ge=0, lt=1)
+    dropout: float = Field(0.5, ge=0, lt=1, description="Inside the network")
     balance: float = Field(1, ge=0, le=1, description="The power of the median-frequency class weights")
     smoothing: float = Field(0, ge=0, description="Weight of MS-TCN's smoothing loss")
     input_dropout: float = Field(0, ge=0, lt=1, description="On features; tool signals are never dropped")
