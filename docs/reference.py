@@ -5,7 +5,6 @@ import inspect
 import json
 import re
 from collections.abc import Iterator, Mapping
-from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, Literal, get_args, get_origin
@@ -43,7 +42,13 @@ SECTIONS = {
         "surglake_serving.client:Client",
     ],
     "Scoring arrays": ["surglake.evaluation:score"],
-    "Adding a model": [f"surglake.kinds:{name}" for name in import_module("surglake.kinds").__all__],
+    "Adding a model": [
+        *(f"surglake.kinds:{name}" for name in ("Kind", "TemporalSettings", "EncoderSettings")),
+        "surglake.models.protocols:TemporalNetwork",
+        "surglake.models.protocols:Encoder",
+        "surglake.kinds.conformance:check_kind",
+        *(f"surglake.kinds:{name}" for name in ("find_kind", "kind_names", "KindError")),
+    ],
     "Errors": ["surglake:SurglakeError", "surglake:VideosFailed"],
 }
 INTERNAL = {"PhaseModel.encode", "PhaseModel.encode_video", "Lake.current", "Kind.choose_settings"}
@@ -96,7 +101,11 @@ def _entry(node: Any) -> Iterator[str]:
     if members := members + [(name, ast.get_docstring(shown.pop(name))) for name in properties]:
         yield _table(["Attribute", "Meaning"], [(f"`{name}`", text) for name, text in members])
     for name, method in shown.items():
-        yield from (f"#### `{node.name}.{name}`", _signature(name, method), *_prose(ast.get_docstring(method)))
+        yield from (
+            f"#### `{node.name}.{name}`",
+            _signature(name, method),
+            *_prose(ast.get_docstring(method)),
+        )
 
 
 def _signature(name: str, function: ast.FunctionDef) -> str:
@@ -115,7 +124,9 @@ def _prose(docstring: str | None) -> Iterator[str]:
     for paragraph in filter(None, (docstring or "").split("\n\n")):
         first, _, rest = paragraph.partition("\n")
         if first in headers:
-            yield _table([headers[first], "Meaning"], [(f"`{name}`", text) for name, text in _named_lines(rest)])
+            yield _table(
+                [headers[first], "Meaning"], [(f"`{name}`", text) for name, text in _named_lines(rest)]
+            )
         else:
             yield f"**Returns:** {' '.join(rest.split())}" if first == "Returns:" else paragraph
 
