@@ -31,7 +31,14 @@ RECIPES = {
 }
 
 
-def fold_scores(lake, recipe, held_out):
+def open_lake(folder, recipe):
+    lake = Lake(Path(folder) / RECIPES[recipe][0])
+    if not lake.datasets():
+        ingest(lake, Location.of(os.environ["SURGLAKE_TEST_DATA"]) / DATASET, DATASET, IngestSettings())
+    return lake
+
+
+def fold_models(lake, recipe, held_out, seeds=3):
     preset, backbone_settings, tcn_settings = RECIPES[recipe]
     videos = lake.videos(DATASET)
     splits = {held_out: "test", (held_out - 1) % len(videos): "val"}
@@ -42,19 +49,21 @@ def fold_scores(lake, recipe, held_out):
 
     backbone = trained("backbone", f"fold{held_out}", backbone_settings)
     extract_features(lake, DATASET, backbone)
-    for seed in range(3):
-        model = trained(
+    for seed in range(seeds):
+        yield trained(
             "tcn", f"{recipe}-{held_out}-{seed}", {**tcn_settings, "seed": seed}, backbone=backbone.id
         )
-        extract_predictions(lake, DATASET, model, [videos[held_out].video_id])
+
+
+def fold_scores(lake, recipe, held_out):
+    for model in fold_models(lake, recipe, held_out):
+        extract_predictions(lake, DATASET, model, [lake.videos(DATASET)[held_out].video_id])
         yield score_model(lake, model.id, DATASET).summary
 
 
 def main(folder, *recipes):
     for recipe in recipes or RECIPES:
-        lake = Lake(Path(folder) / RECIPES[recipe][0])
-        if not lake.datasets():
-            ingest(lake, Location.of(os.environ["SURGLAKE_TEST_DATA"]) / DATASET, DATASET, IngestSettings())
+        lake = open_lake(folder, recipe)
         scores = []
         for held_out in range(5):
             scores += (seeds := list(fold_scores(lake, recipe, held_out)))

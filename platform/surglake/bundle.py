@@ -40,6 +40,11 @@ class Bundle:
         backbone = self.parents.get("backbone")
         return backbone.manifest.tools if backbone and backbone.manifest.spots_tools else []
 
+    @property
+    def finds_picture(self) -> bool:
+        """Whether any of its image networks is shown only the camera's picture."""
+        return any(part.manifest.finds_picture for part in self.lineage())
+
     def lineage(self) -> Iterator["Bundle"]:
         """Itself, then every model that it builds on."""
         yield self

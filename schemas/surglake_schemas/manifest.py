@@ -131,6 +131,11 @@ class Manifest(BaseModel):
         return bool(self.settings.get("spot_tools"))
 
     @property
+    def finds_picture(self) -> bool:
+        """Whether this is an image network that is shown only the camera's picture, not the whole frame."""
+        return bool(self.settings.get("find_picture"))
+
+    @property
     def reads_video(self) -> bool:
         """Whether this is a phase model whose parents make all its inputs from frames."""
         return self.is_phase_model and set(self.inputs.values()) <= set(self.parents.values())

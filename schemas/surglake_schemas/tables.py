@@ -117,9 +117,11 @@ LABEL_HISTORY = _video_table(
     "label_history", kind=TEXT, start_s=REAL, end_s=REAL, name=TEXT, **_PROVENANCE, **_SAVE
 )
 
+_VIEW = {"picture": pa.list_(pa.int32()), "has_signal": pa.bool_()}
+"""The box that was cut from the frame: left, top, right, bottom. Null if the model reads whole frames."""
 FRAMES = _sample_table("frames", None, 8, jpeg=pa.binary())
-FEATURES = _sample_table("features", "source", 1024, vector=VECTOR, precision=pa.string())
-MASKS = _sample_table("masks", "source", 8, png=pa.binary(), embeddings=VECTOR)
+FEATURES = _sample_table("features", "source", 1024, vector=VECTOR, precision=pa.string(), **_VIEW)
+MASKS = _sample_table("masks", "source", 8, png=pa.binary(), embeddings=VECTOR, **_VIEW)
 SCENE_GRAPHS = _sample_table(
     "scene_graphs",
     "source",
@@ -133,6 +135,7 @@ SCENE_GRAPHS = _sample_table(
     edges_a=pa.list_(pa.int32()),
     edges_b=pa.list_(pa.int32()),
     embeddings=VECTOR,
+    **_VIEW,
 )
 PREDICTIONS = _sample_table(
     "predictions",

@@ -44,13 +44,18 @@ def extract_graphs(
 def _compute(segmenter: Bundle | None, masks: Stored, rows: range) -> Iterator[Columns]:
     min_area = segmenter.manifest.settings["min_area"] if segmenter else 0.0
     width = segmenter.manifest.network["embedding_width"] if segmenter else 0
-    for batch in masks.batches(
-        ["frame_index", "time_s", "png", "embeddings"], _MASKS_PER_READ, rows.start, rows.stop
-    ):
+    columns = ["frame_index", "time_s", "png", "embeddings", "picture", "has_signal"]
+    for batch in masks.batches(columns, _MASKS_PER_READ, rows.start, rows.stop):
         graphs = [
             graph_from_mask(
-                decode_mask(png), min_area, np.reshape(embeddings, (-1, width)) if width else None
+                decode_mask(row["png"]),
+                min_area,
+                np.reshape(embeddings, (-1, width)) if width else None,
+                row["picture"],
+                row["has_signal"],
             )
-            for png, embeddings in zip(batch["png"].to_pylist(), batch["embeddings"].to_numpy(), strict=True)
+            for row, embeddings in zip(
+                batch.drop_columns("embeddings").to_pylist(), batch["embeddings"].to_numpy(), strict=True
+            )
         ]
         yield {**batch.select(["frame_index", "time_s"]).to_pydict(), **graph_columns(graphs)}

@@ -23,9 +23,12 @@ def describe(graphs: Sequence[SceneGraph], class_count: int, embedding_width: in
     for vector, graph in zip(vectors, graphs, strict=True):
         slots, ids = vector.reshape(class_count, -1), graph.class_ids
         slots[ids, ids] = slots[graph.edges_a, graph.edges_b] = slots[graph.edges_b, graph.edges_a] = 1
-        slots[ids, class_count] = graph.xs
-        slots[ids, class_count + 1] = graph.ys
-        slots[ids, class_count + 2] = graph.areas_px / (graph.width * graph.height)
+        # Measured within the picture, so that they are the same wherever it lies in the frame.
+        whole = 0, 0, graph.width, graph.height
+        left, top, right, bottom = map(int, whole if graph.picture is None else graph.picture)
+        slots[ids, class_count] = (graph.xs - left / graph.width) * (graph.width / (right - left))
+        slots[ids, class_count + 1] = (graph.ys - top / graph.height) * (graph.height / (bottom - top))
+        slots[ids, class_count + 2] = graph.areas_px / ((right - left) * (bottom - top))
         if embedding_width:
             slots[ids, -embedding_width:] = graph.embeddings.reshape(-1, embedding_width)
     return vectors

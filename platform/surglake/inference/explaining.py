@@ -16,6 +16,7 @@ from surglake.lake.stored_graphs import read_graphs
 from surglake.models.temporal.graph_network import HISTORY, GraphNetwork
 from surglake.storage import Location
 from surglake.video import first_sample_from, probe, sample_jpegs
+from surglake.video.finder import PictureFinder
 from surglake.video.grid import ROUNDING_S
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.tables import SCENE_GRAPHS
@@ -33,10 +34,13 @@ def explain_video(model: Bundle, video: Location, time_s: float, phase: str | No
     step = 1 if _needs_the_past(model, phase) else builder.dilation
     segmenter = loaded(Segmenter, model.parents["segmenter"])
     descriptors = np.zeros((last + 1 - first, builder.descriptor_width), np.float32)
-    for sample in sample_jpegs(video, sampling, range(first, last + 1)):
-        if (last - sample.frame_index) % step == 0:
-            graphs = segmenter.graphs([sample.jpeg])
-            descriptors[sample.frame_index - first] = from_graphs(model.manifest, graphs).vectors
+    finder = PictureFinder() if model.finds_picture else None
+    # Where the picture lies depends on every frame before.
+    for index, sample_s, jpeg in sample_jpegs(video, sampling, range(0 if finder else first, last + 1)):
+        views = [finder.see(jpeg, sample_s)] if finder else None
+        if index >= first and (last - index) % step == 0:
+            graphs = segmenter.graphs([jpeg], views)
+            descriptors[index - first] = from_graphs(model.manifest, graphs).vectors
     return _explain(model, descriptors, last / sampling.fps, phase)
 
 

@@ -12,11 +12,13 @@ from surglake.bundle import Bundle
 from surglake.devices import choose_device, cpu_only
 from surglake.inference.encoding import Encoding, from_features
 from surglake.inference.loading import with_weights_of
+from surglake.inference.pictures import boxes_of, views_for
 from surglake.kinds.networks import build_network
 from surglake.models.fast.preparing import for_inference
 from surglake.models.fast.replay import Replayed
 from surglake.models.pixels import decode
 from surglake.models.runtime import PRECISION_NAMES, fast_dtype
+from surglake.video.finder import View
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import INT8
 
@@ -49,9 +51,12 @@ class FeatureExtractor:
         )
 
     @torch.inference_mode()
-    def encode(self, jpegs: Sequence[bytes]) -> Encoding:
-        vectors = self._network(decode(jpegs, self._size, self._device))
-        return from_features(self._manifest, np.asarray(vectors.float()))
+    def encode(self, jpegs: Sequence[bytes], views: Sequence[View] | None = None) -> Encoding:
+        """Without `views`, the frames are taken for a video's first samples."""
+        views = views_for(self._manifest, jpegs, views)
+        vectors = self._network(decode(jpegs, self._size, self._device, boxes_of(views)))
+        signals = [view.has_signal for view in views or ()]
+        return from_features(self._manifest, np.asarray(vectors.float()), signals)
 
     def _in_torch(self, bundle: Bundle) -> Callable[[Tensor], Tensor]:
         network = with_weights_of(bundle, build_network(bundle.manifest))

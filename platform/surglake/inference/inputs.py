@@ -47,7 +47,8 @@ class VideoInputs:
             return Encoding(tool_presence(self.labels, self.grid()[1], model.tools).clip(min=0))
         features = graphs = None
         if FEATURES.name in model.inputs:
-            features = from_features(backbone, matrix(self.stored[FEATURES.name].read(["vector"])["vector"]))
+            rows = self.stored[FEATURES.name].read(["vector", "has_signal"])
+            features = from_features(backbone, matrix(rows["vector"]), rows["has_signal"].to_pylist())
         if SCENE_GRAPHS.name in model.inputs:
             graphs = from_graphs(model, read_graphs(self.stored[SCENE_GRAPHS.name]))
         return model_input(features, graphs)

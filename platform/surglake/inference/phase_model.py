@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
+from threading import Event
 from typing import TYPE_CHECKING
 
 import torch
@@ -21,6 +22,8 @@ from surglake.storage import Location
 from surglake.timeline import Timeline
 from surglake.video import VideoInfo, first_sample_from, probe, sample_jpegs
 from surglake.video.container import VideoError
+from surglake.video.finder import PictureFinder, View
+from surglake.video.sampling import JpegSample
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import PHASE_MODEL, Manifest
 
@@ -79,11 +82,11 @@ class PhaseModel:
     def phases(self) -> list[str]:
         return self.manifest.phases
 
-    def encode(self, jpegs: Sequence[bytes]) -> Encoding:
-        """The recognizer's input for these frames."""
+    def encode(self, jpegs: Sequence[bytes], views: Sequence[View] | None = None) -> Encoding:
+        """The recognizer's input for these frames. Without `views`, they are a video's first samples."""
         return model_input(
-            self.backbone.encode(jpegs) if self.backbone else None,
-            from_graphs(self.manifest, self.segmenter.graphs(jpegs)) if self.segmenter else None,
+            self.backbone.encode(jpegs, views) if self.backbone else None,
+            from_graphs(self.manifest, self.segmenter.graphs(jpegs, views)) if self.segmenter else None,
         )
 
     def predict(self, video: str | os.PathLike[str] | Location) -> Timeline:
@@ -110,22 +113,42 @@ class PhaseModel:
         if not count:
             raise VideoError(video.name, "has no frames")
         if cores == 1 or not info.is_seekable:
-            yield from self._encoded(video, range(count))
+            finder = PictureFinder()
+            for batch in self._batches(video, range(count)):
+                yield self.encode([sample.jpeg for sample in batch], self._views(finder, batch))
             return
         rounds = math.ceil(count / (cores * _SAMPLES_PER_STRETCH))
         size = math.ceil(count / (cores * rounds))
         stretches = [range(count)[start : start + size] for start in range(0, count, size)]
-        with thread_for_each_core(len(stretches)) as pool:
-            for batches in pool.map(lambda samples: list(self._encoded(video, samples)), stretches):
-                yield from batches
+        yield from self._encode_side_by_side(video, stretches)
 
-    def _encoded(self, video: Location, samples: range) -> Iterator[Encoding]:
+    def _encode_side_by_side(self, video: Location, stretches: list[range]) -> Iterator[Encoding]:
+        """Only the finder, which is quick, must take the stretches in turn."""
+        finder, turns = PictureFinder(), [Event() for _ in range(len(stretches) + 1)]
+        turns[0].set()
+
+        def encode(number: int) -> list[Encoding]:
+            try:
+                batches = list(self._batches(video, stretches[number]))
+                turns[number].wait()
+                views = [self._views(finder, batch) for batch in batches]
+            finally:
+                turns[number + 1].set()
+            return list(map(self.encode, ([sample.jpeg for sample in batch] for batch in batches), views))
+
+        with thread_for_each_core(len(stretches)) as pool:
+            for encodings in pool.map(encode, range(len(stretches))):
+                yield from encodings
+
+    def _views(self, finder: PictureFinder, samples: list[JpegSample]) -> list[View] | None:
+        return [finder.see(each.jpeg, each.time_s) for each in samples] if self.bundle.finds_picture else None
+
+    def _batches(self, video: Location, samples: range) -> Iterator[list[JpegSample]]:
         size = min(part.batch_size for part in (self.backbone, self.segmenter) if part)
-        jpegs = (sample.jpeg for sample in sample_jpegs(video, self.manifest.sampling, samples))
-        next_index = samples.start
-        while batch := list(islice(jpegs, size)):
+        sampled, next_index = sample_jpegs(video, self.manifest.sampling, samples), samples.start
+        while batch := list(islice(sampled, size)):
             next_index += len(batch)
-            yield self.encode(batch)
+            yield batch
         if next_index != samples.stop:
             raise VideoError(
                 video.name, f"cannot be decoded after {next_index / self.manifest.sampling.fps:g} s"

@@ -7,9 +7,20 @@ import numpy as np
 
 from surglake.inference.encoding import Encoding
 from surglake.inference.recognizer import Recognizer, RecognizerState
-from surglake.inference.stream_state import Answer, Encode, Frame, Push, Step, Steps, StreamState, as_frame
+from surglake.inference.stream_state import (
+    Answer,
+    Encode,
+    Encoded,
+    Frame,
+    Push,
+    Step,
+    Steps,
+    StreamState,
+    as_frame,
+    look_at,
+)
 from surglake.timeline import Timeline
-from surglake.video.images import check_frame, stored_form
+from surglake.video.images import check_frame
 from surglake_schemas.errors import UsageError
 
 if TYPE_CHECKING:
@@ -59,7 +70,8 @@ class Stream:
         assert self.state.answer is not None
         return self.state.answer
 
-    def _run(self, request: Encode | Step) -> Encoding | Steps:
+    def _run(self, request: Encode | Step) -> Encoded | Steps:
         if isinstance(request, Encode):
-            return self._model.encode([stored_form(request.frame, self._model.manifest.sampling)])
+            jpegs, views, [finder] = look_at(self._model.bundle, [request])
+            return Encoded(self._model.encode(jpegs, views), finder)
         return step_streams(self._model.recognizer, [request])[0]

@@ -1,18 +1,23 @@
 """What a live stream remembers, and what one frame does to it. No torch: the networks may be remote."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import msgpack
 import numpy as np
 from pydantic import ConfigDict, InstanceOf
 
+from surglake.bundle import Bundle
 from surglake.graphs.static import SceneGraph
 from surglake.inference.encoding import Encoding
 from surglake.timeline import Output, Timeline
 from surglake.video import settle
 from surglake.video.container import MAX_DURATION_S
+from surglake.video.finder import PictureFinder, View
+from surglake.video.images import stored_form
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.outputs import SampleAnswer
@@ -86,12 +91,19 @@ class StreamState:
     encoding: Encoding | None = None
     """Of the frame on screen, if a sample has shown it."""
     answer: Answer | None = None
+    finder: bytes = b""
+    """The `PictureFinder`'s state; empty if the model reads whole frames."""
 
     @classmethod
     def start(cls, manifest: Manifest) -> "StreamState":
         if manifest.offline:
             raise UsageError(f"{manifest.id} looks at later frames, so it cannot stream: train an online one")
         return cls(manifest.id, Clock(manifest.sampling.fps))
+
+    def without_picture(self) -> "StreamState":
+        """To be saved where no image may go."""
+        finder = self.finder and PictureFinder.from_bytes(self.finder).without_picture().to_bytes()
+        return replace(self, on_screen=b"", finder=finder)
 
     def to_bytes(self) -> bytes:
         def pack(value: Any) -> Any:
@@ -123,9 +135,26 @@ class StreamState:
 
 
 class Encode(NamedTuple):
-    """Asks the image networks for this frame's `Encoding`."""
+    """Asks the image networks for `Encoded`: what they make of a frame, at the first sample to show it."""
 
     frame: Frame
+    time_s: float = 0.0
+    finder: bytes = b""
+
+
+class Encoded(NamedTuple):
+    encoding: Encoding
+    finder: bytes
+
+
+def look_at(model: Bundle, requests: Sequence[Encode]) -> tuple[list[bytes], list[View] | None, list[bytes]]:
+    """For frames of different streams: what the networks read, and the finders' new states."""
+    jpegs = [stored_form(request.frame, model.manifest.sampling) for request in requests]
+    if not model.finds_picture:
+        return jpegs, None, [b""] * len(jpegs)
+    finders = [PictureFinder.from_bytes(request.finder) for request in requests]
+    views = list(map(PictureFinder.see, finders, jpegs, (request.time_s for request in requests)))
+    return jpegs, views, [finder.to_bytes() for finder in finders]
 
 
 class Step(NamedTuple):
@@ -173,17 +202,30 @@ class Push:
         if not self._due:
             return None
         if self.state.encoding is None:
-            return Encode(self.state.on_screen)
-        return Step(self.state.memory, self.state.encoding, self._due[:_SAMPLES_PER_STEP])
+            return Encode(self.state.on_screen, self._due[0] / self.state.clock.fps, self.state.finder)
+        encoding, samples = self.state.encoding, self._due[:_SAMPLES_PER_STEP]
+        if self.state.finder:
+            # A frame that stays on screen becomes a frozen picture, and a step ends where it does.
+            signals, _ = self._signals(samples)
+            encoding = replace(encoding, has_signal=np.array(signals[:1]))
+            samples = samples[: len(list(next(groupby(signals))[1]))]
+        return Step(self.state.memory, encoding, samples)
 
-    def take(self, result: Encoding | Steps) -> None:
+    def take(self, result: Encoded | Steps) -> None:
         """The result of the last request."""
-        if isinstance(result, Encoding):
-            self.state = replace(self.state, encoding=result)
+        if isinstance(result, Encoded):
+            self.state = replace(self.state, encoding=result.encoding, finder=result.finder)
             return
+        if self.state.finder:
+            self.state = replace(self.state, finder=self._signals(self._due[: len(result.timeline)])[1])
         self.state = replace(self.state, memory=result.memory, answer=self._answer(result.timeline))
         self._due = self._due[len(result.timeline) :]
         self.settled.append(result.timeline)
+
+    def _signals(self, samples: range) -> tuple[list[bool], bytes]:
+        """`has_signal` for samples that show the frame on screen, and the finder after them."""
+        finder = PictureFinder.from_bytes(self.state.finder)
+        return [finder.see_again(index / self.state.clock.fps) for index in samples], finder.to_bytes()
 
     def _answer(self, timeline: Timeline) -> Answer:
         before, graphs = self.state.answer, self.state.encoding and self.state.encoding.graphs

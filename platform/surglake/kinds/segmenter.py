@@ -7,10 +7,10 @@ from pydantic import Field
 
 from surglake.kinds.record import Kind, Presets, Situation
 from surglake_schemas.errors import UsageError
-from surglake_schemas.settings.base import TrainingSettings
+from surglake_schemas.settings.base import ImageSettings
 
 
-class SegmenterSettings(TrainingSettings):
+class SegmenterSettings(ImageSettings):
     """The defaults are the light segmenter's."""
 
     architecture: Literal["light", "ocrnet", "mask2former"] = Field("light", description="The network")
@@ -85,9 +85,9 @@ def _presets(situation: Situation) -> Presets:
         return {**recipes.get(chosen, {}), "architecture": chosen}
 
     return {
-        "default": recipe("ocrnet" if situation.has_gpu else "light", _FULL_SIZE),
+        "default": {**recipe("ocrnet" if situation.has_gpu else "light", _FULL_SIZE), "find_picture": True},
         "dsg": recipe("mask2former", _FULL_SIZE),
-        "tiny": recipe("light", _TINY),
+        "tiny": {**recipe("light", _TINY), "find_picture": True},
     }
 
 

@@ -15,6 +15,7 @@ from surglake.inference.features import FeatureExtractor, int8_module
 from surglake.inference.inputs import VideoInputs
 from surglake.inference.loading import with_weights_of
 from surglake.inference.model_cache import loaded
+from surglake.inference.pictures import Pictures
 from surglake.inference.recognizer import Recognizer
 from surglake.kinds.networks import build_network
 from surglake.lake import Lake
@@ -27,6 +28,7 @@ from surglake.training.data.sequences import find_sources
 from surglake.training.mending import stand_in
 from surglake.training.promotion import in_terms_of
 from surglake.training.runs import Run
+from surglake.video.finder import Box
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.manifest import INT8, Manifest, Quantized
 from surglake_schemas.records import Video, fingerprint, video_key
@@ -135,12 +137,14 @@ def _converted(
     """Calibrated on frames spread evenly over the training videos, which it lists as seen."""
     manifest, frames, videos = backbone.manifest, lake.frames(dataset), _training_videos(lake, dataset)
     videos = videos[:: math.ceil(len(videos) / _CALIBRATION_FRAMES)]
-    jpegs = []
+    jpegs: list[bytes] = []
+    boxes: list[Box | None] = []
     for stored in (frames[video.video_id] for video in videos):
         rows = np.unique(np.linspace(0, len(stored), _CALIBRATION_FRAMES // len(videos) + 2, dtype=int)[1:-1])
         jpegs += [next(stored.batches(["jpeg"], 1, row))["jpeg"][0].as_py() for row in rows]
+        boxes += map(Pictures(stored, manifest.finds_picture).located().box, rows)
     network = with_weights_of(backbone, build_network(manifest))
-    weights = int8_module().to_int8(network, decode(jpegs, (manifest.settings["size_px"],) * 2))
+    weights = int8_module().to_int8(network, decode(jpegs, (manifest.settings["size_px"],) * 2, boxes=boxes))
     seen = {video_key(dataset, video.video_id): frames[video.video_id].fingerprint for video in videos}
     hashes = {*manifest.content_hashes, *(video.content_hash for video in videos if video.content_hash)}
     changes = {"precision": INT8, "trained_on": seen | manifest.trained_on, "content_hashes": sorted(hashes)}
@@ -162,8 +166,8 @@ def _accuracies(
     if not known.any():
         return ()
     extractor, ensemble = loaded(FeatureExtractor, int8_backbone), loaded(Recognizer, model).network
-    batches = frames.batches(["jpeg"], extractor.batch_size)
-    features = np.concatenate([extractor.encode(batch["jpeg"].to_pylist()).vectors for batch in batches])
+    batches = Pictures(frames, int8_backbone.finds_picture).batches(extractor.batch_size)
+    features = np.concatenate([extractor.encode(batch.jpegs, batch.views).vectors for batch in batches])
     before = source.load(manifest)
     after = np.concatenate([features, before[:, features.shape[1] :]], axis=1)
     member = manifest.held_out.get(video_key(source.video.dataset, source.video.video_id))

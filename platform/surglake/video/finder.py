@@ -6,7 +6,7 @@ copy of this file, so it imports only NumPy and Pillow. Stored models depend on 
 
 import io
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -73,31 +73,44 @@ class PictureFinder:
     """Later than `changed_s` if an encoder has since redrawn the same picture."""
     rested_s: float | None = None
     """When the picture last turned out to be the same as a second before, which no live one is."""
-    holds_s: tuple[float, float] = (_FIRST_HOLD_S, _FIRST_HOLD_S)
-    """How long the last two pictures stayed. A slow source repeats each of its frames without being frozen."""
+    holds_s: list[float] = field(default_factory=list)
+    """How long the last two pictures stayed. A slow source repeats its frames without being frozen."""
+    is_blank: bool = True
     grey: np.ndarray = field(default_factory=lambda: np.zeros((0, 0), np.int16))
     """The last frame that differed from the one before it."""
 
     def see(self, frame: bytes | Glance, time_s: float) -> View:
         seen = glance(frame) if isinstance(frame, bytes) else frame
+        self.is_blank = seen.edges is None
         if seen.edges is None:
             return View(self._box(seen), False)
         if seen.size != self.size:
             self._start(seen, seen.edges, time_s)
             return View(self._box(seen), True)
+        if not self.grey.size:  # It was saved without its picture, and cannot tell what has moved.
+            self.grey, self.changed_s, self.differed_s = seen.grey, time_s, time_s
         change = np.abs(seen.grey - self.grey)
-        inside, held_s = _within(change, seen.edges), time_s - self.changed_s
-        if _is_repeat(inside):
-            if time_s - self.differed_s > _REST_S:
-                self.rested_s = time_s
-        else:
+        if not _is_repeat(inside := _within(change, seen.edges)):
             self.grey, self.differed_s = seen.grey, time_s
             was_resting = self.rested_s is not None and time_s - self.rested_s < _REDRAWING_S
             if not (was_resting and _is_rare(inside > _STEP)):
                 self._follow(change > _NOISE, seen.edges, time_s)
+                self.holds_s = [*self.holds_s[-1:], time_s - self.changed_s]
                 self.changed_s, self.rested_s = time_s, None
-                self.holds_s, held_s = (self.holds_s[1], held_s), 0
-        return View(self._box(seen), held_s < max(_FROZEN_AFTER_S, 2 * min(self.holds_s)))
+        return View(self._box(seen), self.see_again(time_s))
+
+    def see_again(self, time_s: float) -> bool:
+        """`has_signal` for a sample that shows the last frame once more."""
+        if self.is_blank:
+            return False
+        if time_s - self.differed_s > _REST_S:
+            self.rested_s = time_s
+        usual_s = min(self.holds_s, default=_FIRST_HOLD_S)
+        # The slack keeps rounding from deciding, so that it does not matter when the video began.
+        return time_s - self.changed_s < max(_FROZEN_AFTER_S, 2 * usual_s) + 1e-6
+
+    def without_picture(self) -> Self:
+        return replace(self, grey=np.zeros((0, 0), np.int16))
 
     def to_bytes(self) -> bytes:
         facts = json.dumps({**vars(self), "grey": self.grey.shape})
@@ -115,7 +128,7 @@ class PictureFinder:
 
     def _start(self, seen: Glance, found: list[int], time_s: float) -> None:
         self.size, self.grey, self.changed_s, self.differed_s = seen.size, seen.grey, time_s, time_s
-        self.borders = [(0, 0, time_s)] * 4
+        self.borders, self.rested_s = [(0, 0, time_s)] * 4, None
         depths = []
         for side, depth in enumerate(_depths(found, seen.grey)):
             lines = _from_side(seen.grey, found, side)
@@ -151,7 +164,7 @@ class PictureFinder:
         if seen.size != self.size:
             return 0, 0, width, height
         (left, top, right, bottom), scale = self.edges, seen.scale
-        rows, columns = self.grey.shape
+        rows, columns = seen.grey.shape
         # A border falls anywhere in the outermost cell.
         left, top = (edge and edge * scale + scale // 2 for edge in (left, top))
         right = width if right == columns else right * scale - scale // 2

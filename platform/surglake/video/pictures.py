@@ -11,6 +11,7 @@ from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 from PIL import Image
 
+from surglake.video.hdr import is_hdr, tone_mapped
 from surglake_schemas.settings.base import Sampling
 
 MAX_PIXELS = 8192 * 8192
@@ -25,6 +26,7 @@ class Display:
     stretched_size: tuple[int, int]
     turns: list[Image.Transpose]
     _to_rgb: VideoReformatter = field(default_factory=VideoReformatter)
+    _to_deep_rgb: VideoReformatter = field(default_factory=VideoReformatter)
 
     @classmethod
     def of(cls, frame: av.VideoFrame, pixel_aspect: Fraction | None) -> "Display":
@@ -49,16 +51,19 @@ class Display:
         return (height, width) if Image.Transpose.TRANSPOSE in self.turns else (width, height)
 
     def rgb(self, frame: av.VideoFrame) -> Rgb:
-        if self.turns or frame.interlaced_frame or (frame.width, frame.height) != self.stretched_size:
+        is_stretched = (frame.width, frame.height) != self.stretched_size
+        if self.turns or is_stretched or frame.interlaced_frame or is_hdr(frame):
             return np.array(self.image(frame).convert("RGB"))
         # Rows stay padded: with a second buffer for each frame, malloc keeps returning both to the system.
         return np.asarray(self._to_rgb.reformat(frame, format="rgb24", threads=1).to_ndarray(), np.uint8)
 
     def image(self, frame: av.VideoFrame) -> Image.Image:
         """In mode RGBX, which is how Pillow holds colour, so that the pixels are not copied."""
-        plane = self._to_rgb.reformat(frame, format="rgb0", threads=1).planes[0]
         # Of an interlaced frame, one field: a deinterlacer would need the neighbouring frames that we skip.
         row_step = 2 if frame.interlaced_frame else 1
+        if is_hdr(frame):
+            frame = av.VideoFrame.from_numpy_buffer(tone_mapped(frame, self._to_deep_rgb), "rgb24")
+        plane = self._to_rgb.reformat(frame, format="rgb0", threads=1).planes[0]
         size = plane.width, plane.height // row_step
         image = Image.frombuffer(
             "RGBX", size, cast(bytes, plane), "raw", "RGBX", plane.line_size * row_step, 1

@@ -43,6 +43,17 @@ class TrainingSettings(Settings):
     )
 
 
+class ImageSettings(TrainingSettings):
+    """For the networks that read frames."""
+
+    # Presets turn it on. A manifest without it is of a model that reads whole frames.
+    find_picture: bool = Field(
+        False,
+        description="Crop each frame to the camera's picture, and tell when there is none",
+        exclude_if=lambda wanted: not wanted,
+    )
+
+
 S = TypeVar("S", bound=Settings)
 
 

@@ -2,10 +2,10 @@ from typing import Any
 
 from pydantic import Field
 
-from surglake_schemas.settings.base import TrainingSettings
+from surglake_schemas.settings.base import ImageSettings
 
 
-class EncoderSettings(TrainingSettings):
+class EncoderSettings(ImageSettings):
     """What training needs of any image encoder. The defaults are TeCNO's recipe."""
 
     size_px: int = Field(224, ge=32, le=1024, description="Frames are stretched to this square")
@@ -21,9 +21,10 @@ class EncoderSettings(TrainingSettings):
 
 
 ENCODER_PRESETS: dict[str, dict[str, Any]] = {
-    "default": {},
+    "default": {"find_picture": True},
     "tecno": {},
     "tiny": {
+        "find_picture": True,
         "size_px": 96,
         "epochs": 5,
         "batch_size": 16,

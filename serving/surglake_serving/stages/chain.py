@@ -8,8 +8,8 @@ from typing import Any
 
 from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt, wait_exponential
 
-from surglake.inference.encoding import Encoding, model_input
-from surglake.inference.stream_state import Encode, Frame, Step, Steps
+from surglake.inference.encoding import model_input
+from surglake.inference.stream_state import Encode, Encoded, Step, Steps
 from surglake_schemas.http import Refusal
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.serve import ServeSettings, StageName
@@ -82,29 +82,32 @@ class Chain:
             *(self._call(stage, "prepare") for stage in stages_of(self.manifest) if stage != "background")
         )
 
-    async def run(self, request: Encode | Step) -> Encoding | Steps:
+    async def run(self, request: Encode | Step) -> Encoded | Steps:
         if isinstance(request, Encode):
-            return await self.encode(request.frame)
+            return await self.encode(request)
         memory, timeline = await self._stepping.submit(request)
         return Steps(
             memory, replace(timeline, phases=self.manifest.phases)
         )  # A replica may know older names.
 
-    async def encode(self, frame: Frame) -> Encoding:
-        return await self._encoding.submit(frame)
+    async def encode(self, request: Encode) -> Encoded:
+        return await self._encoding.submit(request)
 
-    async def _encode(self, frames: list[Frame]) -> list[Encoding]:
+    async def _encode(self, frames: list[Encode]) -> list[Encoded]:
         self._metrics.batch_frames.labels(self.manifest.id).observe(len(frames))
-        return model_input(*await asyncio.gather(self._features(frames), self._graphs(frames))).samples()
+        (features, finders), (graphs, same) = await asyncio.gather(
+            self._features(frames), self._graphs(frames)
+        )
+        return list(map(Encoded, model_input(features, graphs).samples(), finders or same))
 
-    async def _features(self, frames: list[Frame]) -> Any:
+    async def _features(self, frames: list[Encode]) -> Any:
         if "backbone" not in self.manifest.parents:
-            return None
+            return None, None
         return await self._call("features", "features", frames)
 
-    async def _graphs(self, frames: list[Frame]) -> Any:
+    async def _graphs(self, frames: list[Encode]) -> Any:
         if "segmenter" not in self.manifest.parents:
-            return None
+            return None, None
         call, model = self._deployments.call, self.manifest.id
         return await self._deployments.with_retries(
             lambda: call("graphs", "graphs", model, call("segmentation", "masks", model, frames))

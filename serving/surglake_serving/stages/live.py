@@ -10,21 +10,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from surglake.bundle import Bundle
-from surglake.graphs.static import graphs_from_masks
+from surglake.graphs.static import Masks, graphs_from_masks
 from surglake.inference.encoding import Encoding, from_graphs
 from surglake.inference.model_cache import ModelCache
-from surglake.inference.stream_state import Step, Steps
+from surglake.inference.stream_state import Encode, Step, Steps, look_at
 from surglake.kinds.segmenter import SegmenterSettings
 from surglake.lake import Lake
 from surglake.video import encode_frame
-from surglake.video.images import stored_form
 
 if TYPE_CHECKING:
     from surglake.inference.features import FeatureExtractor
     from surglake.inference.recognizer import Recognizer
     from surglake.inference.segmenter import Segmenter
 
-Masks = tuple[list[np.ndarray], np.ndarray | None]
+Finders = list[bytes]
+"""For each frame of a batch, the new state of its stream's `PictureFinder`."""
 _LOADED_VERSIONS = 32
 
 
@@ -40,16 +40,14 @@ class Stage:
         """Do ahead whatever would make the first frame slow."""
         self._bundle(model)
 
-    def _jpegs(self, model: str, frames: Sequence[bytes]) -> list[bytes]:
-        return [stored_form(frame, self._bundle(model).manifest.sampling) for frame in frames]
-
 
 class Features(Stage):
     def prepare(self, model: str) -> None:
         self._backbone(model)
 
-    def features(self, model: str, frames: Sequence[bytes]) -> Encoding:
-        return self._backbone(model).encode(self._jpegs(model, frames))
+    def features(self, model: str, frames: Sequence[Encode]) -> tuple[Encoding, Finders]:
+        jpegs, views, finders = look_at(self._bundle(model), frames)
+        return self._backbone(model).encode(jpegs, views), finders
 
     def _backbone(self, model: str) -> "FeatureExtractor":
         return self._loaded(_warm_backbone, self._bundle(model).parents["backbone"])
@@ -59,24 +57,24 @@ class Segmentation(Stage):
     def prepare(self, model: str) -> None:
         self._segmenter(model)
 
-    def masks(self, model: str, frames: Sequence[bytes]) -> Masks:
-        network = self._segmenter(model)
-        jpegs, size = self._jpegs(model, frames), network.batch_size
-        masks, embeddings = zip(
-            *(network.masks(jpegs[at : at + size]) for at in range(0, len(jpegs), size)), strict=True
+    def masks(self, model: str, frames: Sequence[Encode]) -> tuple[Masks, Finders]:
+        network, (jpegs, views, finders) = self._segmenter(model), look_at(self._bundle(model), frames)
+        parts = [slice(at, at + network.batch_size) for at in range(0, len(jpegs), network.batch_size)]
+        masks, embeddings, used = zip(
+            *(network.masks(jpegs[p], views and views[p]) for p in parts), strict=True
         )
         joined = None if embeddings[0] is None else np.concatenate(embeddings)
-        return [mask for some in masks for mask in some], joined
+        return ([mask for some in masks for mask in some], joined, used[0] and views), finders
 
     def _segmenter(self, model: str) -> "Segmenter":
         return self._loaded(_warm_segmenter, self._bundle(model).parents["segmenter"])
 
 
 class Graphs(Stage):
-    def graphs(self, model: str, segmented: Masks) -> Encoding:
-        bundle = self._bundle(model)
+    def graphs(self, model: str, segmented: tuple[Masks, Finders]) -> tuple[Encoding, Finders]:
+        bundle, (masks, finders) = self._bundle(model), segmented
         min_area = SegmenterSettings(**bundle.parents["segmenter"].manifest.settings).min_area
-        return from_graphs(bundle.manifest, graphs_from_masks(*segmented, min_area))
+        return from_graphs(bundle.manifest, graphs_from_masks(*masks, min_area)), finders
 
 
 class Temporal(Stage):

@@ -127,7 +127,7 @@ class LiveStream:
             page: bytes(self.history[page * _PAGE_BYTES : (page + 1) * _PAGE_BYTES])
             for page in range(known_bytes // _PAGE_BYTES, full)
         }
-        state = self.state if with_picture else replace(self.state, on_screen=b"")
+        state = self.state if with_picture else self.state.without_picture()
         fields = {name: getattr(self, name) for name in _PACKED_FIELDS}
         head = self.record_as, state.to_bytes(), full, self.history[full * _PAGE_BYTES :], fields
         return Packed(pages, msgpack.packb(head), len(self.history))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from surglake.graphs.explanation import Explanation
-from surglake.inference.stream_state import Push, StreamState
+from surglake.inference.stream_state import Encode, Push, StreamState
 from surglake.lake import Lake
 from surglake_schemas.http import (
     FrameAnswer,
@@ -144,7 +144,7 @@ class Streams:
         if "segmenter" not in manifest.parents or manifest.offline:
             raise Refusal(422, f"{manifest.id} makes no live scene graphs: name a graph or fused model")
         with self._place_in_queue(manifest.id, is_free=False):
-            graphs = (await self._chain(manifest).encode(image)).graphs
+            graphs = (await self._chain(manifest).encode(Encode(image))).encoding.graphs
         assert graphs is not None
         return graph_body(graphs[0], manifest.classes)
 

@@ -8,20 +8,28 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from surglake.graphs.static import graph_from_mask
+from surglake.inference.pictures import Pictures
 from surglake.lake.samples import Stored
 from surglake.masks import decode_mask
-from surglake.models.pixels import decode
 from surglake.models.runtime import to_device
-from surglake.training.data.streaming import StoredFrame, in_batches, prefetched, stream_frames
+from surglake.training.data.streaming import (
+    StoredFrame,
+    decode_pictures,
+    in_batches,
+    prefetched,
+    stream_frames,
+)
 from surglake.training.worker_group import WorkerGroup
 
 
 class MaskedFrames:
     """Frames stream from the lake. Masks are a few kilobytes each, and stay in memory as PNG."""
 
-    def __init__(self, videos: Sequence[tuple[Stored, Stored]], size: tuple[int, int]) -> None:
+    def __init__(
+        self, videos: Sequence[tuple[Stored, Stored]], size: tuple[int, int], crop: bool = False
+    ) -> None:
         """`videos` are (frames, masks) pairs, and `size` is the (height, width) of a batch."""
-        self._frames, self._size = [frames for frames, _ in videos], size
+        self._videos, self._size = [Pictures(frames, crop).located() for frames, _ in videos], size
         self._pngs: dict[tuple[int, int], bytes] = {}
         for video, (frames, masks) in enumerate(videos):
             by_index = dict(zip(*masks.read(["frame_index", "png"]).to_pydict().values(), strict=True))
@@ -42,21 +50,24 @@ class MaskedFrames:
         self, repeats: np.ndarray, batch_size: int, group: WorkerGroup, random: np.random.Generator | None
     ) -> Iterator[tuple[Tensor, Tensor]]:
         """This worker's share of (pixels, masks), both uint8, with frame i seen `repeats[i]` times."""
-        counts = [np.zeros(len(frames), int) for frames in self._frames]
+        counts = [np.zeros(len(pictures.frames), int) for pictures in self._videos]
         for (video, row), count in zip(self._pngs, repeats, strict=True):
             counts[video][row] = count
         # A video is listed once for each repeat, so that repeats are shuffled like all other frames.
         copies = [(video, seen) for video, count in enumerate(counts) for seen in range(count.max())]
         wanted = [counts[video] > seen for video, seen in copies]
-        frames = stream_frames([self._frames[video] for video, _ in copies], wanted, group, random)
+        listed = [self._videos[video] for video, _ in copies]
+        frames = stream_frames([pictures.frames for pictures in listed], wanted, group, random)
 
         def collate(batch: list[StoredFrame]) -> tuple[Tensor, Tensor]:
             masks = [self._mask(copies[frame.video][0], frame.position) for frame in batch]
-            pixels = decode([frame.jpeg for frame in batch], self._size, group.device)
+            pixels = decode_pictures(batch, listed, self._size, group.device)
             return pixels, to_device(torch.stack(masks), group.device)
 
         return prefetched(map(collate, in_batches(frames, batch_size)))
 
     def _mask(self, video: int, row: int) -> Tensor:
         mask = torch.tensor(decode_mask(self._pngs[video, row]))
+        if box := self._videos[video].box(row):
+            mask = mask[box[1] : box[3], box[0] : box[2]]
         return F.interpolate(mask[None, None], self._size, mode="nearest-exact")[0, 0]

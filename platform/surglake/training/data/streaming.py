@@ -8,8 +8,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow.parquet as pq
+import torch
 
+from surglake.inference.pictures import Pictures
 from surglake.lake.samples import Stored
+from surglake.models.pixels import decode
 from surglake.training.worker_group import WorkerGroup
 
 Item = TypeVar("Item")
@@ -60,6 +63,14 @@ def stream_frames(
             )
 
     return frames() if random is None else _mixed(frames(), random)
+
+
+def decode_pictures(
+    batch: Sequence[StoredFrame], videos: Sequence[Pictures], size: tuple[int, int], device: torch.device
+) -> torch.Tensor:
+    """As the network will be shown them once it is trained. `videos` are located."""
+    boxes = [videos[frame.video].box(frame.position) for frame in batch]
+    return decode([frame.jpeg for frame in batch], size, device, boxes)
 
 
 def _mixed(items: Iterator[Item], random: np.random.Generator) -> Iterator[Item]:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from surglake.inference.pictures import Pictures
 from surglake.kinds import find_kind
 from surglake.kinds.backbone import BackboneSettings
 from surglake.kinds.networks import build_network
@@ -18,12 +19,17 @@ from surglake.lake import Lake
 from surglake.lake.freshness import training_fingerprints
 from surglake.lake.samples import Stored
 from surglake.models.encoders import ALEXNET
-from surglake.models.pixels import decode
 from surglake.models.pretrained import RANDOM, pretrained_file, timm_repository
 from surglake.models.runtime import fast_dtype, to_device
 from surglake.timeline import UNLABELLED, phase_ids, tool_presence
 from surglake.training.data.augmentation import augment
-from surglake.training.data.streaming import StoredFrame, in_batches, prefetched, stream_frames
+from surglake.training.data.streaming import (
+    StoredFrame,
+    decode_pictures,
+    in_batches,
+    prefetched,
+    stream_frames,
+)
 from surglake.training.losses import class_weights, mean_accuracy, phase_loss
 from surglake.training.plan import Plan, Request, draft_manifest, settings_for
 from surglake.training.tasks.spotter import SpotterTask
@@ -72,7 +78,7 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class _Split:
-    frames: list[Stored]
+    pictures: list[Pictures]
     phases: list[np.ndarray]
     tools: list[np.ndarray]
 
@@ -81,15 +87,15 @@ class _Split:
         cls,
         examples: Sequence[Example],
         split: str,
-        phases: list[str],
+        manifest: Manifest,
         tools: list[str],
         unconfirmed: bool = False,
     ) -> "_Split":
         found = cls([], [], [])
         for _, frames, labels in (example for example in examples if example[0] == split):
             times_s = frames.read(["time_s"])["time_s"].to_numpy()
-            found.frames.append(frames)
-            found.phases.append(phase_ids(labels, times_s, phases, unconfirmed))
+            found.pictures.append(Pictures(frames, manifest.finds_picture).located())
+            found.phases.append(phase_ids(labels, times_s, manifest.phases, unconfirmed))
             found.tools.append(tool_presence(labels, times_s, tools))
         return found
 
@@ -107,8 +113,8 @@ class BackboneTask:
         self.model.to(group.device, memory_format=torch.channels_last)
         self.model.trunk.requires_grad_(not settings.frozen)
         tools = manifest.tools if settings.tool_head else []
-        self.train = _Split.of(examples, "train", manifest.phases, tools, settings.learn_unconfirmed)
-        self.val = _Split.of(examples, "val", manifest.phases, [])
+        self.train = _Split.of(examples, "train", manifest, tools, settings.learn_unconfirmed)
+        self.val = _Split.of(examples, "val", manifest, [])
         self.weights = class_weights(self.train.phases, len(manifest.phases), 1).to(group.device)
         self.steps_per_epoch = math.ceil(
             sum(mask.sum() for mask in self.train.labelled) / settings.batch_size
@@ -136,7 +142,7 @@ class BackboneTask:
         return loss / len(features), len(features)
 
     def validate(self) -> Tensor:
-        counts = torch.zeros(len(self.val.frames), 2, dtype=torch.float64)
+        counts = torch.zeros(len(self.val.pictures), 2, dtype=torch.float64)
         for batch in self._batches(self.val, 128 if self.group.device.type == "cuda" else 16, None):
             assert self.model.phase_head is not None
             correct = (self.model.phase_head(self.model(batch.pixels)).argmax(-1) == batch.phases).cpu()
@@ -151,14 +157,13 @@ class BackboneTask:
     def _batches(self, split: _Split, size: int, random: np.random.Generator | None) -> Iterator[Batch]:
         def collate(frames: list[StoredFrame]) -> Batch:
             tensors = (
-                decode([frame.jpeg for frame in frames], (self.settings.size_px,) * 2, self.group.device),
+                decode_pictures(frames, split.pictures, (self.settings.size_px,) * 2, self.group.device),
                 torch.tensor([split.phases[frame.video][frame.position] for frame in frames]),
                 torch.from_numpy(np.stack([split.tools[frame.video][frame.position] for frame in frames])),
                 torch.tensor([frame.video for frame in frames]),
             )
             return Batch(*(to_device(tensor, self.group.device) for tensor in tensors))
 
-        batches = map(
-            collate, in_batches(stream_frames(split.frames, split.labelled, self.group, random), size)
-        )
+        stored = [pictures.frames for pictures in split.pictures]
+        batches = map(collate, in_batches(stream_frames(stored, split.labelled, self.group, random), size))
         return prefetched(batches)

@@ -81,7 +81,11 @@ class SegmenterTask:
         self.manifest, self.group, self.dtype = manifest, group, fast_dtype(group.device)
         size = manifest.network["height_px"], manifest.network["width_px"]
         self.train, self.val = (
-            MaskedFrames([(frames, masks) for split, frames, masks in examples if split == wanted], size)
+            MaskedFrames(
+                [(frames, masks) for split, frames, masks in examples if split == wanted],
+                size,
+                manifest.finds_picture,
+            )
             for wanted in ("train", "val")
         )
         if not len(self.train):

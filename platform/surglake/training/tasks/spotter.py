@@ -9,14 +9,14 @@ from scipy.optimize import brentq
 from torch import Tensor
 from torch.nn import functional as F
 
+from surglake.inference.pictures import Pictures
 from surglake.kinds.backbone import BackboneSettings
 from surglake.kinds.networks import build_network
 from surglake.lake.samples import Stored
 from surglake.models.fast.preparing import for_inference
-from surglake.models.pixels import decode
 from surglake.models.runtime import fast_dtype, to_device
 from surglake.timeline import UNLABELLED, tool_presence
-from surglake.training.data.streaming import in_batches, prefetched, stream_frames
+from surglake.training.data.streaming import decode_pictures, in_batches, prefetched, stream_frames
 from surglake.training.worker_group import WorkerGroup
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.manifest import Manifest
@@ -50,13 +50,14 @@ class SpotterTask:
         sampled = np.random.default_rng(settings.seed).random(len(tools)) < chances
         firsts = np.cumsum([0, *map(len, by_video)])
         frames = stream_frames([frames for frames, _ in videos], np.split(sampled, firsts[1:-1]), group, None)
+        pictures = [Pictures(frames, manifest.finds_picture).located() for frames, _ in videos]
 
         rows = []
         self.patches: list[Tensor] = []
         network = for_inference(copy.deepcopy(self.model), settings.size_px, group.device)
         with torch.no_grad():
             for batch in prefetched(in_batches(frames, 128 if group.device.type == "cuda" else 8)):
-                pixels = decode([frame.jpeg for frame in batch], (settings.size_px,) * 2, group.device)
+                pixels = decode_pictures(batch, pictures, (settings.size_px,) * 2, group.device)
                 self.patches += network.features_and_patches(pixels)[1].unbind()
                 rows += [firsts[frame.video] + frame.position for frame in batch]
         self.tools, self.weights = to_device(torch.from_numpy(tools[rows]), group.device), weights[rows]
