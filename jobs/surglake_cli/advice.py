@@ -31,6 +31,7 @@ def next_command(lake: Lake, status: Status) -> list[str]:
         )
         steps.append((4, ["evaluate", scored["model"], *chosen]))
     steps += [(6, ["models", "promote", model]) for model in status.awaiting_promotion]
+    steps = [step for step in steps if status.missing_kinds.keys().isdisjoint(step[1])]
     if steps:
         return min(steps, key=lambda step: step[0])[1]
     if any(bundle.manifest.is_phase_model for bundle in newest.values()):

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from surglake.bundle import Bundle
+from surglake.kinds.registry import missing_kinds
 from surglake.lake import Lake
 from surglake.lake.freshness import changes_since_training, expected_fingerprints, fresh
 from surglake.lake.registry import Registry
@@ -58,6 +59,8 @@ class Status:
     """Only what the newest and the live version of each model read or write."""
     models: list[ModelStatus] = field(default_factory=list)
     awaiting_promotion: list[str] = field(default_factory=list)
+    missing_kinds: dict[str, list[str]] = field(default_factory=dict)
+    """By model: the plug-ins that it needs in order to run, and that are not installed."""
     failures: list[dict[str, str]] = field(default_factory=list)
     damage: list[Damage] = field(default_factory=list)
     """What a listing of the files shows. `check` reads them too."""
@@ -107,6 +110,7 @@ def lake_status(lake: Lake) -> Status:
         facts = about.kind, about.dataset, about.val_score, stale, about.pooled
         status.models.append(ModelStatus(bundle.id, live[about.name].id, *facts))
     status.awaiting_promotion = [bundle.id for bundle in awaiting_promotion(lake.models)]
+    status.missing_kinds = {model: kinds for model in in_use if (kinds := missing_kinds(in_use[model]))}
     status.tables = [found for table in JOBS for found in _table_status(lake, table, [*in_use.values()])]
     return status
 

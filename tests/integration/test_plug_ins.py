@@ -117,6 +117,22 @@ def test_without_its_plug_ins_a_lake_is_listed_scored_checked_and_erased_from(la
     assert "mine" not in lake.models.names()
 
 
+def test_status_names_the_missing_kinds_and_advises_nothing_that_needs_them(site, lake):
+    lake.samples.remove(PREDICTIONS, "phantom", ["eye05"])
+    for model in ("phases", "graph"):
+        extract_predictions(lake, "phantom", lake.models.get(model), ["eye05"])
+    status = cli(lake, "status", "--json")
+    assert status["missing_kinds"] == {
+        "eyes@1": ["small"],
+        "mine@1": ["transformer"],
+        "on-small@1": ["small"],
+    }
+    assert status["next"] == ["serve"]
+    assert "mine@1 cannot run until the kind transformer is installed" in cli(lake, "status")
+    with installed(site):
+        assert cli(lake, "status", "--json")["next"][0] == "predict"
+
+
 def test_running_a_model_without_its_kind_is_one_error(lake):
     lake.samples.remove(PREDICTIONS, "phantom", ["eye05"])
     with pytest.raises(KindError, match=f"mine@1 cannot run. {MISSING} 'transformer'"):

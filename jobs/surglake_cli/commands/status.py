@@ -35,6 +35,11 @@ def status(lake: LakeUri = DEFAULT_LAKE, as_json: AsJson = False, verbose: Verbo
     }
     text = [piece for title, rows in sections.items() if rows for piece in (f"\n{title}", rows)]
     text += [f"\n{live_version(opened, opened.models.get(model))[1]}" for model in found.awaiting_promotion]
+    text += [
+        f"\n{model} cannot run until the kind {kind} is installed"
+        for model, kinds in found.missing_kinds.items()
+        for kind in kinds
+    ]
     emit(result, as_json, f"Lake {opened.root}{'' if text else ' is empty'}", *text)
     next_step(lake, *result["next"])
 
