@@ -57,7 +57,13 @@ def test_a_new_output_reaches_files_streams_and_tables(phantom_lake, phantom_fol
     )
 
     printed = subprocess.check_output(
-        [sys.executable, "-c", PROGRAM, copy_of(phantom_lake, tmp_path).root.uri, phantom_folder / "videos/eye05.mp4"],
+        [
+            sys.executable,
+            "-c",
+            PROGRAM,
+            copy_of(phantom_lake, tmp_path).root.uri,
+            phantom_folder / "videos/eye05.mp4",
+        ],
         cwd=ROOT,
         env=os.environ | {"PYTHONPATH": os.pathsep.join(str(tmp_path / package) for package in PACKAGES)},
     )

@@ -30,8 +30,8 @@ def lake(phantom_lake, tmp_path):
 
 
 @pytest.mark.parametrize("query", QUERIES, ids=range(len(QUERIES)))
-def test_each_documented_query_finds_rows(phantom_lake, query):
-    assert sql(phantom_lake, query)
+def test_each_documented_query_finds_rows(phantom_lake, spotting_lake, query):
+    assert sql(spotting_lake if re.search("tool_usage|predicted_tools", query) else phantom_lake, query)
 
 
 def test_polars_reads_a_table(lake, monkeypatch):

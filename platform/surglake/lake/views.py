@@ -2,6 +2,7 @@
 
 from surglake.lake.graph_views import GRAPH_VIEWS
 from surglake.lake.tool_views import TOOL_VIEWS
+from surglake_schemas.outputs import OUTPUTS
 
 
 def _runs_of(samples: str) -> str:
@@ -25,9 +26,9 @@ def _runs_of(samples: str) -> str:
 _CHOSEN_SAMPLES = "FROM predicted_samples SEMI JOIN phase_sources USING (dataset, video_id, model)"
 _PHASE_VIEWS = {
     # The predictions for each video as it is now, under the dataset's names for the phases.
-    "predicted_samples": """
+    "predicted_samples": f"""
         SELECT p.dataset, video_id, p.model, frame_index, time_s, coalesce(n.phase, p.phase) AS phase,
-               confidence
+               confidence, {", ".join(OUTPUTS)}
         FROM (FROM predictions SEMI JOIN current_predictions USING (dataset, video_id, model, fingerprint)) p
         LEFT JOIN model_phases n ON (n.dataset, n.model, model_phase) = (p.dataset, p.model, p.phase)
     """,
