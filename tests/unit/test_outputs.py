@@ -21,6 +21,7 @@ from surglake.extraction.predictions import extract_predictions
 from surglake.inference.stream_state import StreamState
 from surglake.lake.predictions import prediction_columns, read_scores
 from surglake.lake.samples import matrix
+from surglake.reporting.description import describe
 from surglake.reporting.tables import markdown, spreadsheet
 from surglake.reporting.timelines import timeline_csv, timeline_json, write_timeline
 from surglake.scoring import score_model, score_models
@@ -231,7 +232,7 @@ def test_evaluate_gives_scikit_learns_average_precision_and_says_what_the_spotte
     assert stored["value"].to_pylist() == [result.summary["tool_map"]]
 
     pair = [[spotting.models.get(name)] for name in ("phases", "on-spots")]
-    both = score_models(spotting, pair, "phantom", "test", "strict").figures
+    both = describe(score_models(spotting, pair, "phantom", "test", "strict"))
     assert "| Tool mAP | - |" in markdown(both) and "tool_map" in spreadsheet(both)
 
     assert not stale_scores(spotting, "phantom")
