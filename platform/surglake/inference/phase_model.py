@@ -16,6 +16,7 @@ from surglake.devices import choose_device
 from surglake.inference.encoding import Encoding, from_graphs, model_input
 from surglake.inference.recognizer import Recognizer
 from surglake.inference.stream import Stream, StreamState
+from surglake.inference.stream_state import Encode, Encoded, look_at
 from surglake.lake import Lake
 from surglake.models.runtime import thread_for_each_core
 from surglake.storage import Location
@@ -104,7 +105,11 @@ class PhaseModel:
     def stream(self, state: StreamState | None = None) -> Stream:
         """A live stream: a new one, or one that continues from an earlier stream's `state`."""
         check_reads_video(self.manifest)
-        return Stream(self, state)
+        return Stream(self.recognizer, self._encode_live, state)
+
+    def _encode_live(self, request: Encode) -> Encoded:
+        jpegs, views, [finder] = look_at(self.bundle, [request])
+        return Encoded(self.encode(jpegs, views), finder)
 
     def encode_video(self, video: Location, info: VideoInfo | None = None) -> Iterator[Encoding]:
         """The recognizer's input for a video, a batch of samples at a time."""

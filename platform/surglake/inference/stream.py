@@ -1,7 +1,6 @@
 """A live stream in this process: timed frames in, the current phase out, at constant cost per sample."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -17,14 +16,10 @@ from surglake.inference.stream_state import (
     Steps,
     StreamState,
     as_frame,
-    look_at,
 )
 from surglake.timeline import Timeline
 from surglake.video.images import check_frame
 from surglake_schemas.errors import UsageError
-
-if TYPE_CHECKING:
-    from surglake.inference.phase_model import PhaseModel
 
 
 def step_streams(recognizer: Recognizer, steps: Sequence[Step]) -> list[Steps]:
@@ -46,13 +41,14 @@ def step_streams(recognizer: Recognizer, steps: Sequence[Step]) -> list[Steps]:
 
 
 class Stream:
-    def __init__(self, model: "PhaseModel", state: StreamState | None = None) -> None:
-        if state is not None and state.model != model.manifest.id:
-            raise UsageError(
-                f"This stream began with {state.model}, and cannot go on with {model.manifest.id}"
-            )
-        self._model = model
-        self.state = state or StreamState.start(model.manifest)
+    def __init__(
+        self, recognizer: Recognizer, encode: Callable[[Encode], Encoded], state: StreamState | None = None
+    ) -> None:
+        manifest = recognizer.manifest
+        if state is not None and state.model != manifest.id:
+            raise UsageError(f"This stream began with {state.model}, and cannot go on with {manifest.id}")
+        self._recognizer, self._encode = recognizer, encode
+        self.state = state or StreamState.start(manifest)
         """All that the stream remembers: `model.stream(state)` goes on from it, in any process."""
 
     def push(self, frame: Frame, time_s: float) -> Answer:
@@ -72,6 +68,5 @@ class Stream:
 
     def _run(self, request: Encode | Step) -> Encoded | Steps:
         if isinstance(request, Encode):
-            jpegs, views, [finder] = look_at(self._model.bundle, [request])
-            return Encoded(self._model.encode(jpegs, views), finder)
-        return step_streams(self._model.recognizer, [request])[0]
+            return self._encode(request)
+        return step_streams(self._recognizer, [request])[0]
