@@ -5,6 +5,7 @@ import re
 from surglake.lake import Lake
 from surglake.status import Status, name_of
 from surglake.upkeep.check import remake_command
+from surglake_schemas.manifest import Manifest
 from surglake_schemas.tables import FEATURES, PREDICTIONS, SCENE_GRAPHS, SampleTable
 
 
@@ -18,6 +19,7 @@ def next_command(lake: Lake, status: Status) -> list[str]:
         name = name_of(model.model)
         if not (quantized := newest[name].manifest.quantized):
             again = ["train", model.kind, "--dataset", model.dataset, "--name", name, "--like", model.model]
+            again += _same_sources(lake, newest[name].manifest)
             steps.append((2 if newest[name].manifest.is_phase_model else 0, again))
         elif newest[name].manifest.is_phase_model:
             steps.append((5, ["quantize", name_of(quantized.source), "--name", name]))
@@ -73,3 +75,13 @@ def next_for_dataset(lake: Lake, dataset: str) -> list[str]:
 def _as_model_name(dataset: str) -> str:
     """A dataset is named after its folder, and may have spaces and letters that a model's name may not."""
     return "".join(f"{word}-" for word in re.findall("[A-Za-z0-9]+", dataset[:80]))
+
+
+def _same_sources(lake: Lake, manifest: Manifest) -> list[str]:
+    """The options that name its other datasets and its start, of those that can still be used."""
+    known = {dataset.dataset for dataset in lake.datasets()}
+    options = [word for name in manifest.pooled if name in known for word in ("--pool", name)]
+    start = None if manifest.imported_as else manifest.started_from
+    if start and start.model in lake.models.names() and lake.erased().ids.isdisjoint(start.video_keys):
+        options += ["--start-from", start.model]
+    return options

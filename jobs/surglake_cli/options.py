@@ -39,6 +39,13 @@ ConfigFile = Annotated[Path | None, typer.Option("--config", help="A TOML file o
 SetPairs = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting.")]
 Preset = Annotated[str, typer.Option("--preset", help="default, tiny, or a paper's recipe: tecno, dsg.")]
 Seed = Annotated[int | None, typer.Option("--seed", help="Seeds weights, order and augmentation.")]
+Pool = Annotated[
+    list[str] | None,
+    typer.Option("--pool", metavar="DATASET", help="Learn from this dataset of the lake too. Repeatable."),
+]
+StartFrom = Annotated[
+    str | None, typer.Option("--start-from", metavar="MODEL", help="Begin with this model's weights.")
+]
 Workers = Annotated[
     int, typer.Option("--workers", min=1, help="Data-parallel workers, one GPU each if there are any.")
 ]

@@ -1,7 +1,7 @@
 """The main job after ingest: train each part, extract, predict and score. Finished steps are skipped."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from surglake.bundle import Bundle
@@ -12,13 +12,14 @@ from surglake.reporting.report import save_report
 from surglake.scoring import Result, score_model
 from surglake.scoring.coverage import NothingToScore
 from surglake.storage import Location
-from surglake.training.plan import Request, check_plug_in, settings_for
+from surglake.training.plan import Request, check_plug_in, settings_for, with_start
 from surglake_jobs.extract import Product, extract, require_extracted
 from surglake_jobs.predict import predict_dataset
 from surglake_jobs.train import train
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import Role
-from surglake_schemas.tables import FEATURES, GROUND_TRUTH, IMPORTED, MASKS
+from surglake_schemas.settings.base import merge
+from surglake_schemas.tables import FEATURES, GROUND_TRUTH, IMPORTED, MASKS, TOOL_LABELS
 
 _KINDS = {"graph": "gcn", "fused": "tcn"}
 _ROLES: dict[str, tuple[Role, ...]] = {"graph": ("segmenter",), "fused": ("backbone", "segmenter")}
@@ -36,6 +37,10 @@ class Recipe:
     borrowed: Mapping[Role, str] = field(default_factory=dict)
     """Parts to use as they are."""
     workers: int = 1
+    pooled: tuple[str, ...] = ()
+    """Other datasets of the lake that every part learns from as well."""
+    start_from: str | None = None
+    """The phase model whose weights to begin with. Its parts are borrowed, unless others are named."""
 
     def __post_init__(self) -> None:
         if self.method not in _KINDS and find_kind(self.method).task != "temporal":
@@ -57,8 +62,23 @@ class Recipe:
         return (*self.roles, self.kind)
 
     def request(self, kind: str, dataset: str, parents: Mapping[Role, str], **more: Any) -> Request:
-        name = self.name if kind == self.kind else f"{self.name}-{kind}"
-        return Request(kind, dataset, name, self.preset, {**more, **self.overrides.get(kind, {})}, parents)
+        name, start = (self.name, self.start_from) if kind == self.kind else (f"{self.name}-{kind}", None)
+        overrides = {**more, **self.overrides.get(kind, {})}
+        return Request(
+            kind, dataset, name, self.preset, overrides, parents, pooled=self.pooled, start_from=start
+        )
+
+    def with_parts_of_start(self, lake: Lake) -> "Recipe":
+        """Weights suit the features that they learnt from, and no others."""
+        if self.start_from is None:
+            return self
+        start = lake.models.registered(self.start_from, [self.kind]).manifest
+        if start.parents.keys() - set(self.roles):
+            raise UsageError(f"{start.id} reads scene graphs too: give the option `method=fused`")
+        reads = {self.kind: {"input": "tools"}} if TOOL_LABELS.name in start.inputs else {}
+        return replace(
+            self, borrowed={**start.parents, **self.borrowed}, overrides=merge(reads, self.overrides)
+        )
 
     def check(self, lake: Lake) -> None:
         """A mistake in the last step's settings should not come to light after hours of training."""
@@ -69,8 +89,10 @@ class Recipe:
             )
         for role, model in self.borrowed.items():
             lake.models.get(model, [role])
-        for kind in set(self.kinds) - set(self.borrowed):
-            request = self.request(kind, "", {})
+        for dataset in self.pooled:
+            lake.dataset(dataset)
+        for kind in set(self.kinds) - set(self.with_parts_of_start(lake).borrowed):
+            request, _ = with_start(lake, self.request(kind, "", {}))
             lake.models.check_name(request.name, kind)
             check_plug_in(kind, settings_for(request))
 
@@ -86,6 +108,7 @@ class Fitted:
 
 @mending
 def fit(lake: Lake, dataset: str, recipe: Recipe) -> Fitted:
+    recipe, datasets = recipe.with_parts_of_start(lake), list(dict.fromkeys([dataset, *recipe.pooled]))
     inputs = {"input": "fused"} if recipe.method == "fused" else {}
     imported = bool(lake.current(FEATURES, dataset, IMPORTED)) and "backbone" not in recipe.borrowed
     has_frames = bool(lake.frames(dataset))
@@ -93,8 +116,6 @@ def fit(lake: Lake, dataset: str, recipe: Recipe) -> Fitted:
         inputs = {"input": "tools"}
     from_tools = {**inputs, **recipe.overrides.get(recipe.kind, {})}.get("input") == "tools"
 
-    labelled = {video_id for video_id, labels in lake.labels.read(dataset).items() if labels.confirmed.phases}
-    learnt_from = labelled & {v.video_id for v in lake.videos(dataset) if v.split in ("train", "val")}
     parents: dict[Role, str] = {}
     for role in () if from_tools else recipe.roles:
         part: Bundle | None
@@ -111,7 +132,8 @@ def fit(lake: Lake, dataset: str, recipe: Recipe) -> Fitted:
             part = None
         else:
             part = train(lake, recipe.request(role, dataset, {}), recipe.workers, any_name=True)
-        require_extracted(extract(lake, _PRODUCTS[role], dataset, part), learnt_from)
+        for each in datasets:
+            require_extracted(extract(lake, _PRODUCTS[role], each, part), _learnt_from(lake, each))
         parents[role] = part.id if part else GROUND_TRUTH
 
     model = train(lake, recipe.request(recipe.kind, dataset, parents, **inputs), recipe.workers)
@@ -123,3 +145,8 @@ def fit(lake: Lake, dataset: str, recipe: Recipe) -> Fitted:
             continue
         return Fitted(model, result, save_report(lake, result), failed)
     return Fitted(model, None, None, failed)
+
+
+def _learnt_from(lake: Lake, dataset: str) -> set[str]:
+    labelled = {video_id for video_id, labels in lake.labels.read(dataset).items() if labels.confirmed.phases}
+    return labelled & {v.video_id for v in lake.videos(dataset) if v.split in ("train", "val")}

@@ -146,7 +146,7 @@ def test_a_mask_is_the_argmax_of_the_enlarged_scores():
 def test_frames_meet_their_own_masks_as_often_as_asked(lake, tmp_path):
     load(lake, write_phantom(tmp_path / "sparse", 2, 30, size=(64, 48), fps=2, mask_every_s=3))
     frames, masks = lake.frames("phantom"), lake.current(MASKS, "phantom", GROUND_TRUTH)
-    pairs = MaskedFrames([(frames[video], masks[video]) for video in frames], (48, 64))
+    pairs = MaskedFrames([(frames[video], masks[video], []) for video in frames], (48, 64))
     ordered = [
         decode_mask(png).tobytes() for video in frames for png in masks[video].read()["png"].to_pylist()
     ]

@@ -26,6 +26,8 @@ def fit(
     dataset: Annotated[
         str | None, typer.Option(help="Its name in the lake; by default the folder's.")
     ] = None,
+    pool: options.Pool = None,
+    start_from: options.StartFrom = None,
     preset: options.Preset = "default",
     backbone: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Use this one instead of training one.")
@@ -63,6 +65,8 @@ def fit(
         lake=opened,
         method=method,
         dataset=dataset,
+        pool=pool or (),
+        start_from=start_from,
         preset=preset,
         backbone=backbone,
         segmenter=segmenter,

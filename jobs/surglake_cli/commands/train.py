@@ -19,6 +19,8 @@ def train(
     ],
     name: options.ModelName,
     dataset: options.DatasetName = None,
+    pool: options.Pool = None,
+    start_from: options.StartFrom = None,
     preset: options.Preset = "default",
     like: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Start from this model's settings.")
@@ -57,6 +59,8 @@ def train(
         name=name,
         lake=opened,
         dataset=dataset,
+        pool=pool or (),
+        start_from=start_from,
         preset=preset,
         like=like,
         backbone=backbone,

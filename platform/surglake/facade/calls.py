@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from threading import RLock
@@ -43,3 +43,8 @@ def overrides_of(config: PlainPath | None, settings: Mapping[str, Any] | None) -
         raise UsageError(f'The settings must be a dict, such as {{"seed": 1}}, not {settings!r}')
     from_file = read_overrides(None if config is None else Path(config).expanduser())
     return merge(from_file, *(nested(key, value) for key, value in (settings or {}).items()))
+
+
+def names_of(given: str | Sequence[str]) -> tuple[str, ...]:
+    """One name may come without a list around it."""
+    return (given,) if isinstance(given, str) else tuple(given)

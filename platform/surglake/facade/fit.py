@@ -1,10 +1,10 @@
 """`surglake.fit`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from surglake.facade.calls import PlainPath, call, overrides_of
+from surglake.facade.calls import PlainPath, call, names_of, overrides_of
 from surglake.facade.evaluate import EvaluationReport
 from surglake.facade.failures import VideosFailed
 from surglake.facade.ingest import ingest
@@ -60,6 +60,8 @@ def fit(
     lake: Lake | PlainPath | None = None,
     method: str = "tcn",
     dataset: str | None = None,
+    pool: str | Sequence[str] = (),
+    start_from: str | None = None,
     preset: str = "default",
     backbone: str | None = None,
     segmenter: str | None = None,
@@ -82,6 +84,8 @@ def fit(
         method: `tcn` reads image features, `graph` scene graphs, and `fused` both. The name of another
             temporal kind, such as `lstm`, trains that on image features.
         dataset: Its name in the lake. By default, the folder's name.
+        pool: Other datasets of the lake to learn from as well. Phases and tools meet by name.
+        start_from: A phase model whose weights to begin with. Its backbone and segmenter are kept.
         preset: `default`, `tiny`, or a paper's recipe: `tecno`, `dsg`.
         backbone: A trained backbone to use instead of training one.
         segmenter: A trained segmenter to use instead of training one.
@@ -111,7 +115,7 @@ def fit(
     seeds: dict[str, Any] = {kind: given(seed=seed) for kind in steps.kinds}
     overrides = merge(seeds, values, {steps.kind: given(offline=offline or None)})
     borrowed: dict[Any, str] = given(backbone=backbone, segmenter=segmenter)
-    recipe = Recipe(name, method, preset, overrides, borrowed, workers)
+    recipe = Recipe(name, method, preset, overrides, borrowed, workers, names_of(pool), start_from)
     with call(lake, device, workers) as opened:
         recipe.check(opened)
         ingested = ingest(

@@ -1,11 +1,11 @@
 """`surglake.train`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from surglake.bundle import Bundle
-from surglake.facade.calls import PlainPath, call, overrides_of
+from surglake.facade.calls import PlainPath, call, names_of, overrides_of
 from surglake.lake import Lake
 from surglake.training.data.sequences import MissingInputs
 from surglake.training.plan import Request
@@ -52,6 +52,8 @@ def train(
     name: str,
     lake: Lake | PlainPath | None = None,
     dataset: str | None = None,
+    pool: str | Sequence[str] = (),
+    start_from: str | None = None,
     preset: str = "default",
     like: str | None = None,
     backbone: str | None = None,
@@ -73,6 +75,8 @@ def train(
         name: The model's name. Training again adds a version, which is not yet live.
         lake: A `Lake`, a folder or `s3://bucket/prefix`. By default `SURGLAKE_LAKE`, or else `./lake`.
         dataset: What to learn from. Needed if the lake holds several.
+        pool: Other datasets of the lake to learn from as well. Phases and tools meet by name.
+        start_from: A model of the same kind whose weights to begin with. Its settings are the defaults.
         preset: `default`, `tiny`, or a paper's recipe: `tecno`, `dsg`.
         like: A model whose settings to start from.
         backbone: The backbone whose features it reads. For the kind `backbone`, the architecture.
@@ -98,7 +102,9 @@ def train(
             earlier = model.manifest.settings
             parents = {**{role: parent.manifest.name for role, parent in model.parents.items()}, **parents}
         overrides = merge(earlier, overrides_of(config, settings), options)
-        request = Request(kind, dataset, name, preset, overrides, parents)
+        request = Request(
+            kind, dataset, name, preset, overrides, parents, pooled=names_of(pool), start_from=start_from
+        )
         return TrainReport(_extract_and_train(opened, request, workers).manifest)
 
 

@@ -10,7 +10,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from surglake.lake.samples import Stored
-from surglake.lake.subjects import twins_of_test_videos
+from surglake.lake.subjects import twins_of
 from surglake_schemas.manifest import Manifest, Role
 from surglake_schemas.records import Labels, Video, fingerprint, video_key
 from surglake_schemas.tables import FEATURES, GROUND_TRUTH, IMPORTED, MASKS, PREDICTIONS, TABLES, SampleTable
@@ -117,7 +117,7 @@ def pooled_fingerprints(
     unconfirmed: bool = False,
 ) -> dict[str, str]:
     """The same for one dataset or several, by `video_key`. No test video's copy or patient is among them."""
-    twins = twins_of_test_videos(lake, datasets)
+    twins = twins_of(lake, datasets, "test")
     return {
         key: made
         for dataset in datasets

@@ -1,12 +1,14 @@
 """Several datasets as one training set. Their phases, tools and classes meet by name."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from surglake.lake.names import match_names
 from surglake_schemas.errors import UsageError
-from surglake_schemas.records import Dataset, Labels, Video
+from surglake_schemas.manifest import Role
+from surglake_schemas.records import Dataset, Labels
+from surglake_schemas.tables import GROUND_TRUTH, SCENE_GRAPHS, TOOL_LABELS
 
 if TYPE_CHECKING:
     from surglake.lake import Lake
@@ -43,8 +45,12 @@ class Pool:
             )
         return cls({record.dataset: record for record in records}, whole, phase_names, tool_names)
 
-    def videos(self, lake: "Lake") -> list[Video]:
-        return [video for dataset in self.records for video in lake.videos(dataset)]
+    def labels(self, lake: "Lake") -> dict[str, dict[str, Labels]]:
+        """By dataset and video id, `translated`."""
+        return {
+            dataset: {v: self.translated(dataset, labels) for v, labels in lake.labels.read(dataset).items()}
+            for dataset in self.records
+        }
 
     def translated(self, dataset: str, labels: Labels) -> Labels:
         """In the names of `whole`. A tool that `dataset` does not label is unknown, not absent."""
@@ -57,13 +63,26 @@ class Pool:
             tool_spans=tuple(span._replace(name=t) for span in labels.tool_spans for t in tools.values()),
         )
 
-    def check_phases(self) -> list[str]:
-        """Raises if the datasets seem to mean different things. Returns the doubts that are left."""
-        remedy = "If two names mean one phase, use `surglake datasets rename-phase`"
-        return _check_shared("phases", self.phase_names, remedy)
-
-    def check_tools(self) -> list[str]:
-        return _check_shared("tools", self.tool_names, "If two names mean one tool, spell them alike")
+    def check(self, role: Role, inputs: Mapping[str, str], tools_only: bool) -> list[str]:
+        """Raises if such a model cannot learn from these datasets as one. Returns any lesser doubts."""
+        for dataset, record in self.records.items():
+            if TOOL_LABELS.name in inputs and sorted(record.tools) != sorted(self.whole.tools):
+                raise UsageError(
+                    f"A model that reads tool labels needs the same tools in every dataset, and {dataset!r} "
+                    f"lacks {', '.join(sorted({*self.whole.tools} - {*record.tools}))}"
+                )
+            if inputs.get(SCENE_GRAPHS.name) == GROUND_TRUTH and record.classes != self.whole.classes:
+                raise UsageError(
+                    f"The masks of {dataset!r} and {self.whole.dataset!r} have different classes or ids. "
+                    "To pool them, read the graphs of one segmenter"
+                )
+        doubts = []
+        if role != "segmenter" and not tools_only:
+            remedy = "If two names mean one phase, use `surglake datasets rename-phase`"
+            doubts += _check_shared("phases", self.phase_names, remedy)
+        if role == "backbone":
+            doubts += _check_shared("tools", self.tool_names, "If two names mean one tool, spell them alike")
+        return doubts
 
     def class_ids(self, dataset: str) -> list[int]:
         """The id in `whole` of each of this dataset's mask classes."""

@@ -1,6 +1,8 @@
 """Which videos are one subject to a model: those of one patient, and those that show the same footage."""
 
+import logging
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from surglake.lake.footage import footage_groups
@@ -30,8 +32,8 @@ def subjects(lake: "Lake", videos: Iterable[Video]) -> dict[str, str]:
     return {key: min(groups.subset(key) & links.keys()) for key in links}
 
 
-def twins_of_test_videos(lake: "Lake", datasets: Sequence[str]) -> dict[str, Video]:
-    """By the key of each video that pooled datasets must not learn from: the test video that it gives away.
+def twins_of(lake: "Lake", datasets: Sequence[str], split: str) -> dict[str, Video]:
+    """By the key of each video outside `split` whose subject is in it: the video that it would give away.
 
     Within one dataset, ingest keeps a subject in one split.
     """
@@ -39,5 +41,20 @@ def twins_of_test_videos(lake: "Lake", datasets: Sequence[str]) -> dict[str, Vid
         return {}
     videos = [video for dataset in datasets for video in lake.videos(dataset)]
     subject = subjects(lake, videos)
-    tests = {subject[video.key]: video for video in videos if video.split == "test"}
-    return {v.key: tests[subject[v.key]] for v in videos if v.split != "test" and subject[v.key] in tests}
+    inside = {subject[video.key]: video for video in videos if video.split == split}
+    return {v.key: inside[subject[v.key]] for v in videos if v.split != split and subject[v.key] in inside}
+
+
+def with_common_splits(lake: "Lake", datasets: Sequence[str]) -> list[Video]:
+    """The videos of pooled datasets, each subject in one split: test if it is in any test split, then val."""
+    twins = twins_of(lake, datasets, "val") | twins_of(lake, datasets, "test")
+    videos = []
+    for video in (video for dataset in datasets for video in lake.videos(dataset)):
+        if (twin := twins.get(video.key)) and video.split in ("train", "val"):
+            logging.getLogger("surglake").warning(
+                "Warning: %s of %s counts as %s, since %s of %s is, with the same patient or footage",
+                *(video.video_id, video.dataset, twin.split, twin.video_id, twin.dataset),
+            )
+            video = replace(video, split=twin.split)
+        videos.append(video)
+    return videos

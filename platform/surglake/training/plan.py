@@ -1,7 +1,9 @@
 """From a user's request to a plan: everything about a model that is known before it is trained."""
 
+import logging
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,16 +12,17 @@ from surglake.bundle import Bundle, digest_of
 from surglake.kinds.record import Situation, TaskName
 from surglake.kinds.registry import BUILT_IN, find_kind, warn_of_namesakes
 from surglake.lake import Lake
-from surglake.lake.freshness import training_fingerprints
+from surglake.lake.freshness import pooled_fingerprints
+from surglake.lake.pools import Pool
+from surglake.lake.subjects import with_common_splits
 from surglake_schemas import tables
-from surglake_schemas.errors import SurglakeError
-from surglake_schemas.manifest import Manifest, Role
-from surglake_schemas.records import Video, fingerprint, video_key
-from surglake_schemas.settings.base import Sampling, TrainingSettings
+from surglake_schemas.errors import SurglakeError, UsageError
+from surglake_schemas.manifest import INT8, Manifest, Role, StartingPoint
+from surglake_schemas.records import Video, fingerprint
+from surglake_schemas.settings.base import Sampling, TrainingSettings, merge
 
 if TYPE_CHECKING:
     from surglake.training.loop import Task
-    from surglake.training.worker_group import WorkerGroup
 
 
 _PLANNERS: dict[TaskName, str] = {
@@ -29,6 +32,8 @@ _PLANNERS: dict[TaskName, str] = {
     "graph": "gcn",
 }
 """The module with each task's `plan`. Each has slow imports of its own."""
+_MADE_BY: dict[Role, tables.SampleTable] = {"backbone": tables.FEATURES, "segmenter": tables.SCENE_GRAPHS}
+_log = logging.getLogger("surglake")
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,14 @@ class Request:
     """Those that the user named. The others are chosen with `lake.models.choose`."""
     has_gpu: bool = False
     """Whether the workers will have one, which changes the default preset."""
+    pooled: tuple[str, ...] = ()
+    """Other datasets to learn from as well."""
+    start_from: str | None = None
+    """A model of the same kind, whose weights the training begins with."""
+
+    @property
+    def datasets(self) -> list[str]:
+        return list(dict.fromkeys([self.dataset, *self.pooled]))
 
 
 @dataclass(frozen=True)
@@ -50,7 +63,8 @@ class Plan:
 
     manifest: Manifest
     settings: TrainingSettings
-    make_task: Callable[["WorkerGroup"], "Task"]
+    make_task: Callable[..., "Task"]
+    """Of a `WorkerGroup`, and of the bundle `start` if training begins with another model's weights."""
 
 
 def make_plan(lake: Lake, request: Request) -> Plan:
@@ -58,9 +72,51 @@ def make_plan(lake: Lake, request: Request) -> Plan:
     task = find_kind(request.kind).task
     warn_of_namesakes(request.kind)
     lake.models.check_name(request.name, request.kind)
+    request, start = with_start(lake, request)
     plan: Plan = import_module(f"surglake.training.tasks.{_PLANNERS[task]}").plan(lake, request)
     check_plug_in(request.kind, plan.settings)
-    return plan
+    if start is None:
+        return plan
+    from surglake.training.starting import check_start
+
+    check_start(lake, plan.manifest, start)
+    return replace(plan, make_task=partial(plan.make_task, start=start))
+
+
+def with_start(lake: Lake, request: Request) -> tuple[Request, Bundle | None]:
+    """The model that `request` starts from gives it its parents and, under no preset, its settings."""
+    if request.start_from is None:
+        return request, None
+    start = lake.models.registered(request.start_from, [request.kind])
+    if request.start_from == request.name:
+        raise UsageError(
+            f"Name the version to start from, such as {start.id}: {request.name!r} means the newest one, so "
+            "every rerun would add another"
+        )
+    if start.manifest.precision == INT8:
+        raise UsageError(
+            f"{start.id} is int8, which cannot be trained: start from the model it was made from"
+        )
+    erased, learnt = lake.erased(), _starting_point(start)
+    if erased.ids.intersection(learnt.video_keys) or erased.digests & _hashes_of(start):
+        raise UsageError(
+            f"{start.id} learnt from a video that has been erased, and its weights would pass that on: "
+            "train afresh, or start from another model"
+        )
+    settings = start.manifest.settings if request.preset == "default" else {}
+    read = {role: start.manifest.inputs.get(table.name) for role, table in _MADE_BY.items()}
+    parents = {role: source for role, source in read.items() if source} | dict(request.parents)
+    overrides = merge(settings, request.overrides)
+    return replace(request, overrides=overrides, parents=parents, start_from=start.id), start
+
+
+def _starting_point(start: Bundle) -> StartingPoint:
+    seen = {key for part in start.lineage() for key in part.manifest.seen}
+    return StartingPoint(model=start.id, weights_sha256=start.digest(), video_keys=sorted(seen))
+
+
+def _hashes_of(start: Bundle) -> set[str]:
+    return {digest for part in start.lineage() for digest in part.manifest.content_hashes}
 
 
 def check_plug_in(kind: str, settings: TrainingSettings) -> None:
@@ -89,23 +145,36 @@ def draft_manifest(
 
     A model with `inputs` reads those tables; one without reads frames.
     """
-    dataset, inputs = lake.dataset(request.dataset), dict(inputs or {})
-    kind = find_kind(request.kind)
+    # A model that learns nothing is the same whatever is pooled.
+    pool = Pool.of(lake, request.datasets)
+    pool = pool if settings.epochs else Pool.of(lake, [request.dataset])
+    dataset, inputs, kind = pool.whole, dict(inputs or {}), find_kind(request.kind)
+    start = lake.models.get(request.start_from) if request.start_from else None
     read = [tables.TABLES[name] for name in inputs] or [tables.FRAMES]
     truth = [tables.MASKS] if kind.role == "segmenter" else [tables.PHASE_LABELS, tables.TOOL_LABELS]
     versions = lake.table_versions(tables.VIDEOS, *read, *truth)
     tools_only = getattr(settings, "spot_tools", False)
     examples = (
-        training_fingerprints(
-            lake, dataset.dataset, kind.role, inputs, tools_only, settings.learn_unconfirmed
+        pooled_fingerprints(
+            lake, list(pool.records), kind.role, inputs, tools_only, settings.learn_unconfirmed
         )
         if settings.epochs
         else {}
     )
-    ready = lake.videos(dataset.dataset)
-    videos = [video for video in ready if video.video_id in examples]
+    ready = with_common_splits(lake, list(pool.records))
+    videos = [video for video in ready if video.key in examples]
+    needs = " and ".join(table.name for table in (*read, tables.TOOL_LABELS if tools_only else truth[0]))
+    for doubt in pool.check(kind.role, inputs, tools_only):
+        _log.warning("Warning: %s", doubt)
+    if idle := [name for name in pool.records if all(video.dataset != name for video in videos)]:
+        nothing = f"No training or validation video of {idle[0]!r} has both {needs}"
+        if inputs and videos:
+            raise SurglakeError(
+                f"{nothing}, so there is nothing to pool. `surglake status` shows what there is"
+            )
+        if videos:
+            _log.warning("Warning: %s, so %s learns nothing from it", nothing, request.name)
     if settings.epochs and not any(tools_only or video.split == "train" for video in videos):
-        needs = " and ".join(table.name for table in (*read, truth[0]))
         raise SurglakeError(
             f"No video in the train split of {dataset.dataset!r} has both {needs}, which a {request.kind} "
             "learns from. `surglake status` shows what there is"
@@ -125,12 +194,18 @@ def draft_manifest(
         "parents": {role: parent.id for role, parent in (parents or {}).items()},
         "inputs": inputs,
         "network": dict(network),
-        "trained_on": {video_key(dataset.dataset, video_id): made for video_id, made in examples.items()},
+        "trained_on": examples,
     }
+    if others := list(pool.records)[1:]:
+        described["pooled"] = others
+    if start:
+        described["started_from"] = _starting_point(start).model_dump()
     if kind.revision != 1:
         described["kind_revision"] = kind.revision
     first_names = [dataset.first_phase_names.get(phase, phase) for phase in described["phases"]]
-    file, digest = _pretrained_file(request.kind, settings), pretrained_digest(request.kind, settings)
+    file = None if start else _pretrained_file(request.kind, settings)
+    digest = pretrained_digest(request.kind, settings) if file else ""
+    hashes = {video.content_hash for video in videos if video.content_hash}
     validated = [video for video in videos if video.split == "val" and not tools_only]
     manifest = Manifest(
         **described,
@@ -138,8 +213,8 @@ def draft_manifest(
         is_encoder_plug_in=kind.task == "encoder" and request.kind not in BUILT_IN,
         fingerprint=_fingerprint(lake, {**described, "phases": first_names}, file, digest),
         pretrained_sha256=digest,
-        held_out={video_key(video.dataset, video.video_id): 0 for video in validated},
-        content_hashes=sorted({video.content_hash for video in videos if video.content_hash}),
+        held_out={video.key: 0 for video in validated},
+        content_hashes=sorted(hashes | _hashes_of(start) if start else hashes),
         table_versions=versions,
     )
     return manifest, videos

@@ -97,7 +97,8 @@ def _learnt(manifest: Manifest, videos: Iterable[Video]) -> set[tuple[str, ...]]
         is_held_out = key in manifest.held_out or (
             is_unlisted and key in manifest.trained_on and video.split == "val"
         )
-        if (key in keys or video.content_hash in hashes) and not is_held_out:
+        is_inherited = manifest.started_from is not None and key in manifest.started_from.video_keys
+        if is_inherited or ((key in keys or video.content_hash in hashes) and not is_held_out):
             found.add(_subject(video))
     return found
 
@@ -113,7 +114,7 @@ def _scores(lake: Lake, dataset: str, model: Bundle, videos: Sequence[Video]) ->
     manifest = model.manifest
     phases, positions = in_terms_of(lake, dataset, manifest)
     by_member: dict[int | None, list[VideoInputs]] = defaultdict(list)
-    for source in find_sources(lake, manifest.model_copy(update={"dataset": dataset}), videos):
+    for source in find_sources(lake, manifest, videos):
         by_member[manifest.held_out.get(video_key(dataset, source.video.video_id))].append(source)
     truths, answers = {}, {}
     for member, sources in by_member.items():

@@ -89,7 +89,7 @@ def quantize(
     if newest and is_ours and newest.is_whole():
         stand_in(lake, newest)
         return newest
-    sources = find_sources(lake, model.manifest.model_copy(update={"dataset": dataset}), videos)
+    sources = find_sources(lake, model.manifest, videos)
     frames = lake.frames(dataset)
     trial, weights = _converted(lake, backbone, dataset, f"{name}-backbone", made_from)
     folder = Run.folder_of(lake, uuid.uuid4().hex)

@@ -89,7 +89,8 @@ class Run:
                 report(len(progress.history), progress.history, always=True)
                 raise _Paused
 
-        if pretrained_digest(self.plan.manifest.kind, settings) != self.plan.manifest.pretrained_sha256:
+        expected = self.plan.manifest.pretrained_sha256
+        if expected and pretrained_digest(self.plan.manifest.kind, settings) != expected:
             raise SurglakeError(
                 "The folder in `weights` holds another file here than where the command began"
             )
@@ -131,7 +132,7 @@ class Run:
                 self.work(device=CPU)  # It only copies weights, which is worth no worker and no GPU.
             elif not self.is_trained:
                 execute(self)
-            if lake.erased().ids & self.plan.manifest.trained_on.keys():
+            if lake.erased().ids & self.plan.manifest.seen:
                 self.folder.delete_folder()
                 raise ErasedError("A video was erased while this model was learning from it: train it again")
             trained = Bundle.open_part(self.folder)

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from surglake.graphs.static import graph_from_mask
 from surglake.inference.pictures import Pictures
 from surglake.lake.samples import Stored
-from surglake.masks import decode_mask
+from surglake.masks import decode_mask, encode_mask
 from surglake.models.runtime import to_device
 from surglake.training.data.streaming import (
     StoredFrame,
@@ -26,13 +26,16 @@ class MaskedFrames:
     """Frames stream from the lake. Masks are a few kilobytes each, and stay in memory as PNG."""
 
     def __init__(
-        self, videos: Sequence[tuple[Stored, Stored]], size: tuple[int, int], crop: bool = False
+        self, videos: Sequence[tuple[Stored, Stored, list[int]]], size: tuple[int, int], crop: bool = False
     ) -> None:
-        """`videos` are (frames, masks) pairs, and `size` is the (height, width) of a batch."""
-        self._videos, self._size = [Pictures(frames, crop).located() for frames, _ in videos], size
+        """A video is its frames, its masks, and our id for each mask class. `size` is (height, width)."""
+        self._videos, self._size = [Pictures(frames, crop).located() for frames, *_ in videos], size
         self._pngs: dict[tuple[int, int], bytes] = {}
-        for video, (frames, masks) in enumerate(videos):
+        for video, (frames, masks, class_ids) in enumerate(videos):
             by_index = dict(zip(*masks.read(["frame_index", "png"]).to_pydict().values(), strict=True))
+            if class_ids != sorted(class_ids):
+                ours = np.array([*class_ids, *range(len(class_ids), 256)], np.uint8)
+                by_index = {index: encode_mask(ours[decode_mask(png)]) for index, png in by_index.items()}
             indices = frames.read(["frame_index"])["frame_index"].to_pylist()
             self._pngs |= {(video, row): by_index[i] for row, i in enumerate(indices) if i in by_index}
 

@@ -1,7 +1,8 @@
 """Whole videos as input and target sequences, for the TCN, the LSTM and the GCN."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Literal
 
 import numpy as np
@@ -9,10 +10,11 @@ from cachetools import LRUCache
 
 from surglake.inference.inputs import VideoInputs, video_inputs
 from surglake.lake import Lake
+from surglake.lake.pools import Pool
 from surglake.timeline import UNLABELLED, phase_ids
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.manifest import Manifest
-from surglake_schemas.records import Video, video_key
+from surglake_schemas.records import Video
 
 _CACHE_BYTES = 2 * 2**30
 # One for the process, so that a sweep's trials share it. Larger datasets are read again each epoch.
@@ -56,7 +58,7 @@ class LabelledSequence:
     def inputs(self) -> np.ndarray:
         """(T, width) float32. It is shared: do not write to it."""
         video, manifest = self.source.video, self.manifest
-        made_from = manifest.trained_on[video_key(video.dataset, video.video_id)]
+        made_from = manifest.trained_on[video.key]
         files = tuple(stored.files[0].path for stored in self.source.stored.values())
         key = (made_from, files, tuple(manifest.tools), manifest.network.get("embedding_width"))
         if key not in _loaded:
@@ -66,10 +68,22 @@ class LabelledSequence:
 
 def find_sources(lake: Lake, manifest: Manifest, videos: Sequence[Video]) -> list[VideoInputs]:
     """For planning. Leaving out a video whose extraction is not done would silently change the model."""
-    found = video_inputs(lake, manifest.dataset, manifest.inputs)
-    if missing := [video.video_id for video in videos if video.video_id not in found]:
-        raise MissingInputs(manifest.dataset, manifest.inputs, missing)
-    return [found[video.video_id] for video in videos]
+    sources = []
+    for dataset, group in groupby(videos, lambda video: video.dataset):
+        found, own = video_inputs(lake, dataset, manifest.inputs), list(group)
+        if missing := [video.video_id for video in own if video.video_id not in found]:
+            raise MissingInputs(dataset, manifest.inputs, missing)
+        sources += [replace(found[video.video_id], video=video) for video in own]
+    return sources
+
+
+def training_sources(lake: Lake, manifest: Manifest, videos: Sequence[Video]) -> list[VideoInputs]:
+    """The same, with the labels of pooled datasets in the model's names."""
+    pool = Pool.of(lake, manifest.datasets)
+    return [
+        replace(source, labels=pool.translated(source.video.dataset, source.labels))
+        for source in find_sources(lake, manifest, videos)
+    ]
 
 
 def labelled_sequences(

@@ -11,12 +11,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from surglake.bundle import Bundle
 from surglake.inference.pictures import Pictures
 from surglake.kinds import find_kind
 from surglake.kinds.backbone import BackboneSettings
-from surglake.kinds.networks import build_network
 from surglake.lake import Lake
-from surglake.lake.freshness import training_fingerprints
+from surglake.lake.freshness import pooled_fingerprints
+from surglake.lake.pools import Pool
 from surglake.lake.samples import Stored
 from surglake.models.encoders import ALEXNET
 from surglake.models.pretrained import RANDOM, pretrained_file, timm_repository
@@ -32,6 +33,7 @@ from surglake.training.data.streaming import (
 )
 from surglake.training.losses import class_weights, mean_accuracy, phase_loss
 from surglake.training.plan import Plan, Request, draft_manifest, settings_for
+from surglake.training.starting import initial_network
 from surglake.training.tasks.spotter import SpotterTask
 from surglake.training.worker_group import WorkerGroup
 from surglake_schemas.errors import SurglakeError, UsageError
@@ -43,29 +45,30 @@ Example = tuple[str | None, Stored, Labels]
 
 
 def plan(lake: Lake, request: Request) -> Plan:
-    frames, labels = lake.frames(request.dataset), lake.labels.read(request.dataset)
-    with_tools = training_fingerprints(lake, request.dataset, "backbone", {}, tools_only=True)
+    frames = {dataset: lake.frames(dataset) for dataset in request.datasets}
+    labels = Pool.of(lake, request.datasets).labels(lake)
+    with_tools = pooled_fingerprints(lake, request.datasets, "backbone", {}, tools_only=True)
     settings = settings_for(request, len(with_tools))
     spots_tools = isinstance(settings, BackboneSettings) and settings.spot_tools
     if spots_tools and not with_tools:
         raise UsageError(
             f"spot_tools needs tool labels, and no training video of {request.dataset!r} has any"
         )
-    if not frames:
+    if not frames[request.dataset]:
         raise SurglakeError(
             f"{request.dataset!r} has no frames. To learn from tool labels, give the option `input=tools`"
         )
     if (
         isinstance(settings, BackboneSettings)
         and settings.weights != RANDOM
+        and not request.start_from
         and settings.architecture != ALEXNET
     ):
         pretrained_file(timm_repository(settings.architecture), settings.weights)  # Fail before Ray starts.
     manifest, videos = draft_manifest(lake, request, settings, network={})
+    examples = [(v.split, frames[v.dataset][v.video_id], labels[v.dataset][v.video_id]) for v in videos]
     if spots_tools:
-        labelled = [(frames[video.video_id], labels[video.video_id]) for video in videos]
-        return Plan(manifest, settings, partial(SpotterTask, manifest, labelled))
-    examples = [(video.split, frames[video.video_id], labels[video.video_id]) for video in videos]
+        return Plan(manifest, settings, partial(SpotterTask, manifest, [example[1:] for example in examples]))
     return Plan(manifest, settings, partial(BackboneTask, manifest, examples))
 
 
@@ -106,10 +109,12 @@ class _Split:
 
 
 class BackboneTask:
-    def __init__(self, manifest: Manifest, examples: Sequence[Example], group: WorkerGroup) -> None:
+    def __init__(
+        self, manifest: Manifest, examples: Sequence[Example], group: WorkerGroup, start: Bundle | None = None
+    ) -> None:
         self.settings = settings = find_kind(manifest.kind).settings(**manifest.settings)
         self.group, self.dtype = group, fast_dtype(group.device)
-        self.model = build_network(manifest, pretrained=True)
+        self.model = initial_network(manifest, start)
         self.model.to(group.device, memory_format=torch.channels_last)
         self.model.trunk.requires_grad_(not settings.frozen)
         tools = manifest.tools if settings.tool_head else []

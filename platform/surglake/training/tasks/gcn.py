@@ -12,13 +12,13 @@ from torch.nn import functional as F
 from surglake.bundle import Bundle
 from surglake.inference.inputs import VideoInputs
 from surglake.kinds.gcn import GcnSettings
-from surglake.kinds.networks import build_network
 from surglake.lake import Lake
 from surglake.models.runtime import fast_dtype, to_device
 from surglake.timeline import UNLABELLED
-from surglake.training.data.sequences import find_sources, labelled_sequences
+from surglake.training.data.sequences import labelled_sequences, training_sources
 from surglake.training.losses import count_correct, mean_accuracy
 from surglake.training.plan import Plan, Request, draft_manifest, settings_for
+from surglake.training.starting import initial_network
 from surglake.training.worker_group import WorkerGroup
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.manifest import Manifest, Role
@@ -42,7 +42,7 @@ def plan(lake: Lake, request: Request) -> Plan:
     parents: dict[Role, Bundle] = {"segmenter": segmenter} if segmenter else {}
     network = {"embedding_width": 0 if settings.embedding is False else available}
     manifest, videos = draft_manifest(lake, request, settings, network, parents, {SCENE_GRAPHS.name: source})
-    sources = find_sources(lake, manifest, videos)
+    sources = training_sources(lake, manifest, videos)
     for found in sources:
         graphs, video = len(found.stored[SCENE_GRAPHS.name]), found.video
         if settings.window > 1 and graphs != video.frame_count:
@@ -56,7 +56,13 @@ def plan(lake: Lake, request: Request) -> Plan:
 class GcnTask:
     """Holds one descriptor per training sample. A window is only a row of positions until its step comes."""
 
-    def __init__(self, manifest: Manifest, sources: Sequence[VideoInputs], group: WorkerGroup) -> None:
+    def __init__(
+        self,
+        manifest: Manifest,
+        sources: Sequence[VideoInputs],
+        group: WorkerGroup,
+        start: Bundle | None = None,
+    ) -> None:
         self.settings, self.group, self.dtype = (
             GcnSettings(**manifest.settings),
             group,
@@ -65,7 +71,7 @@ class GcnTask:
         train, self.val = (labelled_sequences(sources, manifest, split) for split in ("train", "val"))
         if not train:
             raise SurglakeError("No label in the train split covers a frame that has a scene graph")
-        self.manifest, self.model = manifest, build_network(manifest).to(group.device)
+        self.manifest, self.model = manifest, initial_network(manifest, start).to(group.device)
         [self.network] = self.model.members
         self.targets = np.concatenate([sequence.targets for sequence in train])
         lengths = np.array([len(sequence.targets) for sequence in train])

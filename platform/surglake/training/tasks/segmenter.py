@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import groupby
 
 import numpy as np
 import torch
@@ -10,10 +11,11 @@ from torch import Tensor
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
+from surglake.bundle import Bundle
 from surglake.evaluation.segmentation import mask_confusion, mask_scores
-from surglake.kinds.networks import build_network
 from surglake.kinds.segmenter import SegmenterSettings
 from surglake.lake import Lake
+from surglake.lake.pools import Pool
 from surglake.lake.samples import Stored
 from surglake.masks import IGNORE
 from surglake.models.runtime import fast_dtype
@@ -22,14 +24,15 @@ from surglake.training.data.masked_frames import MaskedFrames
 from surglake.training.data.repeat_factors import draw_repeats, repeat_factors
 from surglake.training.plan import Plan, Request, draft_manifest, settings_for
 from surglake.training.pooling import gather_shares, whole_batch
+from surglake.training.starting import initial_network
 from surglake.training.worker_group import WorkerGroup
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.records import Video
 from surglake_schemas.tables import GROUND_TRUTH, MASKS
 
-Example = tuple[str | None, Stored, Stored]
-"""A video's split, frames and masks."""
+Example = tuple[str | None, Stored, Stored, list[int]]
+"""A video's split, frames and masks, and the model's id for each of its dataset's classes."""
 _ENCODER_STRIDE_PX = 32
 
 
@@ -39,11 +42,14 @@ def plan(lake: Lake, request: Request) -> Plan:
     is_mask2former = settings.architecture == "mask2former"
     if is_mask2former and settings.queries < len(manifest.classes):
         raise UsageError(f"{len(manifest.classes)} classes need as many queries, not {settings.queries}")
-    build_network(manifest, pretrained=True)  # Fail before Ray starts.
+    if not request.start_from:
+        initial_network(manifest, None)  # Fail before Ray starts.
     network = {**_input_size(videos, settings), "embedding_width": settings.queries if is_mask2former else 0}
     manifest = manifest.model_copy(update={"network": network})
-    frames, masks = lake.frames(request.dataset), lake.current(MASKS, request.dataset, GROUND_TRUTH)
-    examples = [(video.split, frames[video.video_id], masks[video.video_id]) for video in videos]
+    pool, examples = Pool.of(lake, manifest.datasets), []
+    for dataset, own in groupby(videos, lambda video: video.dataset):
+        frames, masks = lake.frames(dataset), lake.current(MASKS, dataset, GROUND_TRUTH)
+        examples += [(v.split, frames[v.video_id], masks[v.video_id], pool.class_ids(dataset)) for v in own]
     return Plan(manifest, settings, partial(SegmenterTask, manifest, examples))
 
 
@@ -76,13 +82,15 @@ def _augmentation(settings: SegmenterSettings) -> v2.Transform:
 
 
 class SegmenterTask:
-    def __init__(self, manifest: Manifest, examples: Sequence[Example], group: WorkerGroup) -> None:
+    def __init__(
+        self, manifest: Manifest, examples: Sequence[Example], group: WorkerGroup, start: Bundle | None = None
+    ) -> None:
         self.settings = settings = SegmenterSettings(**manifest.settings)
         self.manifest, self.group, self.dtype = manifest, group, fast_dtype(group.device)
         size = manifest.network["height_px"], manifest.network["width_px"]
         self.train, self.val = (
             MaskedFrames(
-                [(frames, masks) for split, frames, masks in examples if split == wanted],
+                [example[1:] for example in examples if example[0] == wanted],
                 size,
                 manifest.finds_picture,
             )
@@ -90,7 +98,7 @@ class SegmenterTask:
         )
         if not len(self.train):
             raise SurglakeError("No mask in the train split belongs to a stored frame")
-        self.model = build_network(manifest, pretrained=True)
+        self.model = initial_network(manifest, start)
         self.model.to(group.device, memory_format=torch.channels_last)
         self.augment = _augmentation(settings)
         factors = repeat_factors(self.train.classes_present(len(manifest.classes)), settings.repeat_threshold)

@@ -9,14 +9,15 @@ from scipy.optimize import brentq
 from torch import Tensor
 from torch.nn import functional as F
 
+from surglake.bundle import Bundle
 from surglake.inference.pictures import Pictures
 from surglake.kinds.backbone import BackboneSettings
-from surglake.kinds.networks import build_network
 from surglake.lake.samples import Stored
 from surglake.models.fast.preparing import for_inference
 from surglake.models.runtime import fast_dtype, to_device
 from surglake.timeline import UNLABELLED, tool_presence
 from surglake.training.data.streaming import decode_pictures, in_batches, prefetched, stream_frames
+from surglake.training.starting import initial_network
 from surglake.training.worker_group import WorkerGroup
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.manifest import Manifest
@@ -34,11 +35,15 @@ class SpotterTask:
     steps_per_epoch = 100
 
     def __init__(
-        self, manifest: Manifest, videos: Sequence[tuple[Stored, Labels]], group: WorkerGroup
+        self,
+        manifest: Manifest,
+        videos: Sequence[tuple[Stored, Labels]],
+        group: WorkerGroup,
+        start: Bundle | None = None,
     ) -> None:
         self.settings = settings = BackboneSettings(**manifest.settings)
         self.group, self.dtype = group, fast_dtype(group.device)
-        self.model = build_network(manifest, pretrained=True).to(group.device).eval()
+        self.model = initial_network(manifest, start).to(group.device).eval()
         self.model.trunk.requires_grad_(False)
         by_video = [
             tool_presence(labels, frames.read(["time_s"])["time_s"].to_numpy(), manifest.tools)

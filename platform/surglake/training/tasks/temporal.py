@@ -8,19 +8,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from surglake.bundle import Bundle
 from surglake.inference.inputs import VideoInputs
 from surglake.kinds import find_kind
-from surglake.kinds.networks import build_network
 from surglake.models.runtime import to_device
 from surglake.models.temporal.context import RunningCentre, SignalHistory, SpottedTools
 from surglake.timeline import UNLABELLED
 from surglake.training.data.retiming import retimed
 from surglake.training.data.sequences import labelled_sequences
 from surglake.training.losses import class_weights, count_correct, mean_accuracy, phase_loss, smoothing_loss
+from surglake.training.starting import initial_network
 from surglake.training.worker_group import WorkerGroup
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.manifest import Manifest
-from surglake_schemas.records import video_key
 
 _DONORS = 2
 """A video borrows phases from those just before it in the epoch, which are still in memory."""
@@ -39,15 +39,21 @@ class TemporalTask:
     dtype = torch.float32
     """These networks are too small to gain from half precision."""
 
-    def __init__(self, manifest: Manifest, sources: Sequence[VideoInputs], group: WorkerGroup) -> None:
+    def __init__(
+        self,
+        manifest: Manifest,
+        sources: Sequence[VideoInputs],
+        group: WorkerGroup,
+        start: Bundle | None = None,
+    ) -> None:
         self.manifest, self.group = manifest, group
         self.settings = settings = find_kind(manifest.kind).settings(**manifest.settings)
-        self.model = build_network(manifest)
+        self.model = initial_network(manifest, start)
         train, val = (labelled_sequences(sources, manifest, split) for split in ("train", "val"))
         self.videos = [*train, *val]
 
         members = len(self.model.members)
-        keys = (video_key(manifest.dataset, video.source.video.video_id) for video in self.videos)
+        keys = (video.source.video.key for video in self.videos)
         held_out = {
             video: manifest.held_out[key] for video, key in enumerate(keys) if key in manifest.held_out
         }
@@ -60,7 +66,8 @@ class TemporalTask:
         self.tests = [test for test in truths if (test[2] != UNLABELLED).any()]
 
         learnt = sorted({video for fold in self.fold_videos for video in fold})
-        for centre in (part for part in self.model.context.modules() if isinstance(part, RunningCentre)):
+        centres = [part for part in self.model.context.modules() if isinstance(part, RunningCentre)]
+        for centre in () if start else centres:  # Weights go with the statistics that they were learnt under.
             inputs = (self.videos[video].inputs()[:, -centre.out_width :] for video in learnt)
             moments = np.array(
                 [(x.mean(axis=0, dtype=np.float64), x.var(axis=0, dtype=np.float64)) for x in inputs]

@@ -1,6 +1,6 @@
 """Planning a temporal model: what it reads, and how wide that is."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -9,12 +9,13 @@ from surglake.bundle import Bundle
 from surglake.graphs.descriptor import descriptor_width
 from surglake.inference.inputs import VideoInputs
 from surglake.lake import Lake
-from surglake.training.data.sequences import find_sources
+from surglake.lake.subjects import subjects
+from surglake.training.data.sequences import training_sources
 from surglake.training.plan import Plan, Request, draft_manifest, settings_for
 from surglake.training.tasks.temporal import TemporalTask
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import Manifest, Role
-from surglake_schemas.records import Video, video_key
+from surglake_schemas.records import Video
 from surglake_schemas.tables import FEATURES, GROUND_TRUTH, IMPORTED, SCENE_GRAPHS, TOOL_LABELS
 
 
@@ -35,8 +36,11 @@ def plan(lake: Lake, request: Request) -> Plan:
         parents["segmenter"], inputs[SCENE_GRAPHS.name] = segmenter, segmenter.id
 
     manifest, videos = draft_manifest(lake, request, settings, {}, parents, inputs)
-    sources = find_sources(lake, manifest, videos)
-    held_out = assign_folds(videos, settings.folds, settings.seed)
+    sources = training_sources(lake, manifest, videos)
+    start = lake.models.get(request.start_from).manifest if request.start_from else None
+    earlier = start.held_out if start and 1 < start.network["members"] <= settings.folds else {}
+    patients = subjects(lake, videos) if manifest.pooled else None
+    held_out = assign_folds(videos, settings.folds, settings.seed, patients, earlier)
     members = max(held_out.values(), default=0) + 1
     spotter = parents["backbone"].manifest if "backbone" in parents else None
     found = {
@@ -54,13 +58,24 @@ def plan(lake: Lake, request: Request) -> Plan:
     return Plan(manifest, settings, partial(TemporalTask, manifest, sources))
 
 
-def assign_folds(videos: Sequence[Video], folds: int, seed: int) -> dict[str, int]:
-    """By `video_key`: the member that is tested on a video instead of learning from it."""
-    patients = {video_key(v.dataset, v.video_id): v.patient or v.video_id for v in videos}
+def assign_folds(
+    videos: Sequence[Video],
+    folds: int,
+    seed: int,
+    patients: Mapping[str, str] | None = None,
+    earlier: Mapping[str, int] | None = None,
+) -> dict[str, int]:
+    """By `video_key`: the member that is tested on a video instead of learning from it.
+
+    A video keeps its `earlier` fold, since only that member's starting weights have not learnt from it.
+    """
+    patients = patients or {video.key: video.patient or video.video_id for video in videos}
     order = np.random.default_rng(seed).permutation(sorted(set(patients.values()))).tolist()
     if min(folds, len(order)) == 1:
-        return {video_key(video.dataset, video.video_id): 0 for video in videos if video.split == "val"}
-    members = {patient: index % folds for index, patient in enumerate(order)}
+        return {video.key: 0 for video in videos if video.split == "val"}
+    members = {patients[key]: member for key, member in (earlier or {}).items() if key in patients}
+    for patient in order:
+        members.setdefault(patient, min(range(folds), key=[*members.values()].count))
     return {key: members[patient] for key, patient in patients.items()}
 
 
@@ -86,6 +101,12 @@ def _backbone(lake: Lake, request: Request) -> Bundle | None:
 def _input_width(manifest: Manifest, sources: Sequence[VideoInputs]) -> int:
     if TOOL_LABELS.name in manifest.inputs:
         return len(manifest.tools)
-    first_row = next(sources[0].stored[FEATURES.name].batches(["vector"], 1))
+    widths = {
+        dataset: len(next(source.stored[FEATURES.name].batches(["vector"], 1))["vector"][0])
+        for dataset, source in {source.video.dataset: source for source in sources}.items()
+    }
+    if len(set(widths.values())) > 1:
+        found = ", ".join(f"{width} in {dataset!r}" for dataset, width in widths.items())
+        raise UsageError(f"Features of different widths cannot be pooled: {found}")
     graphs = descriptor_width(len(manifest.classes)) if SCENE_GRAPHS.name in manifest.inputs else 0
-    return len(first_row["vector"][0]) + graphs
+    return widths[manifest.dataset] + graphs
