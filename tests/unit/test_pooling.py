@@ -2,6 +2,7 @@
 
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,16 +13,20 @@ from PIL import Image
 from surglake.extraction.features import extract_features
 from surglake.ingestion import ingest
 from surglake.lake import Lake
+from surglake.lake.pools import Pool
 from surglake.phantom import write_phantom
 from surglake.status import lake_status
 from surglake.storage import Location
+from surglake.timeline import UNLABELLED, tool_presence
 from surglake.training import runs
 from surglake.training.plan import Request, make_plan
 from surglake.training.promotion import Incomparable, fair_videos
 from surglake.training.worker_group import WorkerGroup
 from surglake.upkeep.erasure import erase
 from surglake.upkeep.subject import find_subject
+from surglake_cli.advice import next_command
 from surglake_schemas.errors import SurglakeError, UsageError
+from surglake_schemas.records import Interval, Labels
 from surglake_schemas.settings.ingest import IngestSettings
 from tests.registered import cli
 
@@ -65,6 +70,10 @@ def weights(bundle):
 
 def video(lake, dataset, split):
     return lake.videos(dataset, split)[0]
+
+
+def advice(lake):
+    return next_command(lake, lake_status(lake))
 
 
 def give_one_patient(lake, *videos):
@@ -125,10 +134,25 @@ def test_what_cannot_be_pooled_is_refused(lake):
     lake.save_videos([replace(each, split="test") for each in lake.videos("other")])
     with pytest.raises(SurglakeError, match="nothing to pool"):
         plan(lake, pooled=("other",))
-    for n, phase in enumerate(lake.dataset("other").phases):
-        cli(lake, "datasets", "rename-phase", phase, f"Step {n}", "--dataset", "other")
+
+
+def test_names_that_differ_are_doubted_and_an_unlabelled_tool_is_unknown(two_sites):
+    def pool(**theirs):
+        ours = replace(two_sites.dataset("phantom"), phases=["A", "B", "C"], tools=["Hook", "Bag"])
+        records = {"phantom": ours, "other": replace(ours, dataset="other", **theirs)}
+        return Pool.of(SimpleNamespace(dataset=records.get), list(records))
+
     with pytest.raises(UsageError, match="too few are shared"):
-        plan(lake, pooled=("other",))
+        pool(phases=["A", "X", "Y"]).check("backbone", {}, False)
+    [doubt] = pool(phases=["a", "b", "X"]).check("backbone", {}, False)
+    assert "Only 'phantom' has the phases C, and only 'other' has X" in doubt
+    assert pool(phases=["Z"], phase_aliases={"B": "Z"}).phase_names["other"] == {"Z": "B"}
+
+    with pytest.raises(UsageError, match="'other' lacks Hook"):
+        pool(tools=["Bag"]).check("phase model", {"tool_labels": "ground_truth"}, False)
+    labels = Labels(tools=(Interval(1, 2, "bag"),), tool_spans=(Interval(0, 2, ""),))
+    found = tool_presence(pool(tools=["bag"]).translated("other", labels), np.arange(3.0), ["Hook", "Bag"])
+    assert found.tolist() == [[UNLABELLED, 0], [UNLABELLED, 1], [UNLABELLED, UNLABELLED]]
 
 
 @pytest.mark.parametrize("start", ["phases", "graph", "phases-backbone", "graph-segmenter"])
@@ -184,8 +208,7 @@ def test_erasure_reaches_a_model_through_its_start_even_after_that_is_removed(la
     first = runs.train(lake, plan(lake, "backbone", "other", "first", size_px=32, **STILL))
     for start, name in (("first", "second"), ("second", "third")):
         runs.train(lake, plan(lake, "backbone", name=name, start=start, size_px=32, **STILL))
-    assert "--start-from" not in lake_status(lake).next
-    cli(lake, "models", "remove", first.id, "--yes")
+    cli(lake, "models", "remove", first.id, "--force")
     subject = find_subject(lake, video(lake, "other", "train").video_id, "other")
     assert subject.models(lake) == ["second@1", "third@1"]
     erase(lake, subject)
@@ -194,7 +217,7 @@ def test_erasure_reaches_a_model_through_its_start_even_after_that_is_removed(la
         "second@1",
         "third@1",
     }
-    assert status.next[0] == "train" and "--start-from" not in status.next
+    assert advice(lake)[0] == "train" and "--start-from" not in advice(lake)
     with pytest.raises(UsageError, match="has been erased"):
         plan(lake, "backbone", start="third", size_px=32)
 
@@ -207,6 +230,6 @@ def test_fit_pools_and_keeps_the_backbone_of_its_start(lake, phantom_folder, mon
     assert (manifest.datasets, manifest.started_from.model) == (["phantom", "other"], "phases@1")
     assert manifest.parents == {"backbone": "phases-backbone@1"}
     lake.save_videos([replace(video(lake, "other", "test"), split="train")])
-    advised = cli(lake, *lake_status(lake).next, "--json")
+    advised = cli(lake, *advice(lake), "--json")
     assert (advised["model"], advised["pooled"]) == ("both@2", ["other"])
     assert advised["started_from"]["model"] == "phases@1"
