@@ -11,7 +11,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from botocore.credentials import RefreshableCredentials
+from torch.utils.data import DataLoader
 
+from surglake import FrameDataset
 from surglake.ingestion import ingest
 from surglake.lake import Lake
 from surglake.storage import Location, s3
@@ -21,6 +23,7 @@ from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.records import Video
 from surglake_schemas.settings.ingest import IngestSettings
 from tests.numbered_videos import write_video
+from tests.scored_lake import add_videos
 from tests.seaweed import BUCKET, Seaweed, free_ports, upload
 
 
@@ -198,3 +201,11 @@ def test_an_address_is_tidied_and_may_hold_no_keys():
     with pytest.raises(UsageError) as refusal:
         Location.of("s3://key:hunter2@bucket/lake")
     assert "hunter2" not in str(refusal.value)
+
+
+def test_forked_workers_read_frames_on_connections_of_their_own(s3_folder):
+    lake = Lake(s3_folder)
+    add_videos(lake, {"a": "train", "b": "train"}, length=40)
+    frames = FrameDataset(lake)
+    alone = [int(item["image"].sum()) for item in frames]
+    assert [int(item["image"].sum()) for item in DataLoader(frames, num_workers=3, timeout=60)] == alone
