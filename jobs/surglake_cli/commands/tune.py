@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from surglake_cli import options
+from surglake_cli.flags import with_flags
 from surglake_cli.output import emit, exit_if_failed, next_step
 from surglake_cli.service import live_version
 from surglake_schemas.errors import UsageError
@@ -142,7 +143,7 @@ def _show_table(job: "Ablation", outcomes: list["RowResult"], as_json: bool) -> 
                 for metric in table.metrics
             },
             **{f"published {metric}": per_cent(value) for metric, value in outcome.published.items()},
-            "": outcome.note,
+            "": with_flags(outcome.note),
         }
         for outcome in outcomes
     ]

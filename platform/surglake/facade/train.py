@@ -9,7 +9,6 @@ from surglake.facade.calls import PlainPath, call, names_of, overrides_of
 from surglake.lake import Lake
 from surglake.training.data.sequences import MissingInputs
 from surglake.training.plan import Request
-from surglake_jobs.extract import extract, require_extracted
 from surglake_jobs.train import train as run
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.base import given, merge
@@ -118,6 +117,8 @@ def _extract_and_train(lake: Lake, request: Request, workers: int) -> Bundle:
             if missing.dataset in tried:
                 raise
             lacking = missing
+        from surglake_jobs.extract import extract, require_extracted  # Slow to import, and seldom needed.
+
         tried.add(lacking.dataset)
         for product, source in lacking.sources.items():
             if source != IMPORTED:

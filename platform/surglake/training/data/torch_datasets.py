@@ -31,8 +31,8 @@ class FrameDataset(Dataset[dict[str, Any]]):
         lake: A `Lake`, a folder or `s3://bucket/prefix`.
         dataset: Needed if the lake holds several.
         split: `train`, `val` or `test`. By default, every video.
-        size_px: Stretch each frame to this square, as surglake's backbones do. By default frames keep
-            their stored size, which may differ between videos.
+        size_px: Stretch each frame to this square. By default frames keep their stored size, which may
+            differ between videos. Either way they are whole, with any borders.
         transform: Called on each image tensor, such as a `torchvision.transforms.v2` transform.
 
     Attributes:
