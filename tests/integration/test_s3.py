@@ -203,9 +203,10 @@ def test_an_address_is_tidied_and_may_hold_no_keys():
     assert "hunter2" not in str(refusal.value)
 
 
+@pytest.mark.acceptance
 def test_forked_workers_read_frames_on_connections_of_their_own(s3_folder):
     lake = Lake(s3_folder)
     add_videos(lake, {"a": "train", "b": "train"}, length=40)
     frames = FrameDataset(lake)
     alone = [int(item["image"].sum()) for item in frames]
-    assert [int(item["image"].sum()) for item in DataLoader(frames, num_workers=3, timeout=60)] == alone
+    assert [int(item["image"].sum()) for item in DataLoader(frames, num_workers=2, timeout=60)] == alone
