@@ -21,6 +21,14 @@ def _covered(interval: Interval, times_s: np.ndarray) -> slice:
     return slice(*np.searchsorted(times_s, (interval.start_s - _TOLERANCE_S, interval.end_s - _TOLERANCE_S)))
 
 
+def covered_by(intervals: Iterable[Interval], times_s: np.ndarray) -> np.ndarray:
+    """(T,) whether each of the ascending `times_s` lies in one of the intervals."""
+    inside = np.zeros(len(times_s), bool)
+    for interval in intervals:
+        inside[_covered(interval, times_s)] = True
+    return inside
+
+
 def phase_ids(
     labels: Labels, times_s: np.ndarray, phases: Sequence[str], unconfirmed: bool = False
 ) -> np.ndarray:
@@ -181,11 +189,35 @@ class Timeline:
     def confidence(self) -> np.ndarray:
         return self.probabilities[np.arange(len(self)), self.phase_ids]
 
+    @property
+    def seen(self) -> np.ndarray:
+        """(T,) whether surgery was on screen. Elsewhere the phase is only held, and has no confidence."""
+        return ~np.isnan(self.confidence)
+
     def segments(self) -> list[Interval]:
-        """Runs of one phase. The last sample lasts one step."""
-        bounds_s = np.append(self.times_s, self.times_s[-1:] + 1 / self.fps).tolist()
-        return [
-            Interval(bounds_s[start], bounds_s[end], self.phases[phase_id], "model")
-            for start, end, phase_id in zip(*Runs.of(self.phase_ids), strict=True)
-            if phase_id != UNLABELLED
-        ]
+        """Runs of one phase. The time before and after the operation is in none."""
+        return stretches(self.times_s, self.fps, during_operation(self.phase_ids, self.seen), self.phases)
+
+    def footage_segments(self) -> list[Interval]:
+        """Runs of one kind of footage, other than plain surgery."""
+        return other_footage(self.times_s, self.fps, self.outputs.get("footage"))
+
+
+def stretches(times_s: np.ndarray, fps: float, ids: np.ndarray, names: Sequence[str]) -> list[Interval]:
+    """Runs of one id, but for UNLABELLED, by name. The last sample lasts one step."""
+    edges_s = np.append(times_s, times_s[-1:] + 1 / fps)
+    starts, ends, kinds = Runs.of(ids)
+    runs = zip(edges_s[starts].tolist(), edges_s[ends].tolist(), kinds.tolist(), strict=True)
+    return [
+        Interval(start_s, end_s, names[id_], "model") for start_s, end_s, id_ in runs if id_ != UNLABELLED
+    ]
+
+
+def during_operation(phase_ids: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """UNLABELLED after the last sample that was `seen`: there the operation is over."""
+    return np.where(np.logical_or.accumulate(seen[::-1])[::-1], phase_ids, UNLABELLED)
+
+
+def other_footage(times_s: np.ndarray, fps: float, footage: Output | None) -> list[Interval]:
+    found = stretches(times_s, fps, footage.values, footage.names) if footage else []
+    return [stretch for stretch in found if stretch.name != "surgery"]

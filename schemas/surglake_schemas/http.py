@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from surglake_schemas.errors import SurglakeError
+from surglake_schemas.footage import Footage
 from surglake_schemas.outputs import Outputs, SampleAnswer
 from surglake_schemas.settings.base import Sampling
 
@@ -113,6 +114,14 @@ class Segment(BaseModel):
     phase: str
 
 
+class FootageSegment(BaseModel):
+    """A stretch that is not plain `surgery`."""
+
+    start_s: float
+    end_s: float
+    footage: Footage
+
+
 class StreamSummary(Outputs):
     """The fields of the latest answer are null before the first frame."""
 
@@ -135,6 +144,7 @@ class StreamDetail(StreamSummary):
     last_frame_s: float | None = Field(description="The `time_s` that its last frame was sent with")
     graph: Graph | None = None
     segments: list[Segment]
+    footage_segments: list[FootageSegment] = Field([], description="Where it is not plain surgery")
 
 
 class AnalysisSummary(BaseModel):
@@ -154,3 +164,4 @@ class Analysis(AnalysisSummary):
     phases: list[str]
     content_hash: str
     segments: list[Segment] = Field([], description="So far; an offline model gives them at the end")
+    footage_segments: list[FootageSegment] = Field([], description="Where it is not plain surgery")

@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, Field
 
+from surglake_schemas.footage import Footage
+
 
 class Outputs(BaseModel):
     """Beside the phase. Each is null from a model that does not give it.
@@ -14,6 +16,9 @@ class Outputs(BaseModel):
     tools: dict[str, float] | None = Field(
         None, description="For each tool, from 0 to 1: how sure the model is that it is in the picture"
     )
+    footage: Footage | None = Field(
+        None, description="What is on screen. With `out_of_body` or `no_signal`, the phase is only held"
+    )
 
 
 class SampleAnswer(Outputs):
@@ -21,10 +26,10 @@ class SampleAnswer(Outputs):
 
     frame_index: int
     time_s: float = Field(description="Of the sample, from the stream's first frame")
-    phase: str
+    phase: str | None = Field(description="Null until surgery has been seen")
     since_s: float = Field(description="The sample with which this phase began: a new value is a change")
-    confidence: float
-    probabilities: dict[str, float]
+    confidence: float | None = Field(description="Null while no surgery is on screen")
+    probabilities: dict[str, float] | None
 
 
 OUTPUTS = tuple(Outputs.model_fields)

@@ -1,10 +1,11 @@
 """The library's values as HTTP bodies."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from surglake.graphs.static import SceneGraph
 from surglake.timeline import Timeline
-from surglake_schemas.http import Graph, GraphEdge, GraphNode, Segment
+from surglake_schemas.http import FootageSegment, Graph, GraphEdge, GraphNode, Segment
 
 
 def graph_body(graph: SceneGraph, classes: Sequence[str]) -> Graph:
@@ -22,5 +23,12 @@ def graph_body(graph: SceneGraph, classes: Sequence[str]) -> Graph:
     )
 
 
-def segments_body(timeline: Timeline) -> list[Segment]:
-    return [Segment(start_s=s.start_s, end_s=s.end_s, phase=s.name) for s in timeline.segments()]
+def segments_fields(timeline: Timeline) -> dict[str, Any]:
+    """The ribbon of a stream or an analysis."""
+    return {
+        "segments": [Segment(start_s=s.start_s, end_s=s.end_s, phase=s.name) for s in timeline.segments()],
+        "footage_segments": [
+            FootageSegment.model_validate({"start_s": s.start_s, "end_s": s.end_s, "footage": s.name})
+            for s in timeline.footage_segments()
+        ],
+    }

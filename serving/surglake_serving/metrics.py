@@ -2,6 +2,9 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 
+from surglake.timeline import Timeline
+from surglake_schemas.footage import FOOTAGE
+
 
 class Metrics:
     def __init__(self) -> None:
@@ -9,7 +12,17 @@ class Metrics:
         self.frames = Counter(
             "surglake_frames", "Frames, by outcome", ["model", "outcome"], registry=registry
         )
-        self.samples = Counter("surglake_samples", "Samples decided", ["model"], registry=registry)
+        self._samples = Counter("surglake_samples", "Samples decided", ["model"], registry=registry)
+        self._footage = Counter(
+            "surglake_footage_samples", "Samples, by what they show", ["model", "footage"], registry=registry
+        )
+        self._confidence = Histogram(
+            "surglake_confidence",
+            "Confidence of each sample that shows surgery",
+            ["model"],
+            buckets=[0.2, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 1],
+            registry=registry,
+        )
         self.sample_seconds = Histogram(
             "surglake_sample_seconds",
             "Time to answer a frame that settles a sample",
@@ -29,6 +42,15 @@ class Metrics:
         )
         self.expired = Counter("surglake_expired_streams", "Streams ended for being idle", registry=registry)
         self.analyses = Gauge("surglake_analyses", "Analyses waiting or running", registry=registry)
+
+    def count_answers(self, answers: Timeline) -> None:
+        self._samples.labels(answers.model).inc(len(answers))
+        if footage := answers.outputs.get("footage"):
+            # Every kind has a series from the start: an alarm cannot see the rise of one that was not there.
+            for code, kind in enumerate(FOOTAGE):
+                self._footage.labels(answers.model, kind).inc(int((footage.values == code).sum()))
+        for confidence in answers.confidence[answers.seen].tolist():
+            self._confidence.labels(answers.model).observe(confidence)
 
     async def text(self) -> bytes:
         return generate_latest(self._registry)

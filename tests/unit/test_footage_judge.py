@@ -37,7 +37,7 @@ def fitted(videos, marked=lambda: torch.zeros(0, WIDTH), is_new_to_encoder=True)
 
 
 def verdicts(judge, x):
-    return judge(x, torch.ones(len(x), dtype=torch.bool))
+    return judge(x, torch.ones(len(x), dtype=torch.bool), judge.initial_state())[0]
 
 
 @pytest.mark.parametrize("videos", [1, 2, 7])
@@ -75,7 +75,11 @@ def test_steps_equal_the_whole_video():
     for row, signal in zip(x.split(1), has_signal.split(1), strict=True):
         verdict, state = judge.step(row, signal, state)
         stepped += verdict.tolist()
-    assert stepped == judge(x, has_signal).tolist()
+    state, in_pieces = judge.initial_state(), []
+    for piece, signals in zip(x.split(37), has_signal.split(37), strict=True):
+        found, state = judge(piece, signals, state)
+        in_pieces += found.tolist()
+    assert stepped == in_pieces == judge(x, has_signal, judge.initial_state())[0].tolist()
     assert set(stepped) == {SURGERY, UNFAMILIAR, OUT_OF_BODY, NO_SIGNAL}
 
 

@@ -1,12 +1,18 @@
 from dataclasses import asdict
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from surglake_cli.options import DEFAULT_LAKE, AsJson, Device, LakeUri, Verbose
-from surglake_cli.output import emit, exit_if_failed, next_step
+from surglake_cli.output import Rows, emit, exit_if_failed, next_step
 from surglake_cli.startup import start_quickly
 from surglake_schemas.errors import UsageError
+from surglake_schemas.records import Interval
+
+if TYPE_CHECKING:
+    from surglake.timeline import Timeline
+
+_MOST_STRETCHES = 12
 
 
 def register(app: typer.Typer) -> None:
@@ -62,12 +68,14 @@ def predict(
     timeline = PhaseModel(bundle).predict(source)
     if out is not None:
         timelines.write_timeline(timeline, out, source)
-    segments = [
-        {"start": timelines.clock(s.start_s), "end": timelines.clock(s.end_s), "phase": s.name}
-        for s in timeline.segments()
-    ]
     result = timelines.timeline_json(timeline) if as_json else None
-    emit(result, as_json, timelines.byline(timeline), segments, f"Wrote {out}" if out else "")
+    emit(
+        result,
+        as_json,
+        timelines.byline(timeline),
+        *timeline_summary(timeline),
+        f"Wrote {out}" if out else "",
+    )
     next_step(
         lake,
         *(
@@ -76,3 +84,21 @@ def predict(
             else ["predict", video, "--model", model, "--out", "phases.csv"]
         ),
     )
+
+
+def timeline_summary(timeline: "Timeline") -> list[str | Rows]:
+    """The phases, and then the stretches that are not plain surgery."""
+    from surglake.reporting.captions import clock
+    from surglake.timeline import phase_seconds
+
+    def rows(column: str, stretches: list[Interval]) -> Rows:
+        return [{"start": clock(s.start_s), "end": clock(s.end_s), column: s.name} for s in stretches]
+
+    phases = rows("phase", timeline.segments()) or "No surgery was seen."
+    if not (other := timeline.footage_segments()):
+        return [phases]
+    whole_s = len(timeline) / timeline.fps
+    shares = ", ".join(f"{kind} {clock(s)} ({s / whole_s:.0%})" for kind, s in phase_seconds(other).items())
+    longest = sorted(sorted(other, key=lambda s: s.start_s - s.end_s)[:_MOST_STRETCHES])
+    which = f". The longest {len(longest)} of {len(other)} stretches:" if len(longest) < len(other) else ""
+    return [phases, f"Not plain surgery: {shares}{which}", rows("footage", longest)]

@@ -5,6 +5,9 @@ import typer
 
 from surglake_cli.options import DEFAULT_LAKE, AsJson, LakeUri, Verbose
 from surglake_cli.output import emit, next_step
+from surglake_schemas.outputs import OUTPUTS
+
+_KEPT = {"time_s", "phase", "confidence", "probabilities", *OUTPUTS}
 
 
 def register(app: typer.Typer) -> None:
@@ -37,13 +40,14 @@ def stream(
     from rich.live import Live
     from rich.text import Text
 
-    from surglake.reporting.timelines import clock
+    from surglake.reporting.captions import certainty, clock
     from surglake_schemas.http import LIVE_DATASET
     from surglake_serving.client import Client
     from surglake_serving.client.sender import Sender
 
     console = Console(stderr=True)
     answers: list[dict[str, object]] = []
+    shown = None
     with Client(server) as client, Sender(client, source, model, record_as, room) as sender:
         remote = sender.stream
         with (
@@ -51,12 +55,15 @@ def stream(
             suppress(KeyboardInterrupt),
         ):
             for answer in sender.answers(speed):
-                phase = "".join(filter(str.isprintable, answer.phase))
-                line = Text(f"{clock(answer.time_s):>7}  {phase}  {answer.confidence:.0%}")
-                if not answers or answer.phase != answers[-1]["phase"]:
+                phase = "".join(filter(str.isprintable, answer.phase or "-"))
+                line = Text(
+                    f"{clock(answer.time_s):>7}  {phase}  {certainty(answer.confidence, answer.footage)}"
+                )
+                if (now := (answer.phase, answer.footage)) != shown:
                     console.print(line)
+                    shown = now
                 display.update(Text.assemble(line, "  now", style="bold"), refresh=True)
-                answers.append(answer.model_dump(include={"time_s", "phase", "confidence", "probabilities"}))
+                answers.append(answer.model_dump(include=_KEPT))
         segments = sender.finish().segments
     rows = [{"start": clock(s.start_s), "end": clock(s.end_s), "phase": s.phase} for s in segments]
     emit({"model": remote.model, "segments": segments, "samples": answers}, as_json, remote.model, rows)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from surglake.run_lengths import Runs
+from surglake.timeline import UNLABELLED
 from surglake_schemas.errors import UsageError
 from surglake_schemas.procedures import CHOLEC80_PHASES
 
@@ -29,8 +30,8 @@ class Protocol:
 
 
 def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, size: int) -> np.ndarray:
-    """Counts with truth in rows and prediction in columns."""
-    cells = truth.astype(np.int64) * size + predicted
+    """Counts with truth in rows and prediction in columns. A sample with no answer is in no cell."""
+    cells = (truth.astype(np.int64) * size + predicted)[predicted != UNLABELLED]
     return np.bincount(cells, minlength=size * size).reshape(size, size)
 
 
@@ -42,7 +43,7 @@ def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
 
 def _tecno(truth: np.ndarray, predicted: np.ndarray, phases: Sequence[str], fps: float) -> Judgement:
     counts = confusion_matrix(truth, predicted, len(phases))
-    hits, true, claimed = counts.diagonal(), counts.sum(1), counts.sum(0)
+    hits, true, claimed = counts.diagonal(), np.bincount(truth, minlength=len(phases)), counts.sum(0)
     denominators = np.stack([claimed, true, true + claimed - hits, (true + claimed) / 2])
     return hits.sum() / len(truth), ratio(hits, denominators)
 
@@ -57,7 +58,7 @@ def _cholec80_relaxed(
     truth: np.ndarray, predicted: np.ndarray, phases: Sequence[str], fps: float
 ) -> Judgement:
     numbers = np.array([CHOLEC80_PHASES.index(name) + 1 for name in phases])
-    errors = numbers[predicted] - numbers[truth]
+    errors = np.where(predicted == UNLABELLED, np.inf, numbers[predicted] - numbers[truth])
     for start, end, number in zip(*Runs.of(numbers[truth]), strict=True):
         window = min(max(round(RELAXED_WINDOW_S * fps), 1), end - start)
         head, tail = errors[start : start + window], errors[end - window : end]
@@ -68,7 +69,7 @@ def _cholec80_relaxed(
     counts = confusion_matrix(truth, predicted, len(phases))
     forgiven = confusion_matrix(truth[right], predicted[right], len(phases))
     hits = forgiven.sum(0) + forgiven.sum(1) - forgiven.diagonal()
-    true, claimed = counts.sum(1), counts.sum(0)
+    true, claimed = np.bincount(truth, minlength=len(phases)), counts.sum(0)
     precision, recall, jaccard = np.minimum(
         ratio(hits, np.stack([claimed, true, true + claimed - counts.diagonal()])), 1
     )

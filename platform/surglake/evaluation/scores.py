@@ -39,6 +39,9 @@ class Tally(NamedTuple):
     predicted_segments: np.ndarray
     overlap_hits: np.ndarray
     announced_changes: np.ndarray
+    unanswered: np.ndarray
+    confident_samples: np.ndarray
+    """Those that have a confidence."""
     overconfidence: np.ndarray
     """For each confidence bin, summed confidence minus the number of right answers."""
 
@@ -51,7 +54,7 @@ class Scores:
     phases: tuple[str, ...]
     videos: tuple[str, ...]
     confusion: np.ndarray
-    """Samples, with truth in rows. No protocol forgives anything here."""
+    """Samples, with truth in rows. No protocol forgives anything here. Unanswered ones are in no cell."""
     tallies: Tally
     delays_s: tuple[np.ndarray, ...]
 
@@ -94,7 +97,7 @@ class Scores:
             "false_switches_per_hour": false_switches / total.hours,
             "delay_s": delay_s,
             "missed_changes": 1 - ratio(total.announced_changes, total.true_segments - total.videos),
-            "ece": np.abs(total.overconfidence).sum(-1) / total.samples,
+            "ece": ratio(np.abs(total.overconfidence).sum(-1), total.confident_samples),
         }
 
 
@@ -108,8 +111,9 @@ def score(
 ) -> Scores:
     """Score each video of `truths`. Arrays hold one index into `phases` per sample, on the same grid.
 
-    Samples whose truth is `UNLABELLED` are left out, and so are videos that have no others.
-    `confidences` are those of the predicted phases; without them there is no calibration error.
+    Samples whose truth is `UNLABELLED` are left out, and so are videos that have no others. A prediction that
+    is `UNLABELLED` is no answer, and counts as an error. `confidences` are those of the predicted phases; the
+    calibration error is over the samples whose confidence is not NaN.
     """
     judge = find_protocol(protocol, phases).judge
     videos, tallies, all_delays_s = [], [], []
@@ -125,7 +129,7 @@ def score(
                 f"{video} has {len(predictions[video])} predictions for {len(whole_truth)} samples of truth"
             )
         truth, predicted = (np.asarray(ids, np.int64)[labelled] for ids in (whole_truth, predictions[video]))
-        if min(truth.min(), predicted.min()) < 0 or max(truth.max(), predicted.max()) >= len(phases):
+        if min(truth.min(), predicted.min()) < UNLABELLED or max(truth.max(), predicted.max()) >= len(phases):
             raise SurglakeError(f"{video} has phase ids outside 0 to {len(phases) - 1} on labelled samples")
         rate = fps[video] if isinstance(fps, Mapping) else fps
         accuracy, by_phase = judge(truth, predicted, phases, rate)
@@ -133,6 +137,7 @@ def score(
         true_runs, predicted_runs = Runs.of(truth), Runs.of(predicted)
         delays_s = change_delays(true_runs, predicted_runs, labelled / rate)
         confidence = None if confidences is None else np.asarray(confidences[video], np.float64)[labelled]
+        confident_samples, overconfidence = _overconfidence(confidence, truth == predicted)
         videos.append(video)
         all_delays_s.append(delays_s)
         confusion += confusion_matrix(truth, predicted, len(phases))
@@ -151,7 +156,9 @@ def score(
                 "predicted_segments": len(predicted_runs.ids),
                 "overlap_hits": overlap_hits(true_runs, predicted_runs),
                 "announced_changes": len(delays_s),
-                "overconfidence": _overconfidence(confidence, truth == predicted),
+                "unanswered": np.count_nonzero(predicted == UNLABELLED),
+                "confident_samples": confident_samples,
+                "overconfidence": overconfidence,
             }
         )
     if not videos:
@@ -160,11 +167,13 @@ def score(
     return Scores(protocol, tuple(phases), tuple(videos), confusion, stacked, tuple(all_delays_s))
 
 
-def _overconfidence(confidence: np.ndarray | None, right: np.ndarray) -> np.ndarray:
-    if confidence is None or np.isnan(confidence).any():
-        return np.full(CALIBRATION_BINS, np.nan)
+def _overconfidence(confidence: np.ndarray | None, right: np.ndarray) -> tuple[int, np.ndarray]:
+    """How many samples have a confidence, and `Tally.overconfidence` of those."""
+    if confidence is None:
+        return 0, np.zeros(CALIBRATION_BINS)
+    confidence, right = confidence[~np.isnan(confidence)], right[~np.isnan(confidence)]
     bins = np.clip(np.ceil(confidence * CALIBRATION_BINS).astype(np.int64) - 1, 0, CALIBRATION_BINS - 1)
-    return np.bincount(bins, confidence - right, CALIBRATION_BINS)
+    return len(confidence), np.bincount(bins, confidence - right, CALIBRATION_BINS)
 
 
 def _mean_of_known(values: np.ndarray) -> np.ndarray:

@@ -33,6 +33,12 @@ class VideoInputs:
         rows = next(iter(self.stored.values())).read(["frame_index", "time_s"])
         return rows["frame_index"].to_numpy(), rows["time_s"].to_numpy()
 
+    def has_signal(self) -> np.ndarray:
+        """(T,) bool, as the picture finder saw each sample. All true if it was not asked."""
+        column = next(iter(self.stored.values())).read(["has_signal"])["has_signal"]
+        has_signal: np.ndarray = column.fill_null(True).to_numpy()
+        return has_signal
+
     def encoding(self, model: Bundle) -> Encoding:
         """What `PhaseModel.encode` would make of the video's frames."""
         backbone = model.parents.get("backbone")

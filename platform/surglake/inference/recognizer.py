@@ -14,10 +14,12 @@ from surglake.inference.decoder import DecoderState, Penalties, decode, hold_ste
 from surglake.inference.encoding import Encoding
 from surglake.inference.loading import with_weights_of
 from surglake.kinds.networks import build_network
+from surglake.models.footage import FootageJudge, SignalOnly
 from surglake.models.protocols import State, split_states, stack_states
 from surglake.models.runtime import dump_tensors
 from surglake.timeline import UNLABELLED, Output, Timeline, join_outputs
 from surglake_schemas.errors import SurglakeError, UsageError
+from surglake_schemas.footage import FOOTAGE, UNFAMILIAR
 
 _WHOLE_VIDEO_BYTES = 16 * 2**20
 
@@ -42,6 +44,7 @@ class Recognizer:
     def __init__(self, bundle: Bundle) -> None:
         self.manifest = bundle.manifest
         self.network = with_weights_of(bundle, build_network(self.manifest))
+        self._judge: FootageJudge | SignalOnly = self.network.judge or SignalOnly()
         self._penalties = Penalties(
             self.network.switch_costs.numpy()[None], self.network.return_tolls.numpy()[None]
         )
@@ -52,16 +55,19 @@ class Recognizer:
     ) -> Timeline:
         """A whole video, given in consecutive pieces. Times default to the model's grid.
 
-        A sample that is not `seen` never reaches the network. It has no probabilities, and holds the phase.
+        A sample that shows no surgery, or that the caller knows was not `seen`, never reaches the network.
+        It has no probabilities, and holds the phase.
         """
         outputs, flags = [], []
 
         def vectors() -> Iterator[np.ndarray]:
-            first = 0
+            first, judged = 0, self._judge.initial_state()
             for encoding in encodings:
                 stop = first + len(encoding)
-                outputs.append((len(encoding), encoding.outputs))
-                flags.append(np.ones(len(encoding), bool) if seen is None else seen[first:stop])
+                has_signal = self._has_signal(encoding, None if seen is None else seen[first:stop])
+                footage, judged = self._judge(self._checked(encoding.vectors), has_signal, judged)
+                outputs.append((len(encoding), self._outputs(encoding, footage)))
+                flags.append(footage.numpy() <= UNFAMILIAR)
                 yield encoding.vectors[flags[-1]]
                 first = stop
 
@@ -80,9 +86,8 @@ class Recognizer:
                 f"{self.manifest.id} looks at later frames, so it cannot stream: train an online one"
             )
         held = DecoderState.start(1, len(self.manifest.phases))._asdict()
-        return RecognizerState(
-            self.network.initial_state() | {k: torch.tensor(v[0]) for k, v in held.items()}
-        )
+        memory = self.network.initial_state() | self._judge.initial_state()
+        return RecognizerState(memory | {k: torch.tensor(v[0]) for k, v in held.items()})
 
     @torch.no_grad()
     def step(
@@ -93,27 +98,46 @@ class Recognizer:
         seen: np.ndarray | None = None,
     ) -> Timeline:
         """The next sample of B different streams, in constant time: a row for each. Updates `states`."""
-        logits, after = self.advance(
+        logits, footage, after = self.advance(
             self._checked(encoding.vectors),
             torch.tensor(times_s, dtype=torch.float64),
-            torch.ones(len(states), dtype=torch.bool) if seen is None else torch.tensor(seen),
+            self._has_signal(encoding, seen),
             stack_states([state.tensors for state in states]),
         )
         for state, tensors in zip(states, split_states(after, len(states)), strict=True):
             state.tensors = tensors
-        return self._timeline(times_s, logits, after["shown"].numpy(), encoding.outputs)
+        return self._timeline(times_s, logits, after["shown"].numpy(), self._outputs(encoding, footage))
 
-    def advance(self, vectors: Tensor, times_s: Tensor, seen: Tensor, before: State) -> tuple[Tensor, State]:
+    def advance(
+        self, vectors: Tensor, times_s: Tensor, has_signal: Tensor, before: State
+    ) -> tuple[Tensor, Tensor, State]:
         """`step` on tensors, with no branch on their values, so that it can be exported.
 
-        Gives (B, phases) logits, NaN where not `seen`, and the new state, whose `shown` are the phase ids.
+        Gives (B, phases) logits, NaN where no surgery is seen; (B,) positions in `FOOTAGE`; and the new
+        state, whose `shown` are the phase ids.
         """
-        memory = dict(before)
+        footage, judged = self._judge.step(vectors, has_signal, before)
+        seen, memory = footage <= UNFAMILIAR, {k: v for k, v in before.items() if k not in judged}
         held = DecoderState(*(memory.pop(name) for name in DecoderState._fields))
         logits, after = self.network.step(vectors, memory)
         penalties = Penalties(self.network.switch_costs[None], self.network.return_tolls[None])
         after = after | hold_step(logits, penalties, held, torch)._asdict()
-        return _where(seen, logits, torch.nan), {k: _where(seen, v, before[k]) for k, v in after.items()}
+        after = {k: _where(seen, v, before[k]) for k, v in after.items()}
+        return _where(seen, logits, torch.nan), footage, after | judged
+
+    def _has_signal(self, encoding: Encoding, seen: np.ndarray | None) -> Tensor:
+        has_signal = np.ones(len(encoding), bool) if seen is None else seen
+        if self.network.judge and encoding.has_signal is not None:
+            has_signal = has_signal & encoding.has_signal
+        return torch.tensor(has_signal)
+
+    def _outputs(self, encoding: Encoding, footage: Tensor) -> dict[str, Output]:
+        if not self.network.judge:
+            return encoding.outputs
+        outputs = encoding.outputs | {"footage": Output(footage.numpy(), FOOTAGE)}
+        if tools := outputs.get("tools"):  # A spotter finds them in anything, but none is in use.
+            outputs["tools"] = Output(tools.values * (footage.numpy() <= UNFAMILIAR)[:, None], tools.names)
+        return outputs
 
     def _timeline(
         self, times_s: np.ndarray, logits: Tensor, phase_ids: np.ndarray, outputs: dict[str, Output]

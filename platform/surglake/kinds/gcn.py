@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 from pydantic import Field
 
 from surglake.kinds.record import Kind
-from surglake_schemas.settings.base import TrainingSettings
-from surglake_schemas.settings.temporal import LEARNING_RATES
+from surglake_schemas.settings.temporal import LEARNING_RATES, PhaseModelSettings
 
 if TYPE_CHECKING:
     from surglake.models.temporal.graph_network import GraphNetwork
 
 
-class GcnSettings(TrainingSettings):
+class GcnSettings(PhaseModelSettings):
     """The defaults are the scene-graph paper's recipe."""
 
     window: int = Field(30, ge=1, le=500, description="Static graphs per window; 1 is the static model")

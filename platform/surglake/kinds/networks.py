@@ -4,6 +4,7 @@ from typing import Any
 
 from surglake.kinds.registry import kind_of
 from surglake.models.backbones import Backbone
+from surglake.models.footage import FootageJudge
 from surglake.models.temporal.context import NoContext, RunningCentre, SignalHistory, SpottedTools
 from surglake.models.temporal.ensemble import Ensemble
 from surglake_schemas.manifest import Manifest
@@ -22,17 +23,23 @@ def build_network(manifest: Manifest, pretrained: bool = False) -> Any:
             context = _context(manifest, settings)
             count = manifest.network["members"]
             members = [kind.build(settings, context.out_width, phase_count) for _ in range(count)]
-            return Ensemble(context, members, phase_count)
+            return Ensemble(context, members, phase_count, _judge(manifest))
         case "graph":
             network = kind.build(
                 settings, len(manifest.classes), manifest.network["embedding_width"], phase_count
             )
-            return Ensemble(NoContext(network.builder.descriptor_width), [network], phase_count)
+            context = NoContext(network.builder.descriptor_width)
+            return Ensemble(context, [network], phase_count, _judge(manifest))
         case "encoder":
             tool_count = len(manifest.tools) if settings.tool_head else 0
             return Backbone(kind.build(settings, pretrained), phase_count, tool_count, manifest.spots_tools)
         case "segmenter":
             return kind.build(settings, len(manifest.classes), pretrained)
+
+
+def _judge(manifest: Manifest) -> FootageJudge | None:
+    described = manifest.network.get("judge")
+    return FootageJudge(range(*described["columns"]), manifest.sampling.fps) if described else None
 
 
 def _context(

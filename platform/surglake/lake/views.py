@@ -6,20 +6,23 @@ from surglake_schemas.outputs import OUTPUTS
 
 
 def _runs_of(samples: str) -> str:
-    """Runs of one predicted phase."""
+    """Runs of one predicted phase. After the last sample with a confidence, the operation is over."""
     return f"""
         WITH samples AS (
             SELECT dataset, video_id, model, phase, confidence, time_s,
                    coalesce(lead(time_s) OVER video, greatest(duration_s, time_s)) AS next_s,
                    row_number() OVER video
                        - row_number() OVER (PARTITION BY dataset, video_id, model, phase ORDER BY time_s)
-                       AS run
+                       AS run,
+                   max(time_s) FILTER (confidence IS NOT NULL) OVER (PARTITION BY dataset, video_id, model)
+                       AS last_seen_s
             FROM ({samples}) JOIN videos USING (dataset, video_id)
             WINDOW video AS (PARTITION BY dataset, video_id, model ORDER BY time_s)
         )
         SELECT dataset, video_id, model AS source, phase, min(time_s) AS start_s, max(next_s) AS end_s,
                max(next_s) - min(time_s) AS duration_s, avg(confidence) AS confidence
-        FROM samples GROUP BY dataset, video_id, model, phase, run
+        FROM samples WHERE phase IS NOT NULL AND time_s <= last_seen_s
+        GROUP BY dataset, video_id, model, phase, run
     """
 
 

@@ -56,14 +56,14 @@ class FootageJudge(nn.Module):
         distances = offsets.square().sum(dim=1) - (offsets @ self.axes).square().sum(dim=1)
         return distances, offsets @ self.marked_direction
 
-    def forward(self, x: Tensor, has_signal: Tensor) -> Tensor:
-        """A video's (T, width) vectors and (T,) flags to (T,) verdicts."""
+    def forward(self, x: Tensor, has_signal: Tensor, state: State) -> tuple[Tensor, State]:
+        """The next (T, width) vectors and (T,) flags of one video, to (T,) verdicts."""
         footage, votes = self._alone(x, has_signal)
         seen = footage == SURGERY
-        totals = votes[seen].cumsum(dim=0)
-        recent = totals - F.pad(totals, (self.window, 0))[: len(totals)]
-        footage[seen] = torch.where(recent > 0, UNFAMILIAR, SURGERY)
-        return footage
+        votes = torch.cat([state[VOTES], votes[seen]])
+        totals = votes.cumsum(dim=0)
+        footage[seen] = torch.where(totals[self.window :] > totals[: -self.window], UNFAMILIAR, SURGERY)
+        return footage, {VOTES: votes[-self.window :]}
 
     def initial_state(self) -> State:
         return {VOTES: torch.zeros(self.window)}
@@ -81,3 +81,15 @@ class FootageJudge(nn.Module):
         is_outside = (distances > self.out_of_body_from) | (likeness > self.marked_from)
         footage = torch.where(has_signal, torch.where(is_outside, OUT_OF_BODY, SURGERY), NO_SIGNAL)
         return footage, torch.where(distances > self.strange_from, 1.0, -2.0)
+
+
+class SignalOnly(nn.Module):
+    """Stands in for the judge of a model that has none: all that has a signal is surgery."""
+
+    def forward(self, x: Tensor, has_signal: Tensor, state: State) -> tuple[Tensor, State]:
+        return torch.where(has_signal, SURGERY, NO_SIGNAL), {}
+
+    step = forward
+
+    def initial_state(self) -> State:
+        return {}

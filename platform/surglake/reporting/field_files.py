@@ -8,6 +8,7 @@ import numpy as np
 from surglake.reporting.spreadsheet import csv_text
 from surglake.scoring.result import Result
 from surglake.storage import Location
+from surglake.timeline import UNLABELLED
 from surglake_schemas.errors import UsageError
 from surglake_schemas.records import Video
 
@@ -16,7 +17,7 @@ def write_field_files(result: Result, videos: Iterable[Video], folder: Location)
     """A folder for each model, with a row for each native frame: a sample holds until the next.
 
     Under protocol `cataracts2020` a file is that challenge's `Frame,Steps`, counting from 1. Otherwise it is
-    Cholec80's `Frame<TAB>Phase`.
+    Cholec80's `Frame<TAB>Phase`. No answer is -1 in the first, and an empty phase in the second.
     """
     if not result.truths:
         raise UsageError("The option `export` writes phase predictions, and a segmenter makes none")
@@ -35,7 +36,7 @@ def write_field_files(result: Result, videos: Iterable[Video], folder: Location)
             if result.protocol == "cataracts2020":
                 name, text = f"{stem}.csv", csv_text([("Frame", "Steps"), *enumerate(ids, 1)])
             else:
-                rows = enumerate(said.phases[index] for index in ids)
+                rows = enumerate("" if index == UNLABELLED else said.phases[index] for index in ids)
                 name, text = f"{stem}-phase.txt", csv_text([("Frame", "Phase"), *rows], "\t")
             (folders[-1] / name).write_bytes(text.encode())
     # The field's files have no place for them.

@@ -10,8 +10,8 @@ import numpy as np
 from matplotlib import get_data_path
 from PIL import Image, ImageDraw, ImageFont
 
-from surglake.reporting.captions import byline, clock
-from surglake.reporting.palette import phase_colour
+from surglake.reporting.captions import byline, certainty, clock
+from surglake.reporting.palette import FOOTAGE_STYLES, phase_colour
 from surglake.storage import Location
 from surglake.timeline import Timeline
 from surglake.video import probe, sample_frames
@@ -58,7 +58,7 @@ def write_overlay(timeline: Timeline, video: Location, target: Location) -> None
 
 class _Banner:
     def __init__(self, timeline: Timeline, width: int, duration_s: float) -> None:
-        self._timeline, self._confidence = timeline, timeline.confidence
+        self._timeline = timeline
         self._unit = unit = 2 * round(width / 240)
         self._px_per_s = (width - 2 * unit) / duration_s
         self.height = 10 * unit
@@ -69,6 +69,10 @@ class _Banner:
         for start_s, end_s, name, _ in timeline.segments():
             box = (self._x(start_s), 5 * unit, self._x(min(end_s, max(start_s, duration_s))), 7 * unit)
             pen.rectangle(box, phase_colour(timeline.phases.index(name)))
+        for start_s, end_s, kind, _ in timeline.footage_segments():
+            style = FOOTAGE_STYLES[kind]
+            top, end_s = (7 - 2 * style.height) * unit, min(end_s, max(start_s, duration_s))
+            pen.rectangle((self._x(start_s), top, self._x(end_s), 7 * unit), style.colour)
         pen.text((unit, 8.5 * unit), byline(timeline), "#b5c0cb", self._small, "lm")
 
     def _x(self, time_s: float) -> float:
@@ -76,12 +80,16 @@ class _Banner:
 
     def draw(self, index: int) -> np.ndarray:
         image, unit = self._base.copy(), self._unit
-        phase_id, time_s = self._timeline.phase_ids[index], float(self._timeline.times_s[index])
+        [sample] = self._timeline[index : index + 1].samples()
+        time_s, confidence = sample["time_s"], sample["confidence"]
         pen, right = ImageDraw.Draw(image), image.width - unit
-        pen.rectangle((unit, 1.5 * unit, 3 * unit, 3.5 * unit), phase_colour(phase_id))
-        name = " ".join(self._timeline.phases[phase_id].split())
-        pen.text((4 * unit, 2.5 * unit), name, "white", self._large, "lm")
-        pen.text((right, 2.5 * unit), f"{self._confidence[index]:.0%}", "white", self._large, "rm")
+        if sample["phase"] is not None:
+            colour = phase_colour(self._timeline.phase_ids[index])
+            pen.rectangle((unit, 1.5 * unit, 3 * unit, 3.5 * unit), colour)
+            pen.text((4 * unit, 2.5 * unit), " ".join(sample["phase"].split()), "white", self._large, "lm")
+        pen.text(
+            (right, 2.5 * unit), certainty(confidence, sample.get("footage")), "white", self._large, "rm"
+        )
         pen.text((right, 8.5 * unit), clock(time_s), "#b5c0cb", self._small, "rm")
         pen.line((self._x(time_s), 4.5 * unit, self._x(time_s), 7.4 * unit), "white", unit // 2)
         return np.asarray(image)

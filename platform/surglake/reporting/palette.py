@@ -1,6 +1,7 @@
 """The colours of phases, the same in every plot, page and video."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 # The first seven are Okabe and Ito's. Each later one is as far as possible from all before it, to normal
 # sight and under simulated protanopia, deuteranopia and tritanopia.
@@ -19,3 +20,17 @@ def phase_colour(index: int) -> str:
 def legend(names: Iterable[str]) -> list[dict[str, str]]:
     """Names with their colours, as the charts take them."""
     return [{"name": name, "colour": phase_colour(index)} for index, name in enumerate(names)]
+
+
+class FootageStyle(NamedTuple):
+    title: str
+    colour: str
+    height: float
+    """The share of a ribbon that it covers. The phases of unfamiliar surgery show above it."""
+
+
+FOOTAGE_STYLES = {
+    "unfamiliar": FootageStyle("Unfamiliar surgery", "#ffd666", 0.35),
+    "out_of_body": FootageStyle("Out of body", "#9aa5b1", 1.0),
+    "no_signal": FootageStyle("No signal", "#17212b", 1.0),
+}

@@ -108,8 +108,17 @@ def _timeline(result: Result, video: str) -> dict[str, Any]:
             f"{first.name} (offline)" if first.offline else first.name,
             first.scores.per_video[video]["accuracy"],
         )
-        lanes.append({"name": name, "segments": first.answers[video].segments(), "accuracy": accuracy})
-    return {"video": video, "duration_s": max(lane["segments"][-1][1] for lane in lanes), "lanes": lanes}
+        said = first.answers[video]
+        lanes.append(
+            {
+                "name": name,
+                "segments": said.segments(),
+                "footage": said.footage_segments(),
+                "accuracy": accuracy,
+            }
+        )
+    ends_s = (part[1] for lane in lanes for part in (*lane["segments"], *lane.get("footage", ())))
+    return {"video": video, "duration_s": max(ends_s), "lanes": lanes}
 
 
 def _durations(result: Result, timelines: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from surglake.reporting.captions import byline, clock
-from surglake.reporting.palette import phase_colour
+from surglake.reporting.palette import FOOTAGE_STYLES, phase_colour
 from surglake.reporting.spreadsheet import csv_text
 from surglake.storage import Location
 from surglake.timeline import Output, Timeline
@@ -50,6 +50,9 @@ def timeline_json(timeline: Timeline) -> dict[str, object]:
         "phases": timeline.phases,
         "warnings": list(timeline.warnings),
         "segments": [{"start_s": s.start_s, "end_s": s.end_s, "phase": s.name} for s in timeline.segments()],
+        "footage_segments": [
+            {"start_s": s.start_s, "end_s": s.end_s, "footage": s.name} for s in timeline.footage_segments()
+        ],
         "samples": _samples(timeline),
     }
 
@@ -78,19 +81,24 @@ def _ribbon_png(timeline: Timeline) -> bytes:
     from matplotlib.figure import Figure
     from matplotlib.ticker import MaxNLocator
 
-    segments = timeline.segments()
-    seen = [(index, name) for index, name in enumerate(timeline.phases) if index in timeline.phase_ids]
-    figure = Figure((11, 2.6 + 0.25 * len(seen)), layout="constrained")
-    ribbon, rows, curve = figure.subplots(3, sharex=True, height_ratios=(1.6, len(seen), 3.5))
-    for row, (index, name) in enumerate(seen):
-        spans = [(s.start_s / 60, (s.end_s - s.start_s) / 60) for s in segments if s.name == name]
-        ribbon.broken_barh(spans, (0, 1), facecolor=phase_colour(index))
-        rows.broken_barh(spans, (row - 0.35, 0.7), facecolor=phase_colour(index))
+    segments, marks = timeline.segments(), timeline.footage_segments()
+    lanes = [
+        (name, phase_colour(index), 1.0, [s for s in segments if s.name == name])
+        for index, name in enumerate(timeline.phases)
+    ]
+    lanes += [(*style, [s for s in marks if s.name == kind]) for kind, style in FOOTAGE_STYLES.items()]
+    lanes = [lane for lane in lanes if lane[-1]]
+    figure = Figure((11, 2.6 + 0.25 * len(lanes)), layout="constrained")
+    ribbon, rows, curve = figure.subplots(3, sharex=True, height_ratios=(1.6, len(lanes), 3.5))
+    for row, (_, colour, height, stretches) in enumerate(lanes):
+        spans = [(s.start_s / 60, (s.end_s - s.start_s) / 60) for s in stretches]
+        ribbon.broken_barh(spans, (0, height), facecolor=colour)
+        rows.broken_barh(spans, (row - 0.35, 0.7), facecolor=colour)
     ribbon.set_title(f"Phases by {byline(timeline)}", loc="left", parse_math=False)
     ribbon.set_axis_off()
     # A row per phase names the colours in place, and reads without them.
-    rows.set_yticks(range(len(seen)), [name for _, name in seen], parse_math=False)
-    rows.set_ylim(len(seen) - 0.5, -0.5)
+    rows.set_yticks(range(len(lanes)), [name for name, *_ in lanes], parse_math=False)
+    rows.set_ylim(len(lanes) - 0.5, -0.5)
     rows.tick_params(length=0)
     rows.grid(axis="y", color="0.92")
     rows.set(axisbelow=True, frame_on=False)

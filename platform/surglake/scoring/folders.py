@@ -102,6 +102,8 @@ def score_files(
         uneven = []
         for video in videos:
             gaps = (truths[video] != UNLABELLED) & (predicted[source][video] == UNLABELLED)
+            if video in files.confidences:  # A model that saw no surgery has left no gap: it is wrong.
+                gaps &= ~np.isnan(_confidence_at(files, video, times_s[video]))
             where = f"{files.name}: {video}"
             if _check_lengths(
                 where, truth.videos[video], files.videos[video], times_s[video][gaps], settings
@@ -148,8 +150,9 @@ def _check_lengths(
 def _confidences(files: PredictionFiles, times_s: dict[str, np.ndarray]) -> dict[str, np.ndarray] | None:
     if not times_s.keys() <= files.confidences.keys():
         return None
-    return {
-        video: values[np.searchsorted(given_s, times_s[video] + 1e-6) - 1]
-        for video, (given_s, values) in files.confidences.items()
-        if video in times_s
-    }
+    return {video: _confidence_at(files, video, times) for video, times in times_s.items()}
+
+
+def _confidence_at(files: PredictionFiles, video: str, times_s: np.ndarray) -> np.ndarray:
+    given_s, values = files.confidences[video]
+    return values[np.searchsorted(given_s, times_s + 1e-6) - 1]

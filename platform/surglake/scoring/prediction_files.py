@@ -16,11 +16,17 @@ from surglake.readers.sheets.times import decimal_mark, parse_times
 from surglake.scoring.result import listed
 from surglake.storage import Location
 from surglake_schemas.errors import SurglakeError
+from surglake_schemas.footage import UNSEEN
 from surglake_schemas.procedures import CATARACTS_STEPS
 from surglake_schemas.records import Dataset, Interval, Labels
 from surglake_schemas.settings.ingest import IngestSettings
 
-_OUR_COLUMNS = {"time": [fold("time_s")], "confidence": ["confidence"], "mode": ["mode"]}
+_OUR_COLUMNS = {
+    "time": [fold("time_s")],
+    "confidence": ["confidence"],
+    "mode": ["mode"],
+    "footage": ["footage"],
+}
 
 
 @dataclass
@@ -28,7 +34,7 @@ class PredictionFiles:
     name: str
     videos: dict[str, Aligned] = field(default_factory=dict)
     confidences: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
-    """Times and values, for the videos whose files have them."""
+    """Times and values, for the videos whose files have them. NaN where no surgery was on screen."""
     offline: bool = False
     warnings: list[str] = field(default_factory=list)
 
@@ -101,7 +107,8 @@ def _read_our_columns(source: Location, ids: VideoNames, files: PredictionFiles)
                 continue
             mark = decimal_mark([*sheet["time"], *sheet["confidence"]])
             times_s, confidence = (parse_times(sheet[role], 1.0, mark)[0] for role in ("time", "confidence"))
-            if len(wrong := np.flatnonzero(~(confidence <= 1))):
+            is_unseen = np.isin(sheet["footage"], UNSEEN) if "footage" in sheet else False
+            if len(wrong := np.flatnonzero(~((confidence <= 1) | is_unseen))):
                 files.warnings.append(
                     f"There is no calibration error: the confidence in {sheet.where(int(wrong[0]))} is not a "
                     "number from 0 to 1."

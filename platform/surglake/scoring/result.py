@@ -55,6 +55,11 @@ class ScoredModel:
                 "wherever the labels have one. Train it again or, if that is a new name for one of its "
                 "phases, use `surglake datasets rename-phase`."
             )
+        if isinstance(self.scores, Scores) and (unanswered := int(self.scores.tallies.unanswered.sum())):
+            found.append(
+                f"{self.name} gave no phase for {unanswered:,} labelled samples, since it had seen no "
+                "surgery yet. They count as errors."
+            )
         return [*found, *self.tool_warnings]
 
     def warning_for(self, video: str) -> str | None:

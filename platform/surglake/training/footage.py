@@ -1,14 +1,21 @@
 """Fitting the footage judge. Its thresholds come from how far each surgery lies from the other ones."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from surglake.bundle import Bundle
+from surglake.graphs.descriptor import descriptor_width
 from surglake.models.footage import FootageJudge
+from surglake.timeline import UNLABELLED, covered_by
+from surglake.training.data.sequences import LabelledSequence
+from surglake_schemas.manifest import Manifest, Role
 
-MOST_SAMPLES = 8192
+_MOST_SAMPLES = 8192
 """Of all videos together."""
 _FEWEST_SAMPLES = 40
 _FEWEST_MARKED = 20
@@ -17,11 +24,11 @@ _SAMPLES_PER_AXIS = 8
 """With as many axes as samples, the axes would describe single frames."""
 _SHRINKAGE = 0.3
 """The variance that every direction is granted, as a share of the mean one. It absorbs the noise of int8."""
-_USUAL, _NEARLY_ALL = 0.95, 0.995
-"""Quantiles. Labelled surgery itself has a few per cent of trocars, smoke and glimpses of the theatre."""
-_OUT_OF_BODY_SPREADS = 2.6
+_USUAL, _NEARLY_ALL = 0.8, 0.995
+"""Quantiles. Labelled surgery itself has a tenth or so of trocars, smoke and glimpses of the theatre."""
+_STRANGE_SPREADS = 2.5
 """A spread is the step from the median log distance to the `_USUAL` one."""
-_LEAST_SPREAD = 0.4
+_LEAST_SPREAD = 0.2
 """Videos that are all alike say little about how the next one may differ."""
 _UNTESTED_SPREADS = 1.5
 """The widening where the image network has learnt from every video, which makes them all look familiar."""
@@ -35,6 +42,44 @@ class Examples(NamedTuple):
     """Labelled as out of body."""
     patient: str
     is_new_to_encoder: bool
+
+
+def plan_judge(manifest: Manifest, parents: Mapping[Role, Bundle]) -> Manifest:
+    """With the judge's entry in `network`. A model that cannot read a video has no footage to judge."""
+    if not (manifest.settings.get("judge_footage", True) and manifest.reads_video):
+        return manifest
+    network = manifest.network
+    graphs = descriptor_width(len(manifest.classes), network["embedding_width"]) * ("segmenter" in parents)
+    # A backbone's features say more than graphs do. A spotter's logits say nothing of what else is there.
+    columns = [network["spotted_tools"], network["width"] - graphs] if "backbone" in parents else [0, graphs]
+    encoder = (parents.get("backbone") or parents["segmenter"]).manifest
+    has_learnt = not encoder.settings.get("frozen") and bool(encoder.seen & manifest.trained_on.keys())
+    judge: dict[str, Any] = {"columns": columns, "encoder_has_learnt": has_learnt}
+    return manifest.model_copy(update={"network": network | {"judge": judge}})
+
+
+def learn_footage(judge: FootageJudge | None, videos: Sequence[LabelledSequence]) -> None:
+    """Surgery is whatever has a phase label and a signal, and is not marked as out of body."""
+    if judge is not None:
+        share = math.ceil(_MOST_SAMPLES / len(videos))
+        fit_judge(judge.cpu(), [_examples(judge, video, share) for video in videos])
+
+
+def _examples(judge: FootageJudge, sequence: LabelledSequence, most: int) -> Examples:
+    source, manifest = sequence.source, sequence.manifest
+    vectors, has_signal = source.load(manifest), source.has_signal()
+    is_marked = covered_by(source.labels.out_of_body, source.grid()[1])
+
+    def some_of(wanted: np.ndarray) -> Tensor:
+        rows = np.flatnonzero(wanted & has_signal)
+        return judge.directions(torch.tensor(vectors[rows[:: 1 + len(rows) // most]]))
+
+    return Examples(
+        some_of((sequence.targets != UNLABELLED) & ~is_marked),
+        some_of(is_marked),
+        source.video.patient or source.video.key,
+        source.video.split == "val" or not manifest.network["judge"]["encoder_has_learnt"],
+    )
 
 
 def fit_judge(judge: FootageJudge, videos: Sequence[Examples]) -> None:
@@ -93,7 +138,6 @@ def _thresholds(distances: Tensor, widening: float) -> Tensor:
     logs = distances.clamp(min=1e-5).log()
     median, usual, nearly_all = logs.quantile(torch.tensor([0.5, _USUAL, _NEARLY_ALL]))
     spread = widening * (usual - median).clamp(min=_LEAST_SPREAD)
-    strange = median + spread
-    # A vector that has nothing in common with surgery lies at about 1, whose log is 0.
-    far = torch.minimum(median + _OUT_OF_BODY_SPREADS * spread, strange / 2)
-    return torch.stack([strange, nearly_all.maximum(far)]).exp()
+    strange = median + _STRANGE_SPREADS * spread
+    # Out of body is halfway to a vector that has nothing in common with surgery: at about 1, whose log is 0.
+    return torch.stack([strange, nearly_all.maximum(strange / 2)]).exp()

@@ -15,7 +15,7 @@ from surglake.evaluation import Scores, score
 from surglake.inference.inputs import VideoInputs
 from surglake.lake import Lake
 from surglake.lake.names import model_names
-from surglake.timeline import phase_ids
+from surglake.timeline import UNLABELLED, phase_ids
 from surglake.training.data.sequences import find_sources
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.manifest import Manifest
@@ -124,7 +124,7 @@ def _scores(lake: Lake, dataset: str, model: Bundle, videos: Sequence[Video]) ->
         for source in sources:
             timeline = recognizer.run([source.encoding(model)], source.grid()[1])
             truths[source.video.video_id] = phase_ids(source.labels, timeline.times_s, phases)
-            answers[source.video.video_id] = positions[timeline.phase_ids]
+            answers[source.video.video_id] = np.append(positions, UNLABELLED)[timeline.phase_ids]
     return score(dict(sorted(truths.items())), answers, phases, fps=manifest.sampling.fps)
 
 

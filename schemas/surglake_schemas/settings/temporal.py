@@ -5,7 +5,16 @@ from pydantic import Field
 from surglake_schemas.settings.base import TrainingSettings
 
 
-class TemporalSettings(TrainingSettings):
+class PhaseModelSettings(TrainingSettings):
+    # Left out of a manifest unless it is turned off, so that the fingerprints of earlier models hold.
+    judge_footage: bool = Field(
+        True,
+        description="Tell surgery from other footage, and hold the phase while there is none",
+        exclude_if=lambda wanted: wanted,
+    )
+
+
+class TemporalSettings(PhaseModelSettings):
     """What training needs of any temporal network. The defaults are TeCNO's recipe."""
 
     input: Literal["features", "tools", "fused"] = Field(

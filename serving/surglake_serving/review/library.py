@@ -82,7 +82,10 @@ class Library:
             found[made_from[video]] = {
                 "video": video,
                 "segments": said.segments(),
-                "confidence": None if said.confidence is None else float(said.confidence.mean()),
+                "confidence": said.mean_confidence(),
+                "footage": said.footage_segments(),
+                "footage_shares": list((shares := said.footage_shares()).items()),
+                "surgery": shares.get("surgery"),
                 "agreement": Agreement(said, truths.get(video, ())).accuracy(),
             }
         self._overviews[dataset, bundle.id] = found

@@ -15,6 +15,7 @@ from surglake.reporting.palette import COLOURS, legend
 from surglake.reporting.stills import anchors, coloured_mask, small_jpeg
 from surglake.run_lengths import Runs
 from surglake.scoring.answers import READERS, Answers
+from surglake.timeline import Output
 from surglake_schemas.http import Refusal
 from surglake_schemas.outputs import IN_VIEW
 from surglake_schemas.records import Interval, Video
@@ -142,6 +143,8 @@ class Surgeries:
         position = max(0, int(np.searchsorted(rows["time_s"].to_numpy(), time_s + 1e-6)) - 1)
         [row] = rows.slice(position, 1).to_pylist()
         names = Reading(self._lake, bundle, dataset).names
+        if row["probabilities"] is None:
+            return {"time_s": row["time_s"], "phase": names.get(row["phase"]), "probabilities": None}
         phase, probabilities = names[row["phase"]], defaultdict[str, float](float)
         for name, probability in zip(bundle.manifest.phases, row["probabilities"], strict=True):
             probabilities[names[name]] += probability
@@ -204,6 +207,7 @@ class Surgeries:
             "tools": self._tools(video, bundle, said),
             "phases": said.phases,
             "segments": said.segments(),
+            "footage": said.footage_segments(),
             "times_s": said.times_s.round(6).tolist(),
-            "confidences": [] if said.confidence is None else said.confidence.astype(float).round(3).tolist(),
+            "confidences": [] if said.confidence is None else Output(said.confidence).tolist(3),
         }

@@ -21,7 +21,7 @@ from surglake_schemas.http import Analysis
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.serve import StageName
 from surglake_serving.analysis_folders import AnalysisFolder
-from surglake_serving.bodies import segments_body
+from surglake_serving.bodies import segments_fields
 from surglake_serving.stages.live import Features, Graphs, Segmentation, Stage, Temporal
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ class Background(Stage):
             timeline = replace(timeline, phases=analysis.phases, warnings=tuple(analysis.warnings))
             folder.result("json").write_bytes(json.dumps(timeline_json(timeline)).encode())
             folder.result("csv").write_bytes(timeline_csv(timeline).encode())
-            self._report(folder, analysis, status="done", progress=1.0, segments=segments_body(timeline))
+            self._report(folder, analysis, status="done", progress=1.0, **segments_fields(timeline))
 
     def _watched(self, model: "PhaseModel", folder: AnalysisFolder, analysis: Analysis) -> Iterator[Encoding]:
         """The video's encodings. Meanwhile an online model steps through them, to fill in its timeline."""
@@ -106,9 +106,9 @@ class Background(Stage):
             done += len(encoding)
             if time.monotonic() - reported_at > _REPORT_EVERY_S:
                 so_far = so_far and [replace(Timeline.join(so_far), phases=analysis.phases)]
-                segments = segments_body(so_far[0]) if so_far else []
+                segments = segments_fields(so_far[0]) if so_far else {}
                 progress = min(done / total, 0.99)
-                self._report(folder, analysis, status="running", progress=progress, segments=segments)
+                self._report(folder, analysis, status="running", progress=progress, **segments)
                 reported_at = time.monotonic()
 
     def _report(self, folder: AnalysisFolder, analysis: Analysis, **changes: object) -> None:

@@ -14,7 +14,7 @@ from surglake.timeline import Timeline
 from surglake_schemas.http import FrameAnswer, PhaseChange, StreamDetail, StreamSummary
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.records import fingerprint
-from surglake_serving.bodies import graph_body, segments_body
+from surglake_serving.bodies import graph_body, segments_fields
 from surglake_serving.streams.answer_rows import Layout, from_rows, layout_of, to_rows
 
 _PAGE_BYTES = 4096
@@ -104,7 +104,8 @@ class LiveStream:
         self.changed.clear()
 
     def has_changed(self, after_s: float) -> bool:
-        return self.state.answer is not None and self.state.answer.since_s > after_s
+        answer = self.state.answer
+        return answer is not None and answer.phase is not None and answer.since_s > after_s
 
     def changes(self, after_s: float) -> list[PhaseChange]:
         timeline = self.timeline()
@@ -176,5 +177,5 @@ class LiveStream:
             sampling=self.manifest.sampling,
             last_frame_s=None if last_s is None else last_s - self.offset_s,
             graph=self.answer(True).graph if self.state.answer else None,
-            segments=segments_body(self.timeline()),
+            **segments_fields(self.timeline()),
         )

@@ -91,8 +91,9 @@ class Streams:
                 stream.active_at = time.monotonic()
         samples = sum(map(len, push.settled))
         self._metrics.frames.labels(model, "sampled" if samples else "held" if accepted else "ignored").inc()
+        for answers in push.settled:
+            self._metrics.count_answers(answers)
         if samples:
-            self._metrics.samples.labels(model).inc(samples)
             self._metrics.sample_seconds.labels(model).observe(time.monotonic() - started_at)
         return stream.answer(accepted)
 
@@ -129,6 +130,8 @@ class Streams:
             )
         if (answer := stream.state.answer) is None:
             raise Refusal(409, "The stream has had no frame yet")
+        if answer.confidence is None:
+            raise Refusal(409, "There is no surgery on screen, so there is no answer to explain")
         if self._explaining >= MAX_EXPLANATIONS:
             raise Refusal(429, f"{MAX_EXPLANATIONS} explanations are already being computed: try again")
         arguments = stream.manifest, stream.state.memory, answer.time_s, answer.phase

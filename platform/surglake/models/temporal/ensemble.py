@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from surglake.models.footage import FootageJudge
 from surglake.models.protocols import State
 
 
@@ -18,8 +19,16 @@ class Ensemble(nn.Module):
     return_tolls: Tensor
     """(phases,): the further evidence needed to go back to a phase, for each time it has been shown."""
 
-    def __init__(self, context: nn.Module, members: Sequence[nn.Module], phase_count: int) -> None:
+    def __init__(
+        self,
+        context: nn.Module,
+        members: Sequence[nn.Module],
+        phase_count: int,
+        judge: FootageJudge | None = None,
+    ) -> None:
+        """The `judge` is only stored here. The recognizer asks it which samples the network may see."""
         super().__init__()
+        self.judge = judge
         self.context: Any = context
         self.members: Any = nn.ModuleList(members)
         self.register_buffer("temperature", torch.ones(()))

@@ -24,10 +24,10 @@ function surgery({ video, duration_s, lanes }) {
           stills.get(video).map((src) => h("img", { src, alt: "" })),
         ),
       ),
-    lanes.map(({ name, segments, accuracy }) =>
+    lanes.map(({ name, segments, footage, accuracy }) =>
       lane(
         [h("span", { title: name }, name), accuracy !== undefined && h("small", {}, percent(accuracy, 1))],
-        ribbon(segments, duration_s, colourOf),
+        ribbon(segments, duration_s, colourOf, { footage }),
       ),
     ),
     lane("", timeAxis(duration_s)),
@@ -41,12 +41,13 @@ const durationsNote = [
   partial > 0 && ` Left out: ${count(partial, "partly labelled video")}.`,
 ];
 
+const marks = timelines.flatMap(({ lanes }) => lanes.flatMap(({ footage }) => footage ?? []));
 const [scores, ...details] = resultCards(result);
 show(
   document.querySelector("main"),
   h("div", {}, h("h1", {}, title), h("p", { class: "note" }, subtitle)),
   scores,
-  timelines.length > 0 && card("Timelines", null, legend(result.phases), timelines.map(surgery)),
+  timelines.length > 0 && card("Timelines", null, legend(result.phases, marks), timelines.map(surgery)),
   details,
   timed.size > 1 && card("Phase durations", durationsNote, durationChart(durations, result.phases)),
 );

@@ -23,14 +23,36 @@ export const segmentAt = (segments, time_s) =>
 export const phaseChip = (name, colourOf) =>
   h("span", { class: "phase" }, h("i", { style: { background: colourOf(name) } }), h("span", {}, name));
 
-export const legend = (phases) =>
+/** It also names the kinds of footage that occur in these segments. */
+export const legend = (phases, footage = []) =>
   h(
     "div",
     { class: "legend" },
     phases.map(({ name, colour }) => phaseChip(name, () => colour)),
+    Object.keys(FOOTAGE_NAMES).map((kind) => footage.some((mark) => mark[2] === kind) && footageChip(kind)),
   );
 
-export function ribbon(segments, duration_s, colourOf, { thin = false } = {}) {
+const FOOTAGE_NAMES = { unfamiliar: "Unfamiliar surgery", out_of_body: "Out of body", no_signal: "No signal" };
+
+/** Nothing for plain surgery, or from a model that does not judge footage. */
+export const footageChip = (kind, detail = "") =>
+  kind in FOOTAGE_NAMES &&
+  h(
+    "span",
+    { class: "phase footage-chip" },
+    h("i", { class: `footage ${kind}` }),
+    h("span", {}, `${FOOTAGE_NAMES[kind]} ${detail}`.trim()),
+  );
+
+/** `footage` holds segments too: the stretches that are not plain surgery, which are marked over the phases. */
+export function ribbon(segments, duration_s, colourOf, { thin = false, footage = [] } = {}) {
+  const marks = footage.map(([start_s, end_s, kind]) =>
+    h("div", {
+      class: `footage ${kind}`,
+      title: `${FOOTAGE_NAMES[kind]}  ${clock(start_s)}–${clock(end_s)}`,
+      style: { left: along(start_s, duration_s), width: along(end_s - start_s, duration_s) },
+    }),
+  );
   const pieces = segments.map(([start_s, end_s, phase, origin]) =>
     h(
       "div",
@@ -47,7 +69,7 @@ export function ribbon(segments, duration_s, colourOf, { thin = false } = {}) {
       !thin && h("span", {}, phase),
     ),
   );
-  return h("div", { class: thin ? "ribbon thin" : "ribbon" }, pieces);
+  return h("div", { class: thin ? "ribbon thin" : "ribbon" }, pieces, marks);
 }
 
 /** One row of aligned ribbons: a name, then its track. */
@@ -55,16 +77,21 @@ export const lane = (name, track) =>
   h("div", { class: "lane" }, h("div", { class: "lane-name" }, name), track);
 
 export function confidenceCurve(times_s, confidences, duration_s) {
-  const points = [...times_s, duration_s]
-    .map((time_s, index) => `${time_s},${1 - (confidences[index] ?? confidences.at(-1))}`)
-    .join(" ");
+  // The curve breaks wherever there is no confidence.
+  const [edges_s, pieces] = [[...times_s, duration_s], []];
+  confidences.forEach((confidence, index) => {
+    if (confidence === null) return;
+    if ((confidences[index - 1] ?? null) === null) pieces.push([]);
+    pieces.at(-1).push([edges_s[index], 1 - confidence]);
+    if ((confidences[index + 1] ?? null) === null) pieces.at(-1).push([edges_s[index + 1], 1 - confidence]);
+  });
   return svg(
     "svg",
     { class: "confidence", viewBox: `0 0 ${duration_s} 1`, preserveAspectRatio: "none", role: "img" },
     svg("title", {}, "Confidence, from 0 to 100%"),
-    svg("polygon", { points: `${times_s[0]},1 ${points} ${duration_s},1` }),
+    pieces.map((piece) => svg("polygon", { points: `${piece[0][0]},1 ${piece.join(" ")} ${piece.at(-1)[0]},1` })),
     svg("line", { x1: 0, x2: duration_s, y1: 0.5, y2: 0.5 }),
-    svg("polyline", { points }),
+    pieces.map((piece) => svg("polyline", { points: piece.join(" ") })),
   );
 }
 

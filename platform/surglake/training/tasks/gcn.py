@@ -16,6 +16,7 @@ from surglake.lake import Lake
 from surglake.models.runtime import fast_dtype, to_device
 from surglake.timeline import UNLABELLED
 from surglake.training.data.sequences import labelled_sequences, training_sources
+from surglake.training.footage import learn_footage, plan_judge
 from surglake.training.losses import count_correct, mean_accuracy
 from surglake.training.plan import Plan, Request, draft_manifest, settings_for
 from surglake.training.starting import initial_network
@@ -50,6 +51,7 @@ def plan(lake: Lake, request: Request) -> Plan:
                 f"Only {graphs} of the {video.frame_count} samples of {video.video_id} have a mask, and a "
                 "window needs them all: train a segmenter, or give the setting `window=1`"
             )
+    manifest = plan_judge(manifest, parents)
     return Plan(manifest, settings, partial(GcnTask, manifest, sources))
 
 
@@ -71,6 +73,7 @@ class GcnTask:
         train, self.val = (labelled_sequences(sources, manifest, split) for split in ("train", "val"))
         if not train:
             raise SurglakeError("No label in the train split covers a frame that has a scene graph")
+        self.videos = [*train, *self.val]
         self.manifest, self.model = manifest, initial_network(manifest, start).to(group.device)
         [self.network] = self.model.members
         self.targets = np.concatenate([sequence.targets for sequence in train])
@@ -115,6 +118,7 @@ class GcnTask:
         return mean_accuracy(counts)
 
     def calibrate(self) -> None:
+        learn_footage(self.model.judge, self.videos)
         if self.settings.calibrate and self.val:
             from surglake.training.calibration import calibrate
 

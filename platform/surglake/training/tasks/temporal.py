@@ -16,6 +16,7 @@ from surglake.models.temporal.context import RunningCentre, SignalHistory, Spott
 from surglake.timeline import UNLABELLED
 from surglake.training.data.retiming import retimed
 from surglake.training.data.sequences import labelled_sequences
+from surglake.training.footage import learn_footage
 from surglake.training.losses import class_weights, count_correct, mean_accuracy, phase_loss, smoothing_loss
 from surglake.training.starting import initial_network
 from surglake.training.worker_group import WorkerGroup
@@ -123,6 +124,7 @@ class TemporalTask:
         return mean_accuracy(counts)
 
     def calibrate(self) -> None:
+        learn_footage(self.model.judge, self.videos)
         if self.settings.calibrate and self.tests:
             from surglake.training.calibration import calibrate
 

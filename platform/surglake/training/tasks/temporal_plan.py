@@ -11,6 +11,7 @@ from surglake.inference.inputs import VideoInputs
 from surglake.lake import Lake
 from surglake.lake.subjects import subjects
 from surglake.training.data.sequences import training_sources
+from surglake.training.footage import plan_judge
 from surglake.training.plan import Plan, Request, draft_manifest, settings_for
 from surglake.training.tasks.temporal import TemporalTask
 from surglake_schemas.errors import UsageError
@@ -54,7 +55,7 @@ def plan(lake: Lake, request: Request) -> Plan:
         "held_out": held_out,
         "feature_precisions": _feature_precisions(sources),
     }
-    manifest = manifest.model_copy(update=found)
+    manifest = plan_judge(manifest.model_copy(update=found), parents)
     return Plan(manifest, settings, partial(TemporalTask, manifest, sources))
 
 

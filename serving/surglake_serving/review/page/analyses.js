@@ -105,7 +105,8 @@ export function analysisCard(analysis, coloured) {
         h("span", { role: "status" }, status === "done" ? ending : standing(analysis)),
         status === "done" && downloadButton(analysis),
       ),
-      duration_s > 0 && growingTimeline(model, segments, duration_s, phases),
+      duration_s > 0 && growingTimeline({ ...analysis, segments }, duration_s, phases),
+      status === "done" && !rows.length && h("p", { class: "notice" }, "No surgery was seen in this video."),
       rows.length > 0 && table(["Phase", "Start", "End", "Duration"], rows),
     ],
   );

@@ -1,6 +1,6 @@
 // Every video of a dataset, with its labels and one model's timeline.
 import { badge, choice, count, duration, h, percent, show } from "../charts/dom.js";
-import { colouring, legend, ribbon } from "../charts/ribbons.js";
+import { colouring, footageChip, legend, ribbon } from "../charts/ribbons.js";
 import { getImage, getJson } from "./api.js";
 import { chooseDataset, defaultModel, emptyLake, modelOption } from "./datasets.js";
 import { createLongList } from "./long-list.js";
@@ -8,11 +8,18 @@ import { chosen, link, note, noteOften } from "./navigation.js";
 import { empty, failure } from "./states.js";
 import { paint } from "./viewer.js";
 
+const NOTABLE_SHARE = 0.01;
 const byName = new Intl.Collator("en", { numeric: true }).compare;
 const lowest = (key) => (a, b) => (a.prediction?.[key] ?? 2) - (b.prediction?.[key] ?? 2);
-const ORDERS = new Map([
-  ["Least confident", lowest("confidence")],
+/** Confidence means little where most of a video is not the surgery that the model knows. */
+const isForeign = ({ prediction }) => (prediction?.surgery ?? 1) < 0.5;
+const MODEL_ORDERS = new Map([
+  ["Least confident", (a, b) => isForeign(b) - isForeign(a) || lowest("confidence")(a, b)],
   ["Most disagreement", lowest("agreement")],
+  ["Least surgery", lowest("surgery")],
+]);
+const ORDERS = new Map([
+  ...MODEL_ORDERS,
   ["Name", () => 0],
   ["Longest", (a, b) => b.duration_s - a.duration_s],
 ]);
@@ -38,9 +45,9 @@ function thumbnail(dataset, { video, has_frames, status }, signal) {
 
 function row(dataset, entry, model, colourOf, signal) {
   const { video, status, split, duration_s, segments, prediction } = entry;
-  const track = (name, parts) => [
+  const track = (name, parts, footage) => [
     h("small", { title: name }, name),
-    ribbon(parts, duration_s, colourOf, { thin: true }),
+    ribbon(parts, duration_s, colourOf, { thin: true, footage }),
   ];
   const figure = (name, digits) =>
     h("div", { class: "figure" }, h("b", {}, percent(prediction[name], digits)), h("small", {}, name));
@@ -62,6 +69,9 @@ function row(dataset, entry, model, colourOf, signal) {
         entry.warnings.length > 0 &&
           badge(count(entry.warnings.length, "warning"), "warn", entry.warnings.join("\n")),
         ready && h("small", {}, duration(duration_s)),
+        prediction?.footage_shares.map(
+          ([kind, share]) => share >= NOTABLE_SHARE && h("small", {}, footageChip(kind, percent(share))),
+        ),
       ),
     ),
     ready
@@ -69,7 +79,7 @@ function row(dataset, entry, model, colourOf, signal) {
           "div",
           { class: "tracks" },
           track(segments.length ? "Labels" : "No labels", segments),
-          prediction && track(model, prediction.segments),
+          prediction && track(model, prediction.segments, prediction.footage),
         )
       : h("p", { class: "problem" }, entry.error),
     h("div", { class: "figures" }, prediction && [figure("confidence", 0), figure("agreement", 1)]),
@@ -81,7 +91,7 @@ export async function libraryView(parameters, signal) {
   if (!dataset) return emptyLake();
   const videos = await getJson("review/api/videos", { dataset: dataset.name }, { signal });
   videos.sort((a, b) => byName(a.video, b.video));
-  const orders = [...ORDERS.keys()].slice(dataset.models.length ? 0 : 2);
+  const orders = [...ORDERS.keys()].slice(dataset.models.length ? 0 : MODEL_ORDERS.size);
   const model = () => chosen("model", dataset.models, defaultModel(dataset.models))?.name;
   const only = () => chosen("only", [...FILTERS.keys()]);
   const order = () => chosen("order", orders);
@@ -99,7 +109,8 @@ export async function libraryView(parameters, signal) {
     const found = videos.filter(FILTERS.get(only())).filter(matches).sort(ORDERS.get(order()));
     const [name, colourOf] = [model(), colouring(phases)];
     show(total, found.length < videos.length && `${found.length} of `, count(videos.length, "video"));
-    show(phaseKey, legend(phases));
+    const marks = found.flatMap(({ prediction }) => prediction?.footage ?? []);
+    show(phaseKey, legend(phases, marks));
     show(nothing, !found.length && empty("No video matches"));
     list.draw(found, (entry) => row(dataset, entry, name, colourOf, signal));
   }

@@ -1,9 +1,9 @@
 // Watch the streams that cameras or `surglake stream` are sending to this server.
 import { card, clock, h, percent, show } from "../charts/dom.js";
-import { bars, colouring, phaseChip } from "../charts/ribbons.js";
+import { bars, colouring, footageChip, phaseChip } from "../charts/ribbons.js";
 import { getImage, getJson } from "./api.js";
 import { note } from "./navigation.js";
-import { age, createRooms, heldAgainst, isStalled, roomName } from "./rooms.js";
+import { age, createRooms, hasAnswered, heldAgainst, isStalled, roomName } from "./rooms.js";
 import { growingTimeline, keepPolling, noModel, promptly, servedModels } from "./served.js";
 import { empty, loading, shellWord } from "./states.js";
 import { liveTools } from "./tools.js";
@@ -24,16 +24,19 @@ function chosenOf(streams, parameters) {
 
 function reading(stream, phases) {
   const colourOf = colouring(phases);
-  const caption = `${stream.model} at ${clock(stream.time_s)}, ${percent(stream.confidence)} confident`;
+  const sure = stream.confidence === null ? "" : `, ${percent(stream.confidence)} confident`;
+  const phase = stream.phase ? phaseChip(stream.phase, colourOf) : h("span", {}, "No surgery yet");
   const inView = stream.graph?.nodes.map((node) => node.class_name).join(", ");
   return [
-    h("div", { class: "reading large" }, h("small", {}, caption), phaseChip(stream.phase, colourOf)),
+    h("div", { class: "reading large" }, h("small", {}, `${stream.model} at ${clock(stream.time_s)}${sure}`), phase),
+    footageChip(stream.footage),
     h("p", { class: "held" }, heldAgainst(stream)),
-    bars(
-      stream.phases.map((name) => [name, stream.probabilities[name]]),
-      colourOf,
-    ),
     liveTools(stream.tools),
+    stream.probabilities &&
+      bars(
+        stream.phases.map((name) => [name, stream.probabilities[name]]),
+        colourOf,
+      ),
     stream.graph && h("p", { class: "note" }, `In view: ${inView || "nothing"}`),
   ];
 }
@@ -92,17 +95,14 @@ export async function liveView(parameters, signal) {
     if (summary.id === drawn?.id && summary.time_s === drawn.time_s) return;
     const [stream, image] = await Promise.all([
       getJson(path(summary), {}, promptly(signal)),
-      summary.phase && picture(summary),
+      hasAnswered(summary) && picture(summary),
     ]);
     viewer.draw(image);
-    if (!image) viewer.say(stream.phase ? "Waiting for the next frame…" : "Waiting for the first frame…");
+    if (!image) viewer.say(`Waiting for the ${hasAnswered(stream) ? "next" : "first"} frame…`);
     const phases = coloured(stream.phases);
     const span_s = 60 * Math.ceil((1.1 * stream.time_s + 1) / 60);
-    show(now, stream.phase && reading(stream, phases));
-    show(
-      timeline,
-      stream.phase && card("So far", null, growingTimeline(stream.model, stream.segments, span_s, phases)),
-    );
+    show(now, hasAnswered(stream) && reading(stream, phases));
+    show(timeline, hasAnswered(stream) && card("So far", null, growingTimeline(stream, span_s, phases)));
     drawn = summary;
   }
 

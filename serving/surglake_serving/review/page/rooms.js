@@ -1,6 +1,6 @@
 // Every room at a glance: its name, picture, phase and age.
 import { h, percent, show } from "../charts/dom.js";
-import { colouring, phaseChip } from "../charts/ribbons.js";
+import { colouring, footageChip, phaseChip } from "../charts/ribbons.js";
 import { keyedList } from "./served.js";
 import { paint } from "./viewer.js";
 
@@ -8,6 +8,9 @@ import { paint } from "./viewer.js";
 const QUIET_S = 5;
 
 export const roomName = ({ room, id }) => room ?? `Stream ${id.slice(0, 6)}`;
+
+/** It may still have no phase: the camera is often on long before the operation starts. */
+export const hasAnswered = ({ time_s }) => time_s !== null;
 
 export const isStalled = ({ silent_s, fps }) => silent_s > QUIET_S + 1 / fps;
 
@@ -19,13 +22,13 @@ export function age(seconds) {
 
 /** A model holds its phase until the case for another is clear. Null unless it is doing so. */
 export function heldAgainst({ phase, probabilities }) {
-  if (!phase) return null;
+  if (!probabilities) return phase && "Held: no surgery on screen";
   const [name, share] = Object.entries(probabilities).reduce((best, one) => (one[1] > best[1] ? one : best));
   return share > probabilities[phase] ? `Held: ${name} is more probable (${percent(share)})` : null;
 }
 
 function freshness(stream) {
-  if (!stream.phase) return `No frame in ${age(stream.silent_s)}`;
+  if (!hasAnswered(stream)) return `No frame in ${age(stream.silent_s)}`;
   return isStalled(stream) ? `Silent for ${age(stream.silent_s)}` : `${age(stream.silent_s)} ago`;
 }
 
@@ -40,17 +43,17 @@ export function createRooms(coloured, picture, onchoose) {
 
   function tile() {
     const canvas = h("canvas", { class: "picture", width: 0, height: 0 });
-    const [name, phase, held, seen] = ["b", "span", "small", "small"].map((tag) => h(tag));
+    const [name, phase, footage, held, seen] = ["b", "span", "span", "small", "small"].map((tag) => h(tag));
     const button = h(
       "button",
       { type: "button", class: "room", onclick: () => onchoose(stream) },
       canvas,
-      h("span", { class: "about" }, name, phase, held, seen),
+      h("span", { class: "about" }, name, phase, footage, held, seen),
     );
     let [stream, painted_s, fetching] = [null, null, false];
 
     async function refreshPicture() {
-      if (fetching || painted_s === stream.time_s || !stream.phase || !isInSight(button)) return;
+      if (fetching || painted_s === stream.time_s || !hasAnswered(stream) || !isInSight(button)) return;
       const { time_s } = stream;
       fetching = true;
       try {
@@ -68,6 +71,7 @@ export function createRooms(coloured, picture, onchoose) {
       button.classList.toggle("stalled", isStalled(stream));
       show(name, roomName(stream));
       show(phase, stream.phase && phaseChip(stream.phase, colouring(coloured(stream.phases))));
+      show(footage, footageChip(stream.footage));
       show(held, heldAgainst(stream));
       show(seen, freshness(stream));
       if (isCurrent) refreshPicture();

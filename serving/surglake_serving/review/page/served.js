@@ -63,11 +63,13 @@ export function keyedList(element, create) {
   };
 }
 
-export function growingTimeline(name, segments, duration_s, phases) {
+/** Of a stream or an analysis. */
+export function growingTimeline({ model: name, segments, footage_segments }, duration_s, phases) {
+  const footage = footage_segments.map(({ start_s, end_s, footage: kind }) => [start_s, end_s, kind]);
   const parts = segments.map(({ start_s, end_s, phase }) => [start_s, end_s, phase]);
   const lanes = [
-    lane(h("span", { title: name }, name), ribbon(parts, duration_s, colouring(phases))),
+    lane(h("span", { title: name }, name), ribbon(parts, duration_s, colouring(phases), { footage })),
     lane("", timeAxis(duration_s)),
   ];
-  return [h("div", {}, lanes), legend(phases)];
+  return [h("div", {}, lanes), legend(phases, footage)];
 }

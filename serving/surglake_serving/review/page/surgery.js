@@ -1,6 +1,6 @@
 // One surgery: the picture, what the labels and each model say now, and the ribbons.
 import { badge, choice, clock, duration, h, percent, show } from "../charts/dom.js";
-import { colouring, legend, phaseChip, segmentAt } from "../charts/ribbons.js";
+import { colouring, footageChip, legend, phaseChip, segmentAt } from "../charts/ribbons.js";
 import { getJson } from "./api.js";
 import { defaultModel, modelBadges } from "./datasets.js";
 import { followDisagreements } from "./disagreements.js";
@@ -41,9 +41,10 @@ function nowPanel({ surgery, playhead, model, draft, colourOf }, disagreements) 
           [h("span", {}, model.name), modelBadges(model)],
           answer,
           "No answer",
-          answer && `${percent(confidence)} confident`,
+          answer && (confidence === null ? "Held: no surgery on screen" : `${percent(confidence)} confident`),
         )
       : !surgery.models.length && h("p", { class: "note" }, "No model has predicted this video yet."),
+    model && footageChip(segmentAt(model.footage, playhead.time_s)?.[2]),
     model && toolsAt(model.tools, playhead.time_s),
   ];
 }
@@ -102,7 +103,8 @@ export async function surgeryView(parameters, signal) {
   }
   function drawLabelFacts() {
     show(labelFacts, surgery.labels.split && badge(surgery.labels.split), provenance(surgery.labels));
-    show(phaseKey, legend(surgery.phases));
+    const marks = surgery.models.flatMap(({ footage }) => footage);
+    show(phaseKey, legend(surgery.phases, marks));
   }
   function drawModel() {
     show(missing, missingModel(view, parameters.get("model")));

@@ -87,7 +87,9 @@ export function createTracks(view, { onFocus, onDrag }) {
     const hidden = surgery.models.length - shown.length;
     show(
       modelLanes,
-      shown.map((model) => lane(name(model), ribbon(model.segments, duration_s, view.colourOf))),
+      shown.map((model) =>
+        lane(name(model), ribbon(model.segments, duration_s, view.colourOf, { footage: model.footage })),
+      ),
       disagreementLane,
       view.model &&
         lane(

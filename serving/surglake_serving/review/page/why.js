@@ -79,6 +79,8 @@ export function createWhy(view, picture, signal) {
     const question = { ...view.key, model: view.model.name, time_s: view.playhead.time_s };
     const build = async () => {
       const answer = await getJson("review/api/why", question, options);
+      if (!answer.probabilities)
+        return h("p", { class: "note" }, "No surgery is on screen, so the model gives no answer here.");
       const ranked = answer.probabilities.sort((a, b) => b[1] - a[1]).slice(0, 5);
       return [
         h("h3", {}, `Why ${answer.phase} at ${clock(answer.time_s)}?`),
