@@ -31,9 +31,8 @@ def encode(extractor, jpegs, views, every):
     return Encoding(vectors, has_signal=np.array([view.has_signal for view in views]))
 
 
-def fold_accuracies(lake, held_out, options):
+def fold_accuracies(lake, held_out, models, framings, every):
     """By row of the table, the mean over seeds."""
-    models = list(fold_models(lake, "default", held_out, options.seeds))
     backbone, recognizers = models[0].parents["backbone"], list(map(Recognizer, models))
     extractor, video_id = FeatureExtractor(backbone), lake.videos(DATASET)[held_out].video_id
     rows = lake.frames(DATASET)[video_id].read(["time_s", "jpeg"])
@@ -48,10 +47,10 @@ def fold_accuracies(lake, held_out, options):
 
     jpegs = rows["jpeg"].to_pylist()
     yield "every sample", accuracy(jpegs, 1)
-    yield "unframed", accuracy(jpegs, options.every)
-    for name in options.framings or FRAMINGS:
+    yield "unframed", accuracy(jpegs, every)
+    for name in framings or FRAMINGS:
         drawn = list(map(framed, jpegs, framings_of(name, len(jpegs)), range(len(jpegs))))
-        yield name, accuracy(drawn, options.every)
+        yield name, accuracy(drawn, every)
 
 
 def main():
@@ -64,7 +63,8 @@ def main():
     memoise_trunk(options.folder / "trunk")
     lake, table = open_lake(options.folder, "default"), {}
     for held_out in range(5):
-        for name, accuracy in fold_accuracies(lake, held_out, options):
+        models = list(fold_models(lake, "default", held_out, options.seeds))
+        for name, accuracy in fold_accuracies(lake, held_out, models, options.framings, options.every):
             print(f"video0{held_out + 1} {name}: {accuracy:.1f}", flush=True)
             table.setdefault(name, []).append(accuracy)
     for name, row in table.items():

@@ -15,13 +15,13 @@ from PIL import Image
 Box = tuple[int, int, int, int]
 """Left, top, right and bottom in pixels: the picture is `frame[top:bottom, left:right]`."""
 
-_THUMBNAIL_PX = 80
-"""The least width, where the frame is wider than high."""
+_THUMBNAIL_CELLS = 3000
+"""At least, and fewer than four times as many."""
 _NOISE = 3
 """Grey levels that compression alone can add to a pixel of the thumbnail."""
 _STEP = 8
 """Grey levels that it cannot."""
-_BORDER_STEP = 16
+_STROKE, _BORDER_STEP = 10, 16
 _THIN_MARGIN = 0.06
 """A frame with no more surround than this share, on every side, is left whole."""
 _SHRINK_AFTER_FRAMES, _SHRINK_AFTER_S = 3, 1.5
@@ -49,7 +49,7 @@ class Glance(NamedTuple):
 def glance(jpeg: bytes) -> Glance:
     image: Image.Image = Image.open(io.BytesIO(jpeg), formats=["JPEG"])
     size = image.size
-    scale = 1 << max(0, (max(size) // _THUMBNAIL_PX).bit_length() - 1)
+    scale = 1 << max(0, ((size[0] * size[1] // _THUMBNAIL_CELLS).bit_length() - 1) // 2)
     image.draft("L", (max(1, size[0] // scale), max(1, size[1] // scale)))
     drafted = round(max(size) / max(image.size))
     grey = np.asarray(image.convert("L").reduce(max(1, scale // drafted)), np.int16)
@@ -140,7 +140,8 @@ class PictureFinder:
         depths = _depths(self.edges, grey)
         for side, depth in enumerate(_depths(found, grey)):
             lines, moving = _from_side(grey, found, side), _middle(_from_side(moved, found, side))
-            now, border = depths[side], _end_of_stillness(lines, moving, depth)
+            now = depths[side]
+            border = _end_of_stillness(lines, moving, now)
             # Panels and logos stay still, so only what moves can widen the box.
             stirring = depth + np.flatnonzero(moving[depth:now].mean(axis=1) > 0.3)
             place, count, since_s = self.borders[side]
@@ -192,32 +193,51 @@ def _from_side(cells: np.ndarray, edges: list[int], side: int) -> np.ndarray:
 
 def _largest_patch(grey: np.ndarray) -> list[int] | None:
     """Cut away blank columns, then rows, then columns again. A gap parts the picture from text and logos."""
-    left, right = _busiest_run(grey.T)
+    across, down = np.abs(grey[1:-1, 1:] - grey[1:-1, :-1]), np.abs(grey[1:, 1:-1] - grey[:-1, 1:-1])
+    # Text and traces are thin strokes, with a steep slope on both sides.
+    shaded = np.ones(grey.shape, bool)
+    shaded[1:-1, 1:-1] = (
+        np.maximum(np.minimum(across[:, 1:], across[:, :-1]), np.minimum(down[1:], down[:-1])) <= _STROKE
+    )
+    left, right = _busiest_run(grey.T, shaded.T)
     if right - left < 4:
         return None
-    top, bottom = _busiest_run(grey[:, left:right])
+    top, bottom = _busiest_run(grey[:, left:right], shaded[:, left:right])
     if bottom - top < 4:
         return None
     if bottom - top < len(grey):
-        left, right = _busiest_run(grey[top:bottom].T)
-    return [left, top, right, bottom] if right - left >= 4 else None
+        left, right = _busiest_run(grey[top:bottom].T, shaded[top:bottom].T)
+    return _out_to_steps(grey, [left, top, right, bottom]) if right - left >= 4 else None
 
 
-def _busiest_run(lines: np.ndarray) -> tuple[int, int]:
+def _busiest_run(lines: np.ndarray, shaded: np.ndarray) -> tuple[int, int]:
     """A cell is blank if it has its line's usual level, or that of both its neighbours along the line."""
     uneven = np.abs(lines[:, 1:] - lines[:, :-1]) > 1
     noise = min(_NOISE, int(lines.max()) // 24)
-    busy = ((np.abs(lines[:, 1:-1] - _usual(lines)) > noise) & (uneven[:, 1:] | uneven[:, :-1])).sum(axis=1)
+    unusual = np.abs(lines[:, 1:-1] - _usual(lines)) > noise
+    busy = (unusual & (uneven[:, 1:] | uneven[:, :-1]) & shaded[:, 1:-1]).sum(axis=1)
     most = np.sort(busy)[-1 - len(busy) // 10]
     runs = np.cumsum(busy <= 0.1 * most)
     inside = np.flatnonzero((runs == np.bincount(runs, busy).argmax()) & (busy > 0.35 * most))
     return (int(inside[0]), int(inside[-1]) + 1) if len(inside) else (0, 0)
 
 
+def _out_to_steps(grey: np.ndarray, edges: list[int]) -> list[int]:
+    """A picture's outermost lines may be plain. Take them in, if a step lies just beyond them."""
+    depths = _depths(edges, grey)
+    for side, depth in enumerate(depths):
+        if depth:
+            near = _middle(_from_side(grey, edges, side))[max(0, depth - 3) : depth + 1]
+            is_step = (np.abs(near[1:] - near[:-1]) > _STEP).sum(axis=1) > 0.6 * near.shape[1]
+            if is_step.any():
+                depths[side] = depth - (len(is_step) - 1 - int(is_step.argmax()))
+    return _depths(depths, grey)
+
+
 def _is_natural(grey: np.ndarray, edges: list[int]) -> bool:
     """A scene is shaded in every direction. Bars are even along one, and captions stand on one flat level."""
     patch = _within(grey, edges)
-    if min(patch.shape) < 0.2 * min(grey.shape) or patch.size < 0.06 * grey.size:
+    if min(patch.shape) < 0.2 * min(grey.shape) or patch.size < 0.03 * grey.size:
         return False
     # Averaging takes out the noise of an analogue source.
     coarse = np.asarray(Image.fromarray(patch.astype(np.float32)).resize((16, 16), Image.Resampling.BOX))
@@ -226,7 +246,7 @@ def _is_natural(grey: np.ndarray, edges: list[int]) -> bool:
         return False
     across, down = _slopes(patch)
     steepest = np.maximum(across, down)
-    if _share((np.minimum(across, down) > 0) & (steepest <= 20)) < 0.2 or _share(steepest > 40) > 0.25:
+    if _share((np.minimum(across, down) > 0) & (steepest <= 20)) < 0.2 or _share(steepest > 40) > 0.35:
         return False
     noise = min(_NOISE, int(contrast) // 24)
     return all(_share(np.abs(lines - _usual(lines)) <= noise) < 0.5 for lines in (patch, patch.T))
@@ -274,7 +294,7 @@ def _middle(lines: np.ndarray) -> np.ndarray:
 
 def _usual(lines: np.ndarray) -> np.ndarray:
     """Each line's median, several times sooner than `np.median` gives it."""
-    return np.sort(lines, axis=1)[:, lines.shape[1] // 2, None]
+    return np.sort(lines.astype(np.int32, order="C"), axis=1)[:, lines.shape[1] // 2, None].astype(np.int16)
 
 
 def _slopes(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
