@@ -1,16 +1,13 @@
 """A synthetic lake and exported models that the first release wrote (see `write_format_1.py`)."""
 
 import json
-import tarfile
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import torch
 
 from surglake import Lake, load_model
 from surglake.bundle import Bundle
@@ -34,19 +31,6 @@ from surglake_schemas.tables import FRAMES, VIDEOS
 from tests.lake_contents import holding
 
 MODELS = {"phases": "phases@2", "graph": "graph@1"}
-
-
-@pytest.fixture
-def home(tmp_path, monkeypatch):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
-    with tarfile.open(Path(__file__).with_name("format-1.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
-    return tmp_path
-
-
-@pytest.fixture
-def released(home):
-    return Lake(home / "lake")
 
 
 @pytest.fixture
