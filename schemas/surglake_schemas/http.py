@@ -141,6 +141,7 @@ class StreamSummary(Outputs):
 
 class StreamDetail(StreamSummary):
     sampling: Sampling
+    tone_maps: bool = Field(False, description="Whether its model expects HDR video to be tone-mapped")
     last_frame_s: float | None = Field(description="The `time_s` that its last frame was sent with")
     graph: Graph | None = None
     segments: list[Segment]

@@ -49,6 +49,8 @@ class Manifest(BaseModel):
     """Whether it stands where a backbone does. Any other plug-in is a phase model."""
     settings: dict[str, Any]
     sampling: Sampling = Sampling()
+    tone_maps: bool = Field(False, exclude_if=lambda wanted: not wanted)
+    """Whether HDR video is tone-mapped for it, as ingest does. The first release did neither."""
     phases: list[str] = []
     tools: list[str] = []
     classes: list[str] = []
@@ -143,11 +145,12 @@ class Manifest(BaseModel):
     def construction(self) -> dict[str, Any]:
         """All that decides its answers, besides its own weights and its parents'. Phases can be renamed."""
         names = {"tools", "classes", "anatomy_class_ids", "instrument_class_ids"}
-        network = {"kind", "kind_revision", "settings", "sampling", "network", "offline", "precision"}
+        network = {"kind", "kind_revision", "settings", "network", "offline", "precision"}
+        frames = {"sampling", "tone_maps"}
         roles = {parent: role for role, parent in self.parents.items()}
         inputs = {table: roles.get(source, source) for table, source in self.inputs.items()}
         return {
-            **self.model_dump(mode="json", include=names | network),
+            **self.model_dump(mode="json", include=names | network | frames),
             "inputs": inputs,
             "phases": len(self.phases),
         }

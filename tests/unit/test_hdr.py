@@ -3,13 +3,16 @@
 import shutil
 import subprocess
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
 
+from surglake import load_model
 from surglake.phantom.surgery import Surgery
 from surglake.storage import Location
-from surglake.video import sample_frames
+from surglake.video import encode_frame, sample_frames
+from surglake_schemas.manifest import Manifest
 
 pytestmark = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
 TRANSFERS = ["smpte2084", "arib-std-b67"]
@@ -39,3 +42,15 @@ def test_highlights_are_squeezed_and_not_clipped(transfer, tmp_path):
     shown = through_hdr(ramp, transfer, 812, tmp_path)[8, :, 1]
     assert shown[:120] == pytest.approx(np.arange(120) * 4 ** (1 / 2.4), abs=2.5)  # Three roundings.
     assert shown[140] < shown[170] < shown[255] < 255
+
+
+def test_a_model_of_the_first_release_is_shown_hdr_as_it_was(phantom_lake, tmp_path):
+    through_hdr(Surgery(0).render(10)[0], "smpte2084", 203, tmp_path)
+    with av.open(tmp_path / "hdr.mkv") as file:
+        raw = next(file.decode(video=0)).to_ndarray(format="rgb24")
+    model, video = load_model("phases", phantom_lake), Location.of(tmp_path / "hdr.mkv")
+    released = model.manifest.model_dump(exclude={"tone_maps"})
+    for added, rgb in (({"tone_maps": True}, next(sample_frames(video, 1)).rgb), ({}, raw)):
+        model.manifest = Manifest(**released, **added)
+        expected = model.encode([encode_frame(rgb, model.manifest.sampling)])
+        np.testing.assert_allclose(next(model.encode_video(video)).vectors, expected.vectors, atol=1e-3)

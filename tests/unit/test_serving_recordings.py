@@ -305,7 +305,7 @@ def test_an_erasure_ends_a_recording_leaves_nothing_and_frees_its_name(lake, vid
 def test_a_sender_that_loses_its_camera_leaves_the_recording_to_its_next_run(
     lake, video, pass_time, monkeypatch
 ):
-    def two_samples(*_):
+    def two_samples(*_, **__):
         yield from zip(jpegs_of(video), [0, 1], strict=False)
         raise SurglakeError("No video comes")
 

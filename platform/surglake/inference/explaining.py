@@ -36,7 +36,9 @@ def explain_video(model: Bundle, video: Location, time_s: float, phase: str | No
     descriptors = np.zeros((last + 1 - first, builder.descriptor_width), np.float32)
     finder = PictureFinder() if model.finds_picture else None
     # Where the picture lies depends on every frame before.
-    for index, sample_s, jpeg in sample_jpegs(video, sampling, range(0 if finder else first, last + 1)):
+    for index, sample_s, jpeg in sample_jpegs(
+        video, sampling, range(0 if finder else first, last + 1), tone_map=model.manifest.tone_maps
+    ):
         views = [finder.see(jpeg, sample_s)] if finder else None
         if index >= first and (last - index) % step == 0:
             graphs = segmenter.graphs([jpeg], views)

@@ -150,7 +150,8 @@ class PhaseModel:
 
     def _batches(self, video: Location, samples: range) -> Iterator[list[JpegSample]]:
         size = min(part.batch_size for part in (self.backbone, self.segmenter) if part)
-        sampled, next_index = sample_jpegs(video, self.manifest.sampling, samples), samples.start
+        sampled = sample_jpegs(video, self.manifest.sampling, samples, tone_map=self.manifest.tone_maps)
+        next_index = samples.start
         while batch := list(islice(sampled, size)):
             next_index += len(batch)
             yield batch

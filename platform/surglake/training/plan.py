@@ -210,6 +210,7 @@ def draft_manifest(
     manifest = Manifest(
         **described,
         name=request.name,
+        tone_maps=True,
         is_encoder_plug_in=kind.task == "encoder" and request.kind not in BUILT_IN,
         fingerprint=_fingerprint(lake, {**described, "phases": first_names}, file, digest),
         pretrained_sha256=digest,

@@ -57,11 +57,11 @@ class Display:
         # Rows stay padded: with a second buffer for each frame, malloc keeps returning both to the system.
         return np.asarray(self._to_rgb.reformat(frame, format="rgb24", threads=1).to_ndarray(), np.uint8)
 
-    def image(self, frame: av.VideoFrame) -> Image.Image:
+    def image(self, frame: av.VideoFrame, tone_map: bool = True) -> Image.Image:
         """In mode RGBX, which is how Pillow holds colour, so that the pixels are not copied."""
         # Of an interlaced frame, one field: a deinterlacer would need the neighbouring frames that we skip.
         row_step = 2 if frame.interlaced_frame else 1
-        if is_hdr(frame):
+        if tone_map and is_hdr(frame):
             frame = av.VideoFrame.from_numpy_buffer(tone_mapped(frame, self._to_deep_rgb), "rgb24")
         plane = self._to_rgb.reformat(frame, format="rgb0", threads=1).planes[0]
         size = plane.width, plane.height // row_step

@@ -44,11 +44,12 @@ def sample_jpegs(
     samples: range = EVERY_SAMPLE,
     offset_s: float = 0.0,
     on_damage: Callable[[float], None] = lambda _: None,
+    tone_map: bool = True,
 ) -> Iterator[JpegSample]:
     """`encode_frame` of each sample. `offset_s` is where the file starts in a surgery of several files."""
     with open_video(source) as video:
         for covered, frame in _decode(video, sampling.fps, samples, offset_s, on_damage):
-            jpeg = encode_image(video.display.image(frame), sampling)
+            jpeg = encode_image(video.display.image(frame, tone_map), sampling)
             yield from (JpegSample(index, index / sampling.fps, jpeg) for index in covered)
 
 

@@ -59,9 +59,11 @@ class Sender:
             # For as long as the server could still fill the gap.
             self._client.patience_s = MAX_GAP_SAMPLES / sampling.fps
         if self._video is None:
-            samples = live_samples(self._feed, sampling)
+            samples = live_samples(self._feed, sampling, tone_map=stream.opened.tone_maps)
         else:
-            samples = file_samples(self._video, sampling, speed, stream.opened.last_frame_s)
+            samples = file_samples(
+                self._video, sampling, speed, stream.opened.last_frame_s, stream.opened.tone_maps
+            )
         for jpeg, time_s in samples:
             yield stream.push(jpeg, time_s)
         self._is_at_end = True

@@ -48,12 +48,12 @@ def source_key(source: str | Location) -> str:
 
 
 def file_samples(
-    video: Location, sampling: Sampling, speed: float, after_s: float | None = None
+    video: Location, sampling: Sampling, speed: float, after_s: float | None = None, tone_map: bool = True
 ) -> Iterator[TimedJpeg]:
     """At `speed` times real time; 0 does not wait."""
     first = 0 if after_s is None else round(after_s * sampling.fps) + 1
     started_at = time.monotonic()
-    for sample in sample_jpegs(video, sampling, EVERY_SAMPLE[first:]):
+    for sample in sample_jpegs(video, sampling, EVERY_SAMPLE[first:], tone_map=tone_map):
         if speed:
             due_at = started_at + (sample.time_s - first / sampling.fps) / speed
             time.sleep(max(0.0, due_at - time.monotonic()))
@@ -61,7 +61,7 @@ def file_samples(
 
 
 def live_samples(
-    source: str, sampling: Sampling, reconnect_for_s: float = RECONNECT_FOR_S
+    source: str, sampling: Sampling, reconnect_for_s: float = RECONNECT_FOR_S, tone_map: bool = True
 ) -> Iterator[TimedJpeg]:
     """Read by a thread of its own, so that the feed is not dropped while the server is slow."""
     samples: Queue[TimedJpeg | Exception] = Queue(_BUFFERED_SAMPLES)
@@ -69,7 +69,7 @@ def live_samples(
 
     def read() -> None:
         try:
-            for sample in _sampled(_frames(source, reconnect_for_s), sampling):
+            for sample in _sampled(_frames(source, reconnect_for_s), sampling, tone_map):
                 if stopped.is_set():
                     return
                 if samples.full():
@@ -89,7 +89,7 @@ def live_samples(
 
 
 def _sampled(
-    frames: Iterator[tuple[av.VideoFrame, Display, float]], sampling: Sampling
+    frames: Iterator[tuple[av.VideoFrame, Display, float]], sampling: Sampling, tone_map: bool
 ) -> Iterator[TimedJpeg]:
     clock, on_screen = Clock(sampling.fps), None
     for frame, display, time_s in frames:
@@ -98,7 +98,10 @@ def _sampled(
             for shown, samples in ((on_screen, held), ((frame, display), own)):
                 if shown and samples:
                     # The server holds a frame until the next, so its first sample is enough.
-                    yield encode_image(shown[1].image(shown[0]), sampling), samples[0] / sampling.fps
+                    yield (
+                        encode_image(shown[1].image(shown[0], tone_map), sampling),
+                        samples[0] / sampling.fps,
+                    )
             on_screen = frame, display
 
 

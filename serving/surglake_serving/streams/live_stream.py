@@ -175,6 +175,7 @@ class LiveStream:
         return StreamDetail(
             **dict(self.summary()),
             sampling=self.manifest.sampling,
+            tone_maps=self.manifest.tone_maps,
             last_frame_s=None if last_s is None else last_s - self.offset_s,
             graph=self.answer(True).graph if self.state.answer else None,
             **segments_fields(self.timeline()),
