@@ -1,9 +1,9 @@
 """What the default model calls other footage, leaving out each of cholec80-mini's five surgeries in turn.
 
-    python -m benchmarks.not_surgery FOLDER [TRUNK_MEMO]
+    python -m benchmarks.not_surgery FOLDER
 
-FOLDER is that of `benchmarks.leave_one_out`, whose first seed of each fold it uses. Stills are judged as a
-slideshow, and each as the first sample of a video.
+FOLDER is shared with `benchmarks.leave_one_out`, whose first seed of each fold it uses. Each still is judged
+as the first sample of a video, and those of eye surgery also as a slideshow.
 """
 
 import io
@@ -17,10 +17,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks.leave_one_out import DATASET
+from benchmarks.leave_one_out import DATASET, fold_models, open_lake
 from benchmarks.trunk_memo import memoise_trunk
-from surglake import load_model
-from surglake.lake import Lake
+from surglake.inference.encoding import Encoding
+from surglake.inference.phase_model import PhaseModel
 from surglake.storage import Location
 from surglake.video import encode_frame, sample_frames, sample_jpegs
 from surglake.video.finder import PictureFinder
@@ -31,6 +31,7 @@ from surglake_schemas.settings.base import Sampling
 DATA, SAMPLING = Path(os.environ["SURGLAKE_TEST_DATA"]), Sampling()
 BLANKS = ("color=black", "color=blue", "color=white", "smptebars", "smptehdbars", "pal75bars")
 LEAD_S, BREAK_S, TAIL_S = 600, 45, 120
+_ENCODED = defaultdict(dict)
 
 
 def jpegs_of(file):
@@ -79,47 +80,54 @@ def inserts(size):
 
 
 def predict(model, jpegs):
-    finder = PictureFinder()
-    views = [finder.see(jpeg, time_s) for time_s, jpeg in enumerate(jpegs)]
-    starts = range(0, len(jpegs), 8)
-    return model.recognizer.run(model.encode(jpegs[n : n + 8], views[n : n + 8]) for n in starts)
+    """As `model.predict`, but a frame that has come before is not encoded again."""
+    finder, known = PictureFinder(), _ENCODED[model.manifest.parents["backbone"]]
+    samples = [(jpeg, finder.see(jpeg, time_s)) for time_s, jpeg in enumerate(jpegs)]
+    new = [sample for sample in dict.fromkeys(samples) if sample not in known]
+    for batch in (new[n : n + 8] for n in range(0, len(new), 8)):
+        known |= zip(batch, model.encode(*zip(*batch, strict=True)).samples(), strict=True)
+    return model.recognizer.run([Encoding.join([known[sample] for sample in samples])])
 
 
-def unchanged(model, jpegs, plain, insert):
+def unchanged(model, jpegs, insert):
     """For each of the surgery's samples: whether a lead-in, an interruption and a tail leave its phase."""
     lead, pause, tail = ([insert[n % len(insert)] for n in range(s)] for s in (LEAD_S, BREAK_S, TAIL_S))
     parts = lead, jpegs[: len(jpegs) // 2], pause, jpegs[len(jpegs) // 2 :], tail
     is_surgery = np.repeat([False, True, False, True, False], list(map(len, parts)))
     timeline = predict(model, [jpeg for part in parts for jpeg in part])
-    return timeline.phase_ids[is_surgery] == plain.phase_ids
+    return timeline.phase_ids[is_surgery] == predict(model, jpegs).phase_ids
 
 
-def main(folder, trunk_memo=None):
-    if trunk_memo:
-        memoise_trunk(trunk_memo)
-    lake, others = Lake(Path(folder) / "default"), other_videos()
-    verdicts, kept = defaultdict(list), defaultdict(list)
-    for fold, video in enumerate(lake.videos(DATASET)):
-        model = load_model(f"default-{fold}-0", lake)
-        jpegs = lake.frames(DATASET)[video.video_id].read(["jpeg"])["jpeg"].to_pylist()
-        plain = predict(model, jpegs)
-        verdicts["the left-out surgery"].append(plain.outputs["footage"].values)
-        for group, videos in others.items():
-            verdicts[group].append(
-                np.concatenate([predict(model, v).outputs["footage"].values for v in videos])
-            )
-        for name, insert in inserts(Image.open(io.BytesIO(jpegs[0])).size).items():
-            kept[name].append(unchanged(model, jpegs, plain, insert))
-        print(f"{video.video_id} is done", file=sys.stderr, flush=True)
+def surgeries(lake):
+    return [rows.read(["jpeg"])["jpeg"].to_pylist() for _, rows in sorted(lake.frames(DATASET).items())]
 
+
+def report_verdicts(models, left_out):
+    groups = {"the left-out surgery": None, **other_videos()}
     print(f"{'':26}{'samples':>8}", *(f"{kind:>12}" for kind in FOOTAGE), "  plain surgery in each fold")
-    for group, folds in verdicts.items():
+    for group, videos in groups.items():
+        folds = [
+            np.concatenate([predict(model, jpegs).outputs["footage"].values for jpegs in videos or [own]])
+            for model, own in zip(models, left_out, strict=True)
+        ]
         shares = np.bincount(everything := np.concatenate(folds), minlength=len(FOOTAGE)) / len(everything)
         each = " ".join(f"{(codes == SURGERY).mean():.1%}" for codes in folds)
-        print(f"{group:26}{len(everything):8}", *(f"{share:12.1%}" for share in shares), " ", each)
-    for name, folds in kept.items():
+        print(f"{group:26}{len(everything):8}", *(f"{s:12.2%}" for s in shares), " ", each, flush=True)
+
+
+def report_unchanged(models, left_out):
+    for name, insert in inserts(Image.open(io.BytesIO(left_out[0][0])).size).items():
+        folds = [unchanged(model, jpegs, insert) for model, jpegs in zip(models, left_out, strict=True)]
         each = " ".join(f"{same.mean():.1%}" for same in folds)
-        print(f"Phases unchanged by {name}: {np.concatenate(folds).mean():.2%} ({each})")
+        print(f"Phases unchanged by {name}: {np.concatenate(folds).mean():.2%} ({each})", flush=True)
+
+
+def main(folder):
+    memoise_trunk(Path(folder) / "trunk")
+    lake = open_lake(folder, "default")
+    models = [PhaseModel(next(fold_models(lake, "default", fold))) for fold in range(5)]
+    for report in (report_verdicts, report_unchanged):
+        report(models, surgeries(lake))
 
 
 if __name__ == "__main__":

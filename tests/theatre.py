@@ -2,10 +2,14 @@
 
 import av
 import numpy as np
-from PIL import Image
 
+from surglake.extraction.features import extract_features
+from surglake.extraction.predictions import extract_predictions
+from surglake.ingestion import ingest
 from surglake.storage import Location
 from surglake.video import sample_frames
+from surglake_schemas.settings.ingest import IngestSettings
+from tests.served import copy_of
 
 LEAD_S, BREAK_AT_S, BREAK_S, TAIL_S = 12, 25, 8, 10
 
@@ -17,12 +21,6 @@ def frames_of(video):
 def bars(shape):
     colours = [(r, g, b) for g in (190, 0) for r in (190, 0) for b in (190, 0)]
     return np.array(colours, np.uint8)[np.arange(shape[1]) * 8 // shape[1]][None].repeat(shape[0], axis=0)
-
-
-def other_scene(shape, seed):
-    """It has shading and moves, as a camera's picture does, and is nothing like an eye."""
-    cells = np.random.default_rng(seed).integers((0, 60, 0), (60, 256, 256), (9, 12, 3), np.uint8)
-    return np.asarray(Image.fromarray(cells).resize(shape[1::-1], Image.Resampling.BICUBIC))
 
 
 def with_other_footage(frames):
@@ -45,3 +43,21 @@ def write_frames(path, frames):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())
     return path
+
+
+def write_recordings(phantom_folder, folder):
+    frames = frames_of(phantom_folder / "videos/eye05.mp4")
+    write_frames(folder / "plain.mkv", frames)
+    write_frames(folder / "recorded.mkv", with_other_footage(frames)[0])
+    write_frames(folder / "dead.mkv", [np.zeros_like(frames[0])] * 5)
+    return folder
+
+
+def make_theatre_lake(phantom_lake, recordings, folder):
+    """With the recordings as dataset `theatre`, predicted by the model `phases`."""
+    lake = copy_of(phantom_lake, folder)
+    added = ingest(lake, Location.of(recordings), "theatre", IngestSettings()).added
+    model = lake.models.get("phases")
+    extract_features(lake, "theatre", model.parents["backbone"])
+    extract_predictions(lake, "theatre", model, added)
+    return lake

@@ -13,8 +13,6 @@ from sklearn import metrics
 
 from surglake import load_model
 from surglake.evaluation import PROTOCOLS, score
-from surglake.extraction.features import extract_features
-from surglake.extraction.predictions import extract_predictions
 from surglake.inference.encoding import Encoding
 from surglake.inference.inputs import video_inputs
 from surglake.ingestion import ingest
@@ -33,7 +31,16 @@ from surglake_serving.review.library import Library
 from tests.local_server import local_service
 from tests.registered import cli
 from tests.served import copy_of, jpegs_of
-from tests.theatre import BREAK_AT_S, BREAK_S, LEAD_S, TAIL_S, frames_of, with_other_footage, write_frames
+from tests.theatre import (
+    BREAK_AT_S,
+    BREAK_S,
+    LEAD_S,
+    TAIL_S,
+    frames_of,
+    make_theatre_lake,
+    with_other_footage,
+    write_recordings,
+)
 
 SURGERY_S = 64
 LENGTH_S = LEAD_S + SURGERY_S + BREAK_S + TAIL_S
@@ -41,11 +48,7 @@ LENGTH_S = LEAD_S + SURGERY_S + BREAK_S + TAIL_S
 
 @pytest.fixture(scope="module")
 def videos(phantom_folder, tmp_path_factory):
-    folder, frames = tmp_path_factory.mktemp("theatre"), frames_of(phantom_folder / "videos/eye05.mp4")
-    write_frames(folder / "plain.mkv", frames)
-    write_frames(folder / "recorded.mkv", with_other_footage(frames)[0])
-    write_frames(folder / "dead.mkv", [np.zeros_like(frames[0])] * 5)
-    return folder
+    return write_recordings(phantom_folder, tmp_path_factory.mktemp("theatre"))
 
 
 @pytest.fixture(scope="module")
@@ -55,12 +58,7 @@ def recorded(phantom_lake, videos):
 
 @pytest.fixture(scope="module")
 def theatre_lake(phantom_lake, videos, tmp_path_factory):
-    lake = copy_of(phantom_lake, tmp_path_factory.mktemp("theatre-lake"))
-    added = ingest(lake, Location.of(videos), "theatre", IngestSettings()).added
-    model = lake.models.get("phases")
-    extract_features(lake, "theatre", model.parents["backbone"])
-    extract_predictions(lake, "theatre", model, added)
-    return lake
+    return make_theatre_lake(phantom_lake, videos, tmp_path_factory.mktemp("theatre-lake"))
 
 
 @pytest.mark.parametrize("name", ["phases", "graph"])
@@ -119,16 +117,16 @@ def test_the_lake_and_a_csv_file_count_no_answer_as_an_error(theatre_lake, recor
     lake, phase = copy_of(theatre_lake, tmp_path), recorded.names[LEAD_S]
     (truth := tmp_path / "truth").mkdir()
     other = next(name for name in recorded.phases if name != phase)
-    rows = [("recorded", 0, 40, phase), ("recorded", 40, LENGTH_S, other)]
-    rows += [("spare", n, n + 1, name) for n, name in enumerate(recorded.phases)]
+    rows = [("recorded", 0, 40, phase)]
+    rows += [("recorded", 40 + n, 41 + n, name) for n, name in enumerate(recorded.phases)]
+    rows.append(("recorded", rows[-1][2], LENGTH_S, other))
     with (truth / "labels.csv").open("w") as file:
         csv.writer(file).writerows([("video", "start_s", "end_s", "phase"), *rows])
     shutil.copy(lake.videos("theatre")[-1].source, truth)
     ingest(lake, Location.of(truth), "theatre", IngestSettings())
     write_timeline(recorded, tmp_path / "said" / "recorded.csv")
-    expected = metrics.accuracy_score(
-        [phase] * 40 + [other] * (LENGTH_S - 40), list(map(str, recorded.names))
-    )
+    true_names = [name for _, start_s, end_s, name in rows for _ in range(start_s, end_s)]
+    expected = metrics.accuracy_score(true_names, list(map(str, recorded.names)))
     for result in (
         score_model(lake, "phases", "theatre", "all"),
         score_folders([[Location.of(tmp_path / "said")]], Location.of(truth)),

@@ -94,11 +94,12 @@ def test_a_watcher_waits_for_a_change_or_the_end_and_misses_none_inside_a_gap(ph
     async def scenario():
         await streams.open("a", NewStream(model="phases"))
         assert await streams.changes("a", -1, 0.01) == []
-        for time_s, jpeg in zip([0, 0.5, 40, 80], jpegs[::15], strict=False):
-            answer = await streams.push("a", jpeg, time_s)
+        # Each frame settles two samples. Over a longer gap its picture would count as frozen.
+        for time_s in [0, *(second + 0.5 for second in range(0, 40, 2))]:
+            answer = await streams.push("a", jpegs[int(time_s)], time_s)
         changes, segments = await streams.changes("a", -1, 0), (await streams.detail("a")).segments
         assert [(c.time_s, c.phase) for c in changes] == [(s.start_s, s.phase) for s in segments]
-        assert answer.since_s == changes[-1].time_s and {c.time_s for c in changes} - {0, 40, 80}
+        assert answer.since_s == changes[-1].time_s and any(change.time_s % 2 for change in changes)
         waiting = asyncio.create_task(streams.changes("a", answer.since_s, 1000))
         await asyncio.sleep(0.01)
         assert not waiting.done()

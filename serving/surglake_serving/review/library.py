@@ -85,7 +85,7 @@ class Library:
                 "confidence": said.mean_confidence(),
                 "footage": said.footage_segments(),
                 "footage_shares": list((shares := said.footage_shares()).items()),
-                "surgery": shares.get("surgery"),
+                "surgery": shares.get("surgery", 0.0) if shares else None,
                 "agreement": Agreement(said, truths.get(video, ())).accuracy(),
             }
         self._overviews[dataset, bundle.id] = found
