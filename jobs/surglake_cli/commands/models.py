@@ -8,6 +8,7 @@ from surglake_cli.options import DEFAULT_LAKE, AsJson, LakeUri, Preset, Verbose
 from surglake_cli.output import emit, next_step
 from surglake_cli.service import live_version
 from surglake_cli.startup import start_quickly
+from surglake_schemas.errors import UsageError
 
 models = typer.Typer()
 
@@ -53,6 +54,9 @@ def list_models(
 def export(
     model: Annotated[str, typer.Argument(help="A name, name@version or name@live.")],
     folder: Annotated[str, typer.Argument(help="A new folder, or s3://bucket/prefix.")],
+    onnx: Annotated[
+        bool, typer.Option("--onnx", help="Write ONNX graphs, for a machine with no surglake or torch.")
+    ] = False,
     lake: LakeUri = DEFAULT_LAKE,
     as_json: AsJson = False,
     verbose: Verbose = False,
@@ -61,8 +65,21 @@ def export(
     from surglake.lake import Lake
     from surglake.storage import Location
 
+    target = Location.of(folder)
+    if target.name.lower().endswith(".onnx"):
+        raise UsageError(
+            f"An export is a folder, and {target.name} is a file's name. For ONNX, which takes several files, "
+            f"run `surglake models export {model} FOLDER --onnx`"
+        )
     bundle = Lake(lake).models.get(model)
-    bundle.export(Location.of(folder))
+    if onnx:
+        from surglake.inference.onnx_export import export_onnx
+
+        files = export_onnx(bundle, target)
+        outcome = f"Exported {bundle.id} to {folder}: {', '.join(files)}"
+        emit({"model": bundle.id, "folder": folder, "files": files}, as_json, outcome)
+        return
+    bundle.export(target)
     emit({"model": bundle.id, "folder": folder}, as_json, f"Exported {bundle.id} to {folder}")
     next_step(lake, "predict", "VIDEO", "--model", folder)
 
