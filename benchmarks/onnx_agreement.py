@@ -28,7 +28,9 @@ def agreement(model, exported, video):
     with tempfile.TemporaryDirectory() as frames:
         for index, _, rgb in sample_frames(Location.of(video), fps=model.manifest.sampling.fps):
             Image.fromarray(rgb).save(f"{frames}/{index:06d}.png", compress_level=0)
-        printed = subprocess.check_output([sys.executable, "-c", _ALLOWED_ONLY, EXAMPLE, exported, frames], text=True)
+        printed = subprocess.check_output(
+            [sys.executable, "-c", _ALLOWED_ONLY, EXAMPLE, exported, frames], text=True
+        )
     rows, expected = list(csv.DictReader(io.StringIO(printed))), model.predict(video)
     assert [float(row["time_s"]) for row in rows] == expected.times_s.tolist()
     probabilities = np.array([[float(row[phase] or "nan") for phase in model.phases] for row in rows])
@@ -38,7 +40,9 @@ def agreement(model, exported, video):
         "samples": len(rows),
         "phases_shown": len({row["phase"] for row in rows} - {""}),
         "footage_shown": sorted({row["footage"] for row in rows}),
-        "same_phase": np.mean([row["phase"] == (name or "") for row, name in zip(rows, expected.names, strict=True)]),
+        "same_phase": np.mean(
+            [row["phase"] == (name or "") for row, name in zip(rows, expected.names, strict=True)]
+        ),
         "same_footage": np.mean([row["footage"] == name for row, name in zip(rows, footage, strict=True)]),
         "largest_probability_gap": np.nanmax(np.abs(probabilities - expected.probabilities)),
     }

@@ -39,7 +39,9 @@ def train(lake, kind, name, preset="tiny", dataset="phantom", **settings):
 
 def write_theatre_video(source, file):
     """Pillar-boxed, with black before the surgery and in the middle of it."""
-    frames = [np.pad(rgb, ((0, 0), (64, 64), (0, 0))) for *_, rgb in sample_frames(Location.of(source), fps=1)]
+    frames = [
+        np.pad(rgb, ((0, 0), (64, 64), (0, 0))) for *_, rgb in sample_frames(Location.of(source), fps=1)
+    ]
     black = [np.zeros_like(frames[0])] * 5
     with av.open(file, "w") as container:
         stream = container.add_stream("libx264", rate=1, width=frames[0].shape[1], height=frames[0].shape[0])

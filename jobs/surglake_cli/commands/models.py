@@ -68,7 +68,7 @@ def export(
     target = Location.of(folder)
     if target.name.lower().endswith(".onnx"):
         raise UsageError(
-            f"An export is a folder, and {target.name} is a file's name. For ONNX, which takes several files, "
+            f"An export is a folder, and {target.name} is a file's name. For ONNX, "
             f"run `surglake models export {model} FOLDER --onnx`"
         )
     bundle = Lake(lake).models.get(model)

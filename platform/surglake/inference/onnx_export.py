@@ -53,7 +53,9 @@ class _Step(nn.Module):
         self.start = stack_states([self.recognizer.start().tensors])
         self.answers = ["phase_id", "probabilities", "footage", *(["tools"] if tool_count else [])]
 
-    def forward(self, vector: Tensor, time_s: Tensor, has_signal: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+    def forward(
+        self, vector: Tensor, time_s: Tensor, has_signal: Tensor, *state: Tensor
+    ) -> tuple[Tensor, ...]:
         before = dict(zip(self.start, state, strict=True))
         logits, footage, after = self.recognizer.advance(vector, time_s, has_signal, before)
         answers = [after["shown"].clone(), logits.softmax(dim=1), footage]
@@ -125,7 +127,9 @@ def _check_exportable(model: Bundle) -> None:
         raise UsageError("ONNX needs an extra: in a checkout, pip install '.[onnx]'")
 
 
-def _made_up_stream(step: _Step, width: int, fps: float, random: torch.Generator) -> Iterator[tuple[Tensor, ...]]:
+def _made_up_stream(
+    step: _Step, width: int, fps: float, random: torch.Generator
+) -> Iterator[tuple[Tensor, ...]]:
     """The arguments of some steps in a row. Most look like surgery to the judge, so that the state moves."""
     state, judge = tuple(step.start.values()), step.network.judge
     for index in range(_CHECKED_STEPS):
@@ -138,7 +142,11 @@ def _made_up_stream(step: _Step, width: int, fps: float, random: torch.Generator
 
 
 def _converted(
-    model: Bundle, network: nn.Module, examples: Sequence[tuple[Tensor, ...]], inputs: list[str], outputs: list[str]
+    model: Bundle,
+    network: nn.Module,
+    examples: Sequence[tuple[Tensor, ...]],
+    inputs: list[str],
+    outputs: list[str],
 ) -> bytes:
     import onnxruntime
 
@@ -158,7 +166,10 @@ def _converted(
             node.metadata_props.clear()  # Stack traces, with this machine's paths.
         graph: bytes = program.model_proto.SerializeToString()
         session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
-        results = [session.run(outputs, {n: t.numpy() for n, t in zip(inputs, given, strict=True)}) for given in examples]
+        results = [
+            session.run(outputs, {n: t.numpy() for n, t in zip(inputs, given, strict=True)})
+            for given in examples
+        ]
     except Exception as error:  # The tracer, the converter and the runtime share no class of error.
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise SurglakeError(
@@ -169,7 +180,9 @@ def _converted(
         for name, ours, theirs in zip(outputs, network(*given), found, strict=True):
             slack = _TOLERANCE * max(1, ours.double().nan_to_num(0, 0, 0).abs().max().item())
             if not np.allclose(theirs, ours.numpy(), rtol=0, atol=slack, equal_nan=True):
-                raise SurglakeError(f"{model.id} cannot be exported to ONNX: onnxruntime gives another {name!r}")
+                raise SurglakeError(
+                    f"{model.id} cannot be exported to ONNX: onnxruntime gives another {name!r}"
+                )
     return graph
 
 
