@@ -1,6 +1,7 @@
 """`models export --onnx`, and the example that runs what it writes."""
 
 import shutil
+from dataclasses import replace
 
 import av
 import numpy as np
@@ -122,14 +123,18 @@ def test_a_network_that_branches_on_values_is_refused(phantom_lake, tmp_path, mo
 @pytest.mark.acceptance
 @pytest.mark.parametrize("preset", ["default", "tecno"])
 def test_a_real_surgery_gets_the_phases_of_predict(lake, test_data, tmp_path, preset):
-    """The real networks, cut short: a sample every 10 s, and TeCNO's ResNet50 left as it was pretrained."""
-    folder = test_data / "cholec80-mini"
-    ingest(lake, Location.of(folder), "mini", IngestSettings(fps=0.1))
+    """The real networks, cut short: one training video, a sample every 2 s, and ResNet50 not fine-tuned."""
+    source = test_data / "cholec80-mini"
+    folder = shutil.copytree(
+        source, tmp_path / "mini", ignore=shutil.ignore_patterns("video0[1235]*", "*.csv")
+    )
+    ingest(lake, Location.of(folder), "mini", IngestSettings(fps=0.5))
+    lake.save_videos([replace(video, split="train") for video in lake.videos()])
     backbone = train(lake, "backbone", "eyes", preset, "mini", **({"epochs": 0} if preset == "tecno" else {}))
     extract_features(lake, "mini", backbone)
-    model = train(lake, "tcn", "chole", preset, "mini", epochs=5 if preset == "default" else 100)
+    model = train(lake, "tcn", "chole", preset, "mini", epochs=5 if preset == "default" else 150)
     onnx_export.export_onnx(model, Location.of(tmp_path / "out"))
-    video = lake.videos("mini", "test")[0].source
+    video = source / "videos/video05.mp4"
     found = agreement(load_model("chole", lake, device="cpu"), tmp_path / "out", video)
     print(found)
     assert found["phases_shown"] > 2 and found["same_phase"] >= 0.995
