@@ -12,7 +12,7 @@ import pytest
 
 from surglake.ingestion import ingest, pipeline
 from surglake.lake import Lake
-from surglake.scheduling import map_in_bundles
+from surglake.scheduling import map_in_batches
 from surglake.status import lake_status
 from surglake.storage import Location
 from surglake_cli.advice import next_command, next_for_dataset
@@ -99,7 +99,7 @@ def test_small_items_travel_together_and_large_ones_alone():
         sizes.extend(len(bundle.items) for bundle in bundles)
         return map(function, bundles)
 
-    assert list(map_in_bundles(counting, lambda item: item, items)) == items
+    assert list(map_in_batches(counting, lambda item: item, items)) == items
     assert sizes == [1] * 10 + [4, 4]
 
 
