@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import json
 import logging
 import os
 import re
@@ -13,6 +14,7 @@ from pathlib import Path
 import pytest
 import torch
 import typer.main
+from typer.testing import CliRunner
 
 import surglake
 from surglake.phantom import write_phantom
@@ -67,6 +69,17 @@ def test_fit_and_the_single_steps_give_one_model(folder):
     assert scores.summary == pytest.approx(fitted.evaluation.summary)
     assert scores.files == [str(Path("scores.csv").absolute())]
     assert surglake.extract("features").tables[0].computed == []
+
+    def command(*words):
+        done = CliRunner().invoke(command_line.app, [*words, "--json"], catch_exceptions=False)
+        return json.loads(done.stdout)
+
+    pairs = ["--set=backbone.epochs=0", "--set=backbone.size_px=32", "--set=tcn.epochs=2"]
+    printed = command("fit", str(folder), "--name=m", "--preset=tiny", "--lake=whole", *pairs)
+    assert (printed["model"], printed["summary"]) == ("m@1", fitted.evaluation.summary)
+    assert command("train", "tcn", "--name=m", "--preset=tiny", "--set=epochs=2")["live"] == "m@1"
+    assert len(command("extract", "features")["unchanged"]) == 4
+    assert command("status", "--lake=whole")["next"] == ["serve"]
 
     state, environment = torch.get_rng_state(), dict(os.environ)
     again = surglake.fit(folder, name="m", preset="tiny", settings=SMALL, lake="whole", device="cpu")
