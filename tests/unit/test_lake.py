@@ -210,7 +210,7 @@ def test_an_int8_copy_is_stale_once_its_original_has_a_new_version(lake):
         manifest = Manifest(name=name, kind="tcn", dataset="d", settings={}, fingerprint=fingerprint, **more)
         lake.models.register(manifest, b"")
 
-    lake.rows.replace(DATASETS, [{"dataset": "d", "layout": "plain"}])
+    lake.rows.replace(DATASETS, [{"dataset": "d", "layout": "plain", "phases": []}])
     register("fast", "1", quantized=Quantized(source="m@1", videos=1, accuracy_before=1, accuracy_after=1))
     assert next_command(lake, lake_status(lake)) == ["serve"]
     register("m", "2", inputs={"tool_labels": ""})
