@@ -14,10 +14,10 @@ from typer.testing import CliRunner
 from surglake import load_model
 from surglake.extraction.graphs import extract_graphs
 from surglake.extraction.masks import extract_masks
-from surglake.graphs import importance
 from surglake.graphs.descriptor import describe
 from surglake.graphs.picture import draw_explanation
 from surglake.graphs.windows import WindowBuilder
+from surglake.inference import importance
 from surglake.inference.encoding import Encoding
 from surglake.inference.explaining import explain_state, explain_stored, explain_video
 from surglake.inference.recognizer import Recognizer
