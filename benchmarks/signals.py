@@ -23,10 +23,20 @@ from surglake_schemas.settings.ingest import IngestSettings
 
 DATASET = "cholec80-signals"
 RECIPES = {"default": ("default", {}), "offline": ("default", {"offline": True}), "tecno": ("tecno", {})}
+
+
+def without_five_minutes(place):
+    return lambda count: np.r_[: int(count * place) - 150, int(count * place) + 150 : count]
+
+
+# The samples that are kept, and whether their times show what is missing.
 CUTS = {
-    "whole": lambda count: np.arange(count),
-    "first quarter missing": lambda count: np.arange(count // 4, count),
-    "five minutes missing halfway": lambda count: np.r_[: count // 2 - 150, count // 2 + 150 : count],
+    "whole": (np.arange, False),
+    "first quarter missing": (lambda count: np.arange(count // 4, count), False),
+    "hidden cut halfway": (without_five_minutes(0.5), False),
+    "known gap halfway": (without_five_minutes(0.5), True),
+    "known gap at 30%": (without_five_minutes(0.3), True),
+    "known gap at 70%": (without_five_minutes(0.7), True),
 }
 SHOWN = ("accuracy", "jaccard", "edit", "ece", "delay_s", "false_switches_per_hour")
 
@@ -37,13 +47,14 @@ def open_lake(folder, test_data):
     return lake
 
 
-def scores_on_test(lake, model, cut):
+def scores_on_test(lake, model, cut, is_known):
     manifest, recognizer = model.manifest, Recognizer(model)
     truths, phases, confidences = {}, {}, {}
     for video_id, source in video_inputs(lake, DATASET, manifest.inputs).items():
         if source.video.split == "test":
             kept = cut(source.video.frame_count)
-            timeline = recognizer.run([Encoding(source.load(manifest)[kept])])
+            times_s = source.grid()[1][kept] if is_known else None
+            timeline = recognizer.run([Encoding(source.load(manifest)[kept])], times_s)
             truths[video_id] = phase_ids(source.labels, source.grid()[1], manifest.phases)[kept]
             phases[video_id], confidences[video_id] = timeline.phase_ids, timeline.confidence
     return score(truths, phases, manifest.phases, confidences=confidences).summary
@@ -57,7 +68,7 @@ def seed_scores(lake, recipe):
         for seed in range(3)
     )
     models = [train(lake, make_plan(lake, request)) for request in requests]
-    return {name: [scores_on_test(lake, model, cut) for model in models] for name, cut in CUTS.items()}
+    return {name: [scores_on_test(lake, model, *cut) for model in models] for name, cut in CUTS.items()}
 
 
 def main(folder, *recipes):

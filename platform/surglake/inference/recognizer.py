@@ -17,6 +17,7 @@ from surglake.kinds.networks import build_network
 from surglake.models.footage import FootageJudge, SignalOnly
 from surglake.models.protocols import State, split_states, stack_states
 from surglake.models.runtime import dump_tensors
+from surglake.models.temporal.gaps import Gaps, with_times
 from surglake.timeline import UNLABELLED, Output, Timeline, join_outputs
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.footage import FOOTAGE, UNFAMILIAR
@@ -58,22 +59,23 @@ class Recognizer:
         A sample that shows no surgery, or that the caller knows was not `seen`, never reaches the network.
         It has no probabilities, and holds the phase.
         """
-        outputs, flags = [], []
+        outputs, flags, fps = [], [], self.manifest.sampling.fps
 
-        def vectors() -> Iterator[np.ndarray]:
+        def vectors() -> Iterator[Tensor]:
             first, judged = 0, self._judge.initial_state()
             for encoding in encodings:
-                stop = first + len(encoding)
+                x, stop = self._checked(encoding.vectors), first + len(encoding)
+                at_s = np.arange(first, stop) / fps if times_s is None else times_s[first:stop]
                 has_signal = self._has_signal(encoding, None if seen is None else seen[first:stop])
-                footage, judged = self._judge(self._checked(encoding.vectors), has_signal, judged)
+                footage, judged = self._judge(x, has_signal, judged)
                 outputs.append((len(encoding), self._outputs(encoding, footage)))
                 flags.append(footage.numpy() <= UNFAMILIAR)
-                yield encoding.vectors[flags[-1]]
+                yield self._input(x, torch.tensor(at_s))[flags[-1]]
                 first = stop
 
         of_seen, is_seen = self._logits(vectors()), np.concatenate(flags)
         if times_s is None:
-            times_s = np.arange(len(is_seen)) / self.manifest.sampling.fps
+            times_s = np.arange(len(is_seen)) / fps
         logits = torch.full((len(is_seen), len(self.manifest.phases)), torch.nan)
         logits[torch.from_numpy(is_seen)] = of_seen
         decided = decode(of_seen.numpy(), self._penalties, self.manifest.offline)[0]
@@ -119,7 +121,7 @@ class Recognizer:
         footage, judged = self._judge.step(vectors, has_signal, before)
         seen, memory = footage <= UNFAMILIAR, {k: v for k, v in before.items() if k not in judged}
         held = DecoderState(*(memory.pop(name) for name in DecoderState._fields))
-        logits, after = self.network.step(vectors, memory)
+        logits, after = self.network.step(self._input(vectors, times_s), memory)
         penalties = Penalties(self.network.switch_costs[None], self.network.return_tolls[None])
         after = after | hold_step(logits, penalties, held, torch)._asdict()
         after = {k: _where(seen, v, before[k]) for k, v in after.items()}
@@ -155,22 +157,25 @@ class Recognizer:
             outputs=outputs,
         )
 
-    def _logits(self, pieces: Iterator[np.ndarray]) -> Tensor:
+    def _logits(self, pieces: Iterator[Tensor]) -> Tensor:
         """A video at once is fastest. One too long to hold goes a sample at a time, as a stream does."""
         kept, size = [], 0
         for piece in pieces:
             kept.append(piece)
             if size > _WHOLE_VIDEO_BYTES and not self.manifest.offline:
                 state, rows = stack_states([self.network.initial_state()]), []
-                for vector in (row for piece in chain(kept, pieces) for row in self._checked(piece)):
+                for vector in (row for piece in chain(kept, pieces) for row in piece):
                     stepped, state = self.network.step(vector[None], state)
                     rows.append(stepped[0].tolist())
                 return torch.tensor(rows)
             size += piece.nbytes
-        if not len(vectors := self._checked(np.concatenate(kept))):
+        if not len(vectors := torch.cat(kept)):
             return torch.empty(0, len(self.manifest.phases))
         logits: Tensor = self.network(vectors)[-1]
         return logits
+
+    def _input(self, vectors: Tensor, times_s: Tensor) -> Tensor:
+        return with_times(vectors, times_s) if isinstance(self.network.context, Gaps) else vectors
 
     def _checked(self, inputs: np.ndarray) -> Tensor:
         width = self.manifest.network.get("width", inputs.shape[1])

@@ -7,6 +7,7 @@ from surglake.models.backbones import Backbone
 from surglake.models.footage import FootageJudge
 from surglake.models.temporal.context import NoContext, RunningCentre, SignalHistory, SpottedTools
 from surglake.models.temporal.ensemble import Ensemble
+from surglake.models.temporal.gaps import Gaps
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.temporal import TemporalSettings
 
@@ -20,7 +21,9 @@ def build_network(manifest: Manifest, pretrained: bool = False) -> Any:
     settings, phase_count = kind.settings(**manifest.settings), len(manifest.phases)
     match kind.task:
         case "temporal":
-            context = _context(manifest, settings)
+            context: Any = _context(manifest, settings)
+            if manifest.network.get("reads_gaps"):
+                context = Gaps(context, settings.offline)
             count = manifest.network["members"]
             members = [kind.build(settings, context.out_width, phase_count) for _ in range(count)]
             return Ensemble(context, members, phase_count, _judge(manifest))

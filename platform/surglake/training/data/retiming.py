@@ -5,16 +5,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from surglake.run_lengths import Runs
+from surglake.models.temporal.gaps import LONGEST_GAP_S, SHORTEST_GAP_S
 from surglake.timeline import UNLABELLED
 
 _BORROW_CHANCE = 0.5
 _CUT_CHANCE = 0.3
 """Of a late start, and again of a gap."""
+_KNOWN_GAP_CHANCE, _HIDDEN_CUT_CHANCE = 0.5, 0.25
+_CENTRING = 12
+"""Of the beta distribution that places a cut. Cuts at any place alike seldom hide a phase, and teach little."""
 _LOG_PACES, _WIDE_LOG_PACES = (-0.6, 0.6), (-1.5, 1.0)
 
 
 def retimed(
-    targets: Sequence[np.ndarray], random: np.random.Generator, widely: bool = False
+    targets: Sequence[np.ndarray], random: np.random.Generator, widely: bool = False, gap: bool = True
 ) -> tuple[np.ndarray, np.ndarray]:
     """A variation on the first of these videos: for each new sample, its video and its position there."""
     runs = [Runs.of(video) for video in targets]
@@ -36,7 +40,17 @@ def retimed(
     kept = np.arange(sum(map(len, positions)))
     if random.random() < _CUT_CHANCE:
         kept = kept[random.integers(len(kept) // 2 + 1) :]
-    if random.random() < _CUT_CHANCE:
-        gap = random.integers(len(kept))
-        kept = np.delete(kept, np.s_[gap : gap + random.integers(len(kept) // 6 + 1)])
+    if gap and random.random() < _CUT_CHANCE:
+        first = random.integers(len(kept))
+        kept = np.delete(kept, np.s_[first : first + random.integers(len(kept) // 6 + 1)])
     return np.concatenate(videos)[kept], np.concatenate(positions)[kept]
+
+
+def with_gap(count: int, fps: float, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """For a model that reads gaps: which of `count` samples to keep, and their times, which may hide the cut."""
+    kept, draw = np.arange(count), random.random()
+    if draw < _KNOWN_GAP_CHANCE + _HIDDEN_CUT_CHANCE:
+        length = min(round(random.uniform(SHORTEST_GAP_S, LONGEST_GAP_S) * fps), count // 3)
+        first = int(random.beta(_CENTRING, _CENTRING) * (count - length))
+        kept = np.delete(kept, np.s_[first : first + length])
+    return kept, (kept if draw < _KNOWN_GAP_CHANCE else np.arange(len(kept))) / fps
