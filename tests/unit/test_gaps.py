@@ -1,4 +1,6 @@
-"""Samples that the recognizer does not see."""
+"""Samples that the recognizer does not see, and time that passes unseen."""
+
+import shutil
 
 import numpy as np
 import pytest
@@ -7,7 +9,11 @@ import torch
 from surglake.inference.encoding import Encoding
 from surglake.inference.inputs import video_inputs
 from surglake.inference.recognizer import Recognizer, RecognizerState
+from surglake.lake import Lake
 from surglake.timeline import UNLABELLED, Timeline
+from surglake.training.data.retiming import with_gap
+from surglake.training.plan import Request, make_plan
+from surglake.training.runs import train
 
 
 @pytest.fixture(params=["phases", "graph"])
@@ -65,3 +71,63 @@ def test_a_video_with_nothing_to_see_has_no_phase(case):
     recognizer, vectors = case
     timeline = recognizer.run([Encoding(vectors)], seen=np.zeros(len(vectors), bool))
     assert set(timeline.phase_ids) == {UNLABELLED} and not timeline.segments()
+
+
+@pytest.fixture(scope="module", params=[{"input": "tools"}, {"judge_footage": False}], ids=["labelled", "spotted"])
+def reader(request, spotting_lake, tmp_path_factory):
+    """A recognizer that reads gaps, and a video's vectors."""
+    lake = Lake(shutil.copytree(spotting_lake.root.path, tmp_path_factory.mktemp("gaps") / "lake"))
+    settings = {"epochs": 1, "folds": 2, "min_steps": 4, "layers": 3, **request.param}
+    parents = {} if "input" in settings else {"backbone": "spots"}
+    wanted = Request("tcn", "phantom", "gaps", overrides=settings, parents=parents)
+    assert "reads_gaps" not in make_plan(lake, wanted).manifest.network
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("surglake.training.tasks.temporal_plan._LONG_VIDEOS_FOR_GAPS", 0)
+        bundle = train(lake, make_plan(lake, wanted))
+    source = next(iter(video_inputs(lake, "phantom", bundle.manifest.inputs).values()))
+    return Recognizer(bundle), source.load(bundle.manifest)
+
+
+def test_unseen_samples_and_a_jump_in_time_are_the_same_gap(reader, monkeypatch):
+    recognizer, vectors = reader
+    encoding, seen = interrupted(vectors, middle=round(130 * recognizer.manifest.sampling.fps))
+    plain, whole = recognizer.run([Encoding(vectors)]), recognizer.run([encoding], seen=seen)
+    changed = np.abs(whole.probabilities[seen] - plain.probabilities).max(axis=1) > 1e-6
+    assert changed.tolist() == (np.arange(len(vectors)) >= len(vectors) // 2).tolist()
+
+    times_s = whole.times_s[seen]
+    others = [
+        recognizer.run([Encoding(vectors)], times_s),
+        streamed(recognizer, Encoding(vectors), times_s, seen[seen]),
+        streamed(recognizer, encoding, whole.times_s, seen)[seen],
+    ]
+    monkeypatch.setattr("surglake.inference.recognizer._WHOLE_VIDEO_BYTES", 1)
+    pieces = (encoding[at : at + 7] for at in range(0, len(encoding), 7))
+    for other in (*others, recognizer.run(pieces, seen=seen)[seen]):
+        assert other.names == whole[seen].names
+        np.testing.assert_allclose(other.probabilities, whole.probabilities[seen], atol=1e-5)
+
+
+def test_a_long_lead_in_a_pause_and_a_long_tail_are_no_gap(reader):
+    recognizer, vectors = reader
+    lengths = (round(seconds * recognizer.manifest.sampling.fps) for seconds in (600, 110, 600))
+    encoding, seen = interrupted(vectors, *lengths)
+    plain, timeline = recognizer.run([Encoding(vectors)]), recognizer.run([encoding], seen=seen)
+    np.testing.assert_array_equal(timeline.probabilities[seen], plain.probabilities)
+
+
+def test_other_models_take_no_notice_of_time(case):
+    recognizer, vectors = case
+    plain, slow = (recognizer.run([Encoding(vectors)], step * np.arange(len(vectors))) for step in (1.0, 300.0))
+    np.testing.assert_array_equal(slow.probabilities, plain.probabilities)
+
+
+def test_training_meets_whole_videos_known_gaps_and_hidden_cuts():
+    random, met = np.random.default_rng(0), set()
+    for _ in range(50):
+        kept, times_s = with_gap(4000, 2, random)
+        missing_s, wait_s = (4000 - len(kept)) / 2, np.diff(times_s).max() - 0.5
+        assert (missing_s == 0 or 120 <= missing_s <= 480) and wait_s in (0, missing_s)
+        met.add((missing_s > 0, wait_s > 0))
+        assert len(with_gap(1, 2, random)[0]) == 1
+    assert met == {(False, False), (True, False), (True, True)}
