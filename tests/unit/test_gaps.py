@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 import torch
 
+from surglake.inference.decoder import decode
 from surglake.inference.encoding import Encoding
 from surglake.inference.inputs import video_inputs
 from surglake.inference.recognizer import Recognizer, RecognizerState
 from surglake.lake import Lake
 from surglake.timeline import UNLABELLED, Timeline
+from surglake.training.calibration import fit_penalties
 from surglake.training.data.retiming import with_gap
 from surglake.training.plan import Request, make_plan
 from surglake.training.runs import train
@@ -73,7 +75,9 @@ def test_a_video_with_nothing_to_see_has_no_phase(case):
     assert set(timeline.phase_ids) == {UNLABELLED} and not timeline.segments()
 
 
-@pytest.fixture(scope="module", params=[{"input": "tools"}, {"judge_footage": False}], ids=["labelled", "spotted"])
+@pytest.fixture(
+    scope="module", params=[{"input": "tools"}, {"judge_footage": False}], ids=["labelled", "spotted"]
+)
 def reader(request, spotting_lake, tmp_path_factory):
     """A recognizer that reads gaps, and a video's vectors."""
     lake = Lake(shutil.copytree(spotting_lake.root.path, tmp_path_factory.mktemp("gaps") / "lake"))
@@ -118,7 +122,9 @@ def test_a_long_lead_in_a_pause_and_a_long_tail_are_no_gap(reader):
 
 def test_other_models_take_no_notice_of_time(case):
     recognizer, vectors = case
-    plain, slow = (recognizer.run([Encoding(vectors)], step * np.arange(len(vectors))) for step in (1.0, 300.0))
+    plain, slow = (
+        recognizer.run([Encoding(vectors)], step * np.arange(len(vectors))) for step in (1.0, 300.0)
+    )
     np.testing.assert_array_equal(slow.probabilities, plain.probabilities)
 
 
@@ -131,3 +137,13 @@ def test_training_meets_whole_videos_known_gaps_and_hidden_cuts():
         met.add((missing_s > 0, wait_s > 0))
         assert len(with_gap(1, 2, random)[0]) == 1
     assert met == {(False, False), (True, False), (True, True)}
+
+
+def test_a_fitted_decoder_that_missed_a_phase_catches_up_within_a_minute():
+    """Bursts of a wrong phase in the fitting videos reward the highest penalties."""
+    truth = np.repeat(range(4), [50, 900, 50, 900])
+    bursts = np.where((np.arange(len(truth)) % 300 // 25 == 6) & (truth == 1), 3, truth)
+    one_nat = np.eye(4, dtype=np.float32)
+    penalties = fit_penalties([3 * one_nat[bursts]] * 8, [truth] * 8, list("abcd"), 1, offline=False)
+    path = decode(one_nat[[1] * 10 + [3] * 300], penalties, offline=False)[0]
+    assert set(path[:10]) == {1} and set(path[70:]) == {3}

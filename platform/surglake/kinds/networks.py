@@ -23,7 +23,7 @@ def build_network(manifest: Manifest, pretrained: bool = False) -> Any:
         case "temporal":
             context: Any = _context(manifest, settings)
             if manifest.network.get("reads_gaps"):
-                context = Gaps(context, settings.offline)
+                context = Gaps(context)
             count = manifest.network["members"]
             members = [kind.build(settings, context.out_width, phase_count) for _ in range(count)]
             return Ensemble(context, members, phase_count, _judge(manifest))

@@ -25,6 +25,8 @@ _MOST_VIDEOS = 100
 _VIDEOS_TO_SEARCH = 8
 """On fewer videos the search fits their noise, and can cost ten points. A mild, fixed decoder does not."""
 _MILD_COST_PER_NAT = 2
+_HIGHEST_ONLINE_COST = 60
+"""In nats x seconds. A decoder that missed a phase, or ran ahead, needs a change that no label has shown."""
 
 
 def calibrate(
@@ -68,6 +70,8 @@ def fit_penalties(
         return _penalties(truths, len(phases), fps, [(0, _MILD_COST_PER_NAT, 0)])
     grid = list(product(_BASE_COSTS, _COSTS_PER_NAT, (0,) if offline else _RETURN_PENALTIES))
     candidates = _penalties(truths, len(phases), fps, grid)
+    if not offline:
+        np.minimum(candidates.switches, _HIGHEST_ONLINE_COST * fps, out=candidates.switches)
     paths = [decode(video, candidates, offline) for video in logits]
     named = {str(video): truth for video, truth in enumerate(truths)}
 

@@ -24,10 +24,10 @@ def with_times(vectors: Tensor, times_s: Tensor) -> Tensor:
 class Gaps(nn.Module):
     """Goes around another context, and puts before its output the history of one more signal: a gap."""
 
-    def __init__(self, inner: nn.Module, offline: bool) -> None:
+    def __init__(self, inner: Any) -> None:
         super().__init__()
-        self.inner: Any = inner
-        self.history = SignalHistory(1, offline)
+        self.inner = inner
+        self.history = SignalHistory(1, offline=False)
         self.out_width = self.history.out_width + self.inner.out_width
 
     def forward(self, x: Tensor) -> Tensor:

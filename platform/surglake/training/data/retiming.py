@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from surglake.run_lengths import Runs
 from surglake.models.temporal.gaps import LONGEST_GAP_S, SHORTEST_GAP_S
+from surglake.run_lengths import Runs
 from surglake.timeline import UNLABELLED
 
 _BORROW_CHANCE = 0.5
@@ -13,7 +13,7 @@ _CUT_CHANCE = 0.3
 """Of a late start, and again of a gap."""
 _KNOWN_GAP_CHANCE, _HIDDEN_CUT_CHANCE = 0.5, 0.25
 _CENTRING = 12
-"""Of the beta distribution that places a cut. Cuts at any place alike seldom hide a phase, and teach little."""
+"""Of the beta distribution that places a cut. Evenly spread cuts seldom hide a phase, and teach little."""
 _LOG_PACES, _WIDE_LOG_PACES = (-0.6, 0.6), (-1.5, 1.0)
 
 
@@ -47,7 +47,7 @@ def retimed(
 
 
 def with_gap(count: int, fps: float, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """For a model that reads gaps: which of `count` samples to keep, and their times, which may hide the cut."""
+    """For a model that reads gaps: the samples to keep of `count`, and their times, which may hide a cut."""
     kept, draw = np.arange(count), random.random()
     if draw < _KNOWN_GAP_CHANCE + _HIDDEN_CUT_CHANCE:
         length = min(round(random.uniform(SHORTEST_GAP_S, LONGEST_GAP_S) * fps), count // 3)

@@ -90,7 +90,7 @@ def _can_learn_gaps(settings: TemporalSettings, spotted_tools: int, videos: Sequ
     """A network misses the tool that went unseen. What a gap may hide takes many long surgeries to learn."""
     has_tool_history = settings.context and (settings.input == "tools" or spotted_tools > 0)
     long = sum(video.frame_count >= _LONG_VIDEO_S * video.sampling.fps for video in videos)
-    return has_tool_history and settings.retime and long >= _LONG_VIDEOS_FOR_GAPS
+    return has_tool_history and settings.retime and not settings.offline and long >= _LONG_VIDEOS_FOR_GAPS
 
 
 def _feature_precisions(sources: Sequence[VideoInputs]) -> list[str]:
