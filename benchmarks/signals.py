@@ -1,6 +1,6 @@
 """Recipes on Cholec80's tool labels, tested on videos 49-64: whole, started late, and with a gap.
 
-python -m benchmarks.signals FOLDER [default] [offline] [tecno]
+python -m benchmarks.signals FOLDER [default] [offline] [tecno] [gaps]
 """
 
 import os
@@ -22,7 +22,12 @@ from surglake.training.runs import train
 from surglake_schemas.settings.ingest import IngestSettings
 
 DATASET = "cholec80-signals"
-RECIPES = {"default": ("default", {}), "offline": ("default", {"offline": True}), "tecno": ("tecno", {})}
+RECIPES = {
+    "default": ("default", {}),
+    "offline": ("default", {"offline": True}),
+    "tecno": ("tecno", {}),
+    "gaps": ("default", {"learn_gaps": True}),
+}
 
 
 def without_five_minutes(place):

@@ -1,6 +1,7 @@
 """Samples that the recognizer does not see, and time that passes unseen."""
 
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from surglake.training.calibration import fit_penalties
 from surglake.training.data.retiming import with_gap
 from surglake.training.plan import Request, make_plan
 from surglake.training.runs import train
+from surglake_schemas.errors import UsageError
 
 
 @pytest.fixture(params=["phases", "graph"])
@@ -81,13 +83,9 @@ def test_a_video_with_nothing_to_see_has_no_phase(case):
 def reader(request, spotting_lake, tmp_path_factory):
     """A recognizer that reads gaps, and a video's vectors."""
     lake = Lake(shutil.copytree(spotting_lake.root.path, tmp_path_factory.mktemp("gaps") / "lake"))
-    settings = {"epochs": 1, "folds": 2, "min_steps": 4, "layers": 3, **request.param}
+    settings = {"epochs": 1, "folds": 2, "min_steps": 4, "layers": 3, "learn_gaps": True, **request.param}
     parents = {} if "input" in settings else {"backbone": "spots"}
-    wanted = Request("tcn", "phantom", "gaps", overrides=settings, parents=parents)
-    assert "reads_gaps" not in make_plan(lake, wanted).manifest.network
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("surglake.training.tasks.temporal_plan._LONG_VIDEOS_FOR_GAPS", 0)
-        bundle = train(lake, make_plan(lake, wanted))
+    bundle = train(lake, make_plan(lake, Request("tcn", "phantom", "gaps", "default", settings, parents)))
     source = next(iter(video_inputs(lake, "phantom", bundle.manifest.inputs).values()))
     return Recognizer(bundle), source.load(bundle.manifest)
 
@@ -131,19 +129,26 @@ def test_other_models_take_no_notice_of_time(case):
 def test_training_meets_whole_videos_known_gaps_and_hidden_cuts():
     random, met = np.random.default_rng(0), set()
     for _ in range(50):
-        kept, times_s = with_gap(4000, 2, random)
+        kept, times_s = with_gap(np.zeros(4000), 2, random)
         missing_s, wait_s = (4000 - len(kept)) / 2, np.diff(times_s).max() - 0.5
         assert (missing_s == 0 or 120 <= missing_s <= 480) and wait_s in (0, missing_s)
         met.add((missing_s > 0, wait_s > 0))
-        assert len(with_gap(1, 2, random)[0]) == 1
+        assert 2000 in with_gap(np.where(np.arange(4000) == 2000, 0, UNLABELLED), 2, random)[0]
     assert met == {(False, False), (True, False), (True, True)}
 
 
-def test_a_fitted_decoder_that_missed_a_phase_catches_up_within_a_minute():
+def test_a_bounded_decoder_that_missed_a_phase_catches_up_within_a_minute():
     """Bursts of a wrong phase in the fitting videos reward the highest penalties."""
     truth = np.repeat(range(4), [50, 900, 50, 900])
     bursts = np.where((np.arange(len(truth)) % 300 // 25 == 6) & (truth == 1), 3, truth)
     one_nat = np.eye(4, dtype=np.float32)
-    penalties = fit_penalties([3 * one_nat[bursts]] * 8, [truth] * 8, list("abcd"), 1, offline=False)
-    path = decode(one_nat[[1] * 10 + [3] * 300], penalties, offline=False)[0]
-    assert set(path[:10]) == {1} and set(path[70:]) == {3}
+    fit = partial(fit_penalties, [3 * one_nat[bursts]] * 8, [truth] * 8, list("abcd"), 1, offline=False)
+    skipping = one_nat[[1] * 10 + [3] * 300]
+    free, bounded = (decode(skipping, each, offline=False)[0] for each in (fit(), fit(highest_cost=60)))
+    assert (bounded[9], bounded[70], free[70]) == (1, 3, 1)
+
+
+def test_an_offline_model_cannot_learn_gaps(phantom_lake):
+    request = Request("tcn", "phantom", "gaps", overrides={"learn_gaps": True, "offline": True})
+    with pytest.raises(UsageError, match="online models only"):
+        make_plan(phantom_lake, request)

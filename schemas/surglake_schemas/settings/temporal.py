@@ -1,6 +1,6 @@
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from surglake_schemas.settings.base import TrainingSettings
 
@@ -43,6 +43,17 @@ class TemporalSettings(PhaseModelSettings):
     min_steps: int = Field(
         1, ge=1, description="An epoch repeats its videos to give each fold this many steps"
     )
+    learn_gaps: bool = Field(
+        False,
+        description="Learn what minutes that pass unseen may hide, at some cost on whole videos",
+        exclude_if=lambda wanted: not wanted,
+    )
+
+    @model_validator(mode="after")
+    def _gaps_are_online(self) -> Self:
+        if self.learn_gaps and self.offline:
+            raise ValueError("learn_gaps is for online models only")
+        return self
 
 
 _CROSS_VALIDATED = {

@@ -46,11 +46,12 @@ def retimed(
     return np.concatenate(videos)[kept], np.concatenate(positions)[kept]
 
 
-def with_gap(count: int, fps: float, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """For a model that reads gaps: the samples to keep of `count`, and their times, which may hide a cut."""
-    kept, draw = np.arange(count), random.random()
+def with_gap(targets: np.ndarray, fps: float, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """For a model that learns gaps: the samples of a video to keep, and their times, which may hide a cut."""
+    kept, draw = np.arange(len(targets)), random.random()
     if draw < _KNOWN_GAP_CHANCE + _HIDDEN_CUT_CHANCE:
-        length = min(round(random.uniform(SHORTEST_GAP_S, LONGEST_GAP_S) * fps), count // 3)
-        first = int(random.beta(_CENTRING, _CENTRING) * (count - length))
-        kept = np.delete(kept, np.s_[first : first + length])
+        length = min(round(random.uniform(SHORTEST_GAP_S, LONGEST_GAP_S) * fps), len(kept) // 3)
+        first = int(random.beta(_CENTRING, _CENTRING) * (len(kept) - length))
+        rest = np.delete(kept, np.s_[first : first + length])
+        kept = rest if (targets[rest] != UNLABELLED).any() else kept
     return kept, (kept if draw < _KNOWN_GAP_CHANCE else np.arange(len(kept))) / fps

@@ -13,7 +13,7 @@ from surglake.inference.inputs import VideoInputs
 from surglake.kinds import find_kind
 from surglake.models.runtime import to_device
 from surglake.models.temporal.context import RunningCentre, SignalHistory, SpottedTools
-from surglake.models.temporal.gaps import Gaps, with_times
+from surglake.models.temporal.gaps import with_times
 from surglake.timeline import UNLABELLED
 from surglake.training.data.retiming import retimed, with_gap
 from surglake.training.data.sequences import labelled_sequences
@@ -79,7 +79,6 @@ class TemporalTask:
         self.model.to(group.device)
         has_clock = any(isinstance(part, SignalHistory) for part in self.model.context.modules())
         self.retime_widely = has_clock and len(learnt) < _FEW_VIDEOS
-        self.reads_gaps = isinstance(self.model.context, Gaps)
         targets = [self.videos[video].targets for video in learnt]
         self.weights = class_weights(targets, len(manifest.phases), settings.balance).to(group.device)
         steps = sum(max(len(fold), settings.min_steps) for fold in self.fold_videos)
@@ -139,7 +138,7 @@ class TemporalTask:
         if not dropout or self.settings.input == "tools":
             return cast(Tensor, context(x))
         first, scale = 0, 1 / (1 - dropout)
-        if isinstance(spotted := context.inner if self.reads_gaps else context, SpottedTools):
+        if isinstance(spotted := context.inner if self.settings.learn_gaps else context, SpottedTools):
             # The spotter has seen these videos. On others it is off by a nat for a frame, and for a patient.
             count, first = spotted.tools.width, context.out_width - spotted.features.out_width
             errors = torch.randn(len(x) + 1, count, device=x.device)
@@ -152,7 +151,7 @@ class TemporalTask:
 
     def _logits(self, video: int, member: int) -> Tensor:
         inputs = torch.from_numpy(self.videos[video].inputs()).to(self.group.device)
-        if self.reads_gaps:
+        if self.settings.learn_gaps:
             inputs = with_times(inputs, torch.arange(len(inputs)) / self.manifest.sampling.fps)
         logits: Tensor = self.model.members[member](self.model.context(inputs))[-1]
         return logits.cpu()
@@ -162,7 +161,10 @@ class TemporalTask:
         inputs, targets = sequences[0].inputs(), sequences[0].targets
         if self.settings.retime:
             origins, positions = retimed(
-                [sequence.targets for sequence in sequences], random, self.retime_widely, not self.reads_gaps
+                [sequence.targets for sequence in sequences],
+                random,
+                self.retime_widely,
+                not self.settings.learn_gaps,
             )
             new_inputs = np.empty((len(origins), inputs.shape[1]), np.float32)
             new_targets = np.empty(len(origins), np.int64)
@@ -174,15 +176,10 @@ class TemporalTask:
                 )
             if (new_targets != UNLABELLED).any():
                 inputs, targets = new_inputs, new_targets
-        if self.reads_gaps:
-            kept, times_s = with_gap(len(targets), self.manifest.sampling.fps, random)
-            if not self.settings.retime or (targets[kept] == UNLABELLED).all():
-                kept = np.arange(len(targets))
-                times_s = kept / self.manifest.sampling.fps
-            inputs, targets = (
-                with_times(torch.from_numpy(inputs[kept]), torch.from_numpy(times_s)).numpy(),
-                targets[kept],
-            )
+        if self.settings.learn_gaps:
+            kept, times_s = with_gap(targets, self.manifest.sampling.fps, random)
+            inputs = with_times(torch.from_numpy(inputs[kept]), torch.from_numpy(times_s)).numpy()
+            targets = targets[kept]
         return Batch(
             member, *(to_device(torch.from_numpy(array), self.group.device) for array in (inputs, targets))
         )

@@ -17,10 +17,7 @@ from surglake.training.tasks.temporal import TemporalTask
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import Manifest, Role
 from surglake_schemas.records import Video
-from surglake_schemas.settings.temporal import TemporalSettings
 from surglake_schemas.tables import FEATURES, GROUND_TRUTH, IMPORTED, SCENE_GRAPHS, TOOL_LABELS
-
-_LONG_VIDEOS_FOR_GAPS, _LONG_VIDEO_S = 8, 600
 
 
 def plan(lake: Lake, request: Request) -> Plan:
@@ -47,15 +44,12 @@ def plan(lake: Lake, request: Request) -> Plan:
     held_out = assign_folds(videos, settings.folds, settings.seed, patients, earlier)
     members = max(held_out.values(), default=0) + 1
     spotter = parents["backbone"].manifest if "backbone" in parents else None
-    spotted_tools = len(spotter.tools) if spotter and spotter.spots_tools else 0
-    reads_gaps = "reads_gaps" in start.network if start else _can_learn_gaps(settings, spotted_tools, videos)
     found = {
         "network": {
             "width": _input_width(manifest, sources),
             "embedding_width": 0,
             "members": members,
-            "spotted_tools": spotted_tools,
-            **({"reads_gaps": True} if reads_gaps else {}),
+            "spotted_tools": len(spotter.tools) if spotter and spotter.spots_tools else 0,
         },
         "offline": settings.offline,
         "held_out": held_out,
@@ -84,13 +78,6 @@ def assign_folds(
     for patient in order:
         members.setdefault(patient, min(range(folds), key=[*members.values()].count))
     return {key: members[patient] for key, patient in patients.items()}
-
-
-def _can_learn_gaps(settings: TemporalSettings, spotted_tools: int, videos: Sequence[Video]) -> bool:
-    """A network misses the tool that went unseen. What a gap may hide takes many long surgeries to learn."""
-    has_tool_history = settings.context and (settings.input == "tools" or spotted_tools > 0)
-    long = sum(video.frame_count >= _LONG_VIDEO_S * video.sampling.fps for video in videos)
-    return has_tool_history and settings.retime and not settings.offline and long >= _LONG_VIDEOS_FOR_GAPS
 
 
 def _feature_precisions(sources: Sequence[VideoInputs]) -> list[str]:
