@@ -22,12 +22,13 @@ function nowPanel({ surgery, playhead, model, draft, colourOf }, disagreements) 
   const answer = model && segmentAt(model.segments, playhead.time_s)?.[2];
   const differs = disagreements.against === "labels" && segmentAt(disagreements.stretches, playhead.time_s);
   const confidence = answer && model.confidences[lastAtOrBefore(model.times_s, playhead.time_s)];
-  const reading = (title, phase, otherwise, caption) =>
+  const reading = (title, phase, otherwise, caption, footage) =>
     h(
       "div",
       { class: "reading" },
       h("small", {}, title),
       phase ? phaseChip(phase, colourOf) : h("span", {}, otherwise),
+      footageChip(footage),
       caption && h("small", {}, caption),
     );
   return [
@@ -42,9 +43,9 @@ function nowPanel({ surgery, playhead, model, draft, colourOf }, disagreements) 
           answer,
           "No answer",
           answer && (confidence === null ? "Held: no surgery on screen" : `${percent(confidence)} confident`),
+          segmentAt(model.footage, playhead.time_s)?.[2],
         )
       : !surgery.models.length && h("p", { class: "note" }, "No model has predicted this video yet."),
-    model && footageChip(segmentAt(model.footage, playhead.time_s)?.[2]),
     model && toolsAt(model.tools, playhead.time_s),
   ];
 }
