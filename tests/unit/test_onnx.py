@@ -66,7 +66,10 @@ def test_the_example_answers_as_predict_does(trained, phantom_folder, tmp_path):
 
 
 @pytest.mark.acceptance
-@pytest.mark.parametrize(("kind", "settings"), [("tcn", {}), ("lstm", {}), ("lstm", {"cell": "gru"})])
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [("tcn", {}), ("tcn", {"learn_gaps": True}), ("lstm", {}), ("lstm", {"cell": "gru"})],
+)
 def test_the_step_follows_the_recognizer_through_a_gap(trained, tmp_path, kind, settings):
     model = train(trained, kind, "ours", **settings)
     onnx_export.export_onnx(model, Location.of(tmp_path / "out"))
