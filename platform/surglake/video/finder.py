@@ -88,15 +88,15 @@ class PictureFinder:
             self._start(seen, seen.edges, time_s)
             return View(self._box(seen), True)
         if not self.grey.size:  # It was saved without its picture, and cannot tell what has moved.
-            self.grey, self.changed_s, self.differed_s = seen.grey, time_s, time_s
+            self.grey, self.differed_s = seen.grey, time_s
+            self._note_change(time_s)
         change = np.abs(seen.grey - self.grey)
         if not _is_repeat(inside := _within(change, seen.edges)):
             self.grey, self.differed_s = seen.grey, time_s
             was_resting = self.rested_s is not None and time_s - self.rested_s < _REDRAWING_S
             if not (was_resting and _is_rare(inside > _STEP)):
                 self._follow(change > _NOISE, seen.edges, time_s)
-                self.holds_s = [*self.holds_s[-1:], time_s - self.changed_s]
-                self.changed_s, self.rested_s = time_s, None
+                self._note_change(time_s)
         return View(self._box(seen), self.see_again(time_s))
 
     def see_again(self, time_s: float) -> bool:
@@ -126,6 +126,10 @@ class PictureFinder:
         grey = np.frombuffer(pixels, np.uint8).reshape(facts["grey"]).astype(np.int16)
         return cls(**{**facts, "size": tuple(facts["size"]), "grey": grey})
 
+    def _note_change(self, time_s: float) -> None:
+        self.holds_s = [*self.holds_s[-1:], time_s - self.changed_s]
+        self.changed_s, self.rested_s = time_s, None
+
     def _start(self, seen: Glance, found: list[int], time_s: float) -> None:
         self.size, self.grey, self.changed_s, self.differed_s = seen.size, seen.grey, time_s, time_s
         self.borders, self.rested_s = [(0, 0, time_s)] * 4, None
@@ -143,10 +147,10 @@ class PictureFinder:
             now = depths[side]
             border = _end_of_stillness(lines, moving, now)
             # Panels and logos stay still, so only what moves can widen the box.
-            stirring = depth + np.flatnonzero(moving[depth:now].mean(axis=1) > 0.3)
+            widened = depth + np.flatnonzero(moving[depth:now].mean(axis=1) > 0.3)
             place, count, since_s = self.borders[side]
-            if len(stirring):
-                depths[side], count = int(stirring[0]), 0
+            if len(widened):
+                depths[side], count = int(widened[0]), 0
             elif (depth := border or depth) > now + 2 and (border or _is_sharp(lines, depth)):
                 if not count or abs(depth - place) > 1:
                     place, count, since_s = depth, 0, time_s
