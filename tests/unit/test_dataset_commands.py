@@ -157,7 +157,7 @@ def test_a_name_never_means_two_phases_unless_they_are_merged(lake, run):
     with_model(lake)
     rename_phase(lake, "d", "Open", "Access")
     refusals = {
-        ("Close", "access"): "--merge",
+        ("Close", "access"): "the option `merge`",
         ("Close", "Open"): "earlier name of 'Access'",
         ("Open", "Entry"): "called 'Access' now",
         ("Shut", "End"): "has no phase 'Shut'",
