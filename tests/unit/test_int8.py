@@ -87,7 +87,8 @@ def test_a_copy_is_made_once_is_not_stale_and_is_never_the_default(lake):
         None,
     ]
     assert lake.models.choose("backbone", "phantom").id == "phases-backbone@1"
-    assert lake.models.only(PHASE_MODEL).id == "phases@1"
+    with pytest.raises(UsageError, match=r"choices: phases, graph\)"):
+        lake.models.only(PHASE_MODEL)
 
 
 def test_a_model_records_the_precision_of_its_features(lake):

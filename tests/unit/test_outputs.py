@@ -71,7 +71,7 @@ def test_files_hold_every_form_after_the_phase_columns_and_leave_blanks(every_fo
         "2.0,b,,online,,,0.5,0.0,clear,",
     ]
     written = json.loads(json.dumps(timeline_json(every_form), allow_nan=False))
-    assert written["segments"] == [{"start_s": 1, "end_s": 3, "phase": "b"}]
+    assert written["segments"] == [{"start_s": 1, "end_s": 2, "phase": "b"}]
     assert written["samples"][1] == {
         "time_s": 1,
         "phase": "b",

@@ -7,10 +7,10 @@ from surglake_cli.options import DEFAULT_LAKE, AsJson, Device, LakeUri, Verbose
 from surglake_cli.output import Rows, emit, exit_if_failed, next_step
 from surglake_cli.startup import start_quickly
 from surglake_schemas.errors import UsageError
-from surglake_schemas.records import Interval
 
 if TYPE_CHECKING:
     from surglake.timeline import Timeline
+    from surglake_schemas.records import Interval
 
 _MOST_STRETCHES = 12
 
@@ -91,7 +91,7 @@ def timeline_summary(timeline: "Timeline") -> list[str | Rows]:
     from surglake.reporting.captions import clock
     from surglake.timeline import phase_seconds
 
-    def rows(column: str, stretches: list[Interval]) -> Rows:
+    def rows(column: str, stretches: list["Interval"]) -> Rows:
         return [{"start": clock(s.start_s), "end": clock(s.end_s), column: s.name} for s in stretches]
 
     phases = rows("phase", timeline.segments()) or "No surgery was seen."

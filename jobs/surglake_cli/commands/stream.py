@@ -5,9 +5,8 @@ import typer
 
 from surglake_cli.options import DEFAULT_LAKE, AsJson, LakeUri, Verbose
 from surglake_cli.output import emit, next_step
-from surglake_schemas.outputs import OUTPUTS
 
-_KEPT = {"time_s", "phase", "confidence", "probabilities", *OUTPUTS}
+_KEPT = {"time_s", "phase", "confidence", "probabilities"}
 
 
 def register(app: typer.Typer) -> None:
@@ -42,6 +41,7 @@ def stream(
 
     from surglake.reporting.captions import certainty, clock
     from surglake_schemas.http import LIVE_DATASET
+    from surglake_schemas.outputs import OUTPUTS
     from surglake_serving.client import Client
     from surglake_serving.client.sender import Sender
 
@@ -63,7 +63,7 @@ def stream(
                     console.print(line)
                     shown = now
                 display.update(Text.assemble(line, "  now", style="bold"), refresh=True)
-                answers.append(answer.model_dump(include=_KEPT))
+                answers.append(answer.model_dump(include={*_KEPT, *OUTPUTS}))
         segments = sender.finish().segments
     rows = [{"start": clock(s.start_s), "end": clock(s.end_s), "phase": s.phase} for s in segments]
     emit({"model": remote.model, "segments": segments, "samples": answers}, as_json, remote.model, rows)
