@@ -46,10 +46,12 @@ class Examples(NamedTuple):
 
 def plan_judge(manifest: Manifest, parents: Mapping[Role, Bundle]) -> Manifest:
     """With the judge's entry in `network`. A model that cannot read a video has no footage to judge."""
-    if not (manifest.settings.get("judge_footage", True) and manifest.reads_video):
+    if not (manifest.settings.get("judge_footage") and manifest.reads_video):
         return manifest
     network = manifest.network
-    graphs = descriptor_width(len(manifest.classes), network["embedding_width"]) * ("segmenter" in parents)
+    graphs = 0
+    if "segmenter" in parents:
+        graphs = descriptor_width(len(manifest.classes), network["embedding_width"])
     # A backbone's features say more than graphs do. A spotter's logits say nothing of what else is there.
     columns = [network["spotted_tools"], network["width"] - graphs] if "backbone" in parents else [0, graphs]
     encoder = (parents.get("backbone") or parents["segmenter"]).manifest

@@ -6,16 +6,16 @@ from surglake_schemas.settings.base import TrainingSettings
 
 
 class PhaseModelSettings(TrainingSettings):
-    # Left out of a manifest unless it is turned off, so that the fingerprints of earlier models hold.
+    # Left out of a manifest when it is off, so that the fingerprints of earlier models hold.
     judge_footage: bool = Field(
         True,
         description="Tell surgery from other footage, and hold the phase while there is none",
-        exclude_if=lambda wanted: wanted,
+        exclude_if=lambda wanted: not wanted,
     )
 
 
 class TemporalSettings(PhaseModelSettings):
-    """What training needs of any temporal network. The defaults are TeCNO's recipe."""
+    """What training needs of any temporal network. Its own defaults are TeCNO's recipe."""
 
     input: Literal["features", "tools", "fused"] = Field(
         "features", description="Image features, tool labels, or features with scene graphs"
@@ -74,7 +74,7 @@ _CROSS_VALIDATED = {
 }
 TEMPORAL_PRESETS: dict[str, dict[str, Any]] = {
     "default": _CROSS_VALIDATED,
-    "tecno": {},
+    "tecno": {"judge_footage": False},
     "tiny": {"dropout": 0.2, "epochs": 30, "learning_rate": 3e-3, "schedule": "cosine", "calibrate": True},
 }
 LEARNING_RATES = {"low": 2e-4, "high": 1e-2, "log": True}
