@@ -192,3 +192,11 @@ def test_one_error_speaks_to_each_reader(lake, monkeypatch, capsys):
     with pytest.raises(SystemExit, match="2"):
         command_line.main()
     assert capsys.readouterr().err == "Error: Give --dataset (datasets: d, e)\n"
+
+
+def test_a_model_like_another_keeps_what_its_preset_left_off(folder):
+    surglake.ingest(folder)
+    surglake.train("backbone", name="b", preset="tiny", settings=SMALL["backbone"])
+    paper = surglake.train("tcn", name="m", preset="tecno", settings={"epochs": 1}).manifest
+    again = surglake.train("tcn", name="n", like="m").manifest
+    assert again.settings == paper.settings and "judge" not in again.network

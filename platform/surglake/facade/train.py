@@ -6,6 +6,7 @@ from typing import Any
 
 from surglake.bundle import Bundle
 from surglake.facade.calls import PlainPath, call, names_of, overrides_of
+from surglake.kinds.registry import find_kind
 from surglake.lake import Lake
 from surglake.training.data.sequences import MissingInputs
 from surglake.training.plan import Request
@@ -98,7 +99,7 @@ def train(
         earlier: dict[str, Any] = {}
         if like is not None:
             model = opened.models.get(like, [kind])
-            earlier = model.manifest.settings
+            earlier = find_kind(kind).values_in(model.manifest)
             parents = {**{role: parent.manifest.name for role, parent in model.parents.items()}, **parents}
         overrides = merge(earlier, overrides_of(config, settings), options)
         request = Request(

@@ -38,10 +38,10 @@ class GcnSettings(PhaseModelSettings):
     calibrate: bool = Field(False, description="Fit a temperature and a steadying decoder on the val videos")
 
 
-_OURS = {"schedule": "cosine", "pace": 1.5, "late_start": 0.1, "calibrate": True}
+_OURS = {"schedule": "cosine", "pace": 1.5, "late_start": 0.1, "calibrate": True, "judge_footage": True}
 _PRESETS: dict[str, dict[str, Any]] = {
     "default": {**_OURS, "epochs": 25, "batch_size": 32, "learning_rate": 2e-3},
-    "dsg": {"judge_footage": False},
+    "dsg": {},
     "tiny": {**_OURS, "epochs": 20, "batch_size": 16, "learning_rate": 5e-3, "widths": (64, 64, 64)},
 }
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, TypeVar
 
-from surglake_schemas.manifest import PHASE_MODEL, Role
+from surglake_schemas.manifest import PHASE_MODEL, Manifest, Role
 from surglake_schemas.settings.base import TrainingSettings, preset, resolve
 from surglake_schemas.settings.encoder import ENCODER_PRESETS, FINE_TUNING_SPACE, EncoderSettings
 from surglake_schemas.settings.temporal import TEMPORAL_PRESETS, TEMPORAL_SPACE, TemporalSettings
@@ -84,6 +84,10 @@ class Kind(Generic[S]):
             if self.settings.model_fields[name].default == task.settings.model_fields[name].default
         }
         return self.checked(resolve(self.settings, shared, own.get(preset_name, {}), situation.overrides))
+
+    def values_in(self, manifest: Manifest) -> dict[str, Any]:
+        """Every setting of a trained model, with those that its manifest leaves out because they are off."""
+        return dict(self.settings(**manifest.settings)) | manifest.settings
 
     def default_space(self) -> dict[str, Any]:
         return {**TASKS[self.task].search_space, **self.search_space}

@@ -103,7 +103,7 @@ def with_start(lake: Lake, request: Request) -> tuple[Request, Bundle | None]:
             f"{start.id} learnt from a video that has been erased, and its weights would pass that on: "
             "train afresh, or start from another model"
         )
-    settings = start.manifest.settings if request.preset == "default" else {}
+    settings = find_kind(request.kind).values_in(start.manifest) if request.preset == "default" else {}
     read = {role: start.manifest.inputs.get(table.name) for role, table in _MADE_BY.items()}
     parents = {role: source for role, source in read.items() if source} | dict(request.parents)
     overrides = merge(settings, request.overrides)

@@ -6,16 +6,16 @@ from surglake_schemas.settings.base import TrainingSettings
 
 
 class PhaseModelSettings(TrainingSettings):
-    # Left out of a manifest when it is off, so that the fingerprints of earlier models hold.
+    # Presets turn it on. It is left out of a manifest when off, so that earlier models' fingerprints hold.
     judge_footage: bool = Field(
-        True,
+        False,
         description="Tell surgery from other footage, and hold the phase while there is none",
         exclude_if=lambda wanted: not wanted,
     )
 
 
 class TemporalSettings(PhaseModelSettings):
-    """What training needs of any temporal network. Its own defaults are TeCNO's recipe."""
+    """What training needs of any temporal network. The defaults are TeCNO's recipe."""
 
     input: Literal["features", "tools", "fused"] = Field(
         "features", description="Image features, tool labels, or features with scene graphs"
@@ -71,11 +71,19 @@ _CROSS_VALIDATED = {
     "folds": 5,
     "calibrate": True,
     "min_steps": 15,
+    "judge_footage": True,
 }
 TEMPORAL_PRESETS: dict[str, dict[str, Any]] = {
     "default": _CROSS_VALIDATED,
-    "tecno": {"judge_footage": False},
-    "tiny": {"dropout": 0.2, "epochs": 30, "learning_rate": 3e-3, "schedule": "cosine", "calibrate": True},
+    "tecno": {},
+    "tiny": {
+        "dropout": 0.2,
+        "epochs": 30,
+        "learning_rate": 3e-3,
+        "schedule": "cosine",
+        "calibrate": True,
+        "judge_footage": True,
+    },
 }
 LEARNING_RATES = {"low": 2e-4, "high": 1e-2, "log": True}
 TEMPORAL_SPACE = {
