@@ -69,7 +69,7 @@ def learn_footage(judge: FootageJudge | None, videos: Sequence[LabelledSequence]
 
 def _examples(judge: FootageJudge, sequence: LabelledSequence, most: int) -> Examples:
     source, manifest = sequence.source, sequence.manifest
-    vectors, has_signal = source.load(manifest), source.has_signal()
+    vectors, has_signal = sequence.inputs(), source.has_signal()
     is_marked = covered_by(source.labels.out_of_body, source.grid()[1])
 
     def some_of(wanted: np.ndarray) -> Tensor:

@@ -95,7 +95,7 @@ export async function liveView(parameters, signal) {
     if (summary.id === drawn?.id && summary.time_s === drawn.time_s) return;
     const [stream, image] = await Promise.all([
       getJson(path(summary), {}, promptly(signal)),
-      hasAnswered(summary) && picture(summary),
+      hasAnswered(summary) ? picture(summary) : null,
     ]);
     viewer.draw(image);
     if (!image) viewer.say(`Waiting for the ${hasAnswered(stream) ? "next" : "first"} frame…`);
