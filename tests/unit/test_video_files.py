@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from surglake.storage import Location
-from surglake.video import encode_frame, frame_edges_s, probe, sample_frames
+from surglake.video import encode_frame, frame_edges_s, probe, sample_frames, sample_jpegs
 from surglake.video.container import open_video
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.settings.base import Sampling
@@ -65,7 +65,10 @@ def test_first_frames_look_as_ffmpeg_shows_them(test_data):
             shown = subprocess.run(
                 [*command, "-f", "image2pipe", "-"], capture_output=True, check=True
             ).stdout
-            ours = Image.fromarray(next(sample_frames(Location.of(path), 1)).rgb)
+            # ffmpeg does not tone-map unless it is told to.
+            ours = Image.open(
+                io.BytesIO(next(sample_jpegs(Location.of(path), Sampling(), tone_map=False)).jpeg)
+            )
             one, other = (
                 np.asarray(i.convert("RGB").resize((48, 48)), float)
                 for i in (ours, Image.open(io.BytesIO(shown)))
