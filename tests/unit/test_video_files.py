@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 
 from surglake.storage import Location
-from surglake.video import encode_frame, frame_edges_s, probe, sample_frames, sample_jpegs
+from surglake.video import encode_frame, frame_edges_s, probe, sample_frames
 from surglake.video.container import open_video
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.settings.base import Sampling
@@ -57,18 +57,16 @@ def test_containers_have_the_expected_shape_span_and_pixels(test_data):
 
 
 @pytest.mark.skipif(not shutil.which("ffmpeg"), reason="ffmpeg is not installed")
-def test_first_frames_look_as_ffmpeg_shows_them(test_data):
+def test_first_frames_look_as_ffmpeg_shows_them(test_data, monkeypatch):
     """Upright, unmirrored and in the right colours. Scaling and 10-bit rounding differ a little."""
+    monkeypatch.setattr("surglake.video.pictures.is_hdr", lambda frame: False)  # ffmpeg does not tone-map.
     for path in sorted((test_data / "containers").iterdir()):
         if path.name != "no-video-stream.mp4":
             command = ["ffmpeg", "-v", "quiet", "-i", path, "-map", "0:v:0", "-frames:v", "1", "-c:v", "bmp"]
             shown = subprocess.run(
                 [*command, "-f", "image2pipe", "-"], capture_output=True, check=True
             ).stdout
-            # ffmpeg does not tone-map unless it is told to.
-            ours = Image.open(
-                io.BytesIO(next(sample_jpegs(Location.of(path), Sampling(), tone_map=False)).jpeg)
-            )
+            ours = Image.fromarray(next(sample_frames(Location.of(path), 1)).rgb)
             one, other = (
                 np.asarray(i.convert("RGB").resize((48, 48)), float)
                 for i in (ours, Image.open(io.BytesIO(shown)))
