@@ -107,7 +107,7 @@ def test_a_model_that_cannot_be_loaded_is_named_with_the_cause(phantom_lake, tmp
     (lake.models.get("phases").folder / WEIGHTS).write_bytes(b"damaged")
     done = surglake("serve", "--lake", lake.root, "--model", "phases", "--port", 0)
     assert done.returncode == 1 and "phases@1 cannot be loaded" in done.stderr, done.stderr
-    assert "header" in done.stderr and "Traceback" not in done.stderr
+    assert "cut short or altered" in done.stderr and "Traceback" not in done.stderr
 
 
 def test_misuse_is_refused_before_ray_starts(server, served_lake):
