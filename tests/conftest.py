@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,15 @@ def test_data():
     if not folder:
         pytest.skip("SURGLAKE_TEST_DATA does not name the folder of real test data")
     return Path(folder).resolve()
+
+
+@pytest.fixture(autouse=True)
+def _child_signal_as_found():
+    """A DataLoader with workers leaves a handler behind, which would run as each later subprocess ends."""
+    handler = signal.getsignal(signal.SIGCHLD)
+    yield
+    if signal.getsignal(signal.SIGCHLD) != handler:
+        signal.signal(signal.SIGCHLD, handler)
 
 
 @pytest.fixture
