@@ -1,5 +1,7 @@
 import re
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -136,3 +138,20 @@ def test_the_default_backbone_keeps_its_features_in_int8(test_data):
     )
     converted, unseen = Int8Network(to_int8(network, pixels[::2])), pixels[1::2]
     assert torch.cosine_similarity(converted(unseen), network(unseen)).min() > 0.98
+
+
+def test_a_signal_is_still_handled_after_int8_networks_are_freed(lake):
+    program = """
+import gc, signal, sys
+from surglake import Lake
+from surglake.models.fast.int8 import Int8Network
+
+weights = Lake(sys.argv[1]).models.get("fast-backbone").read_weights()
+first, second = Int8Network(weights), Int8Network(weights)
+del first
+del second
+gc.collect()
+signal.signal(signal.SIGTERM, lambda *_: print("handled"))
+signal.raise_signal(signal.SIGTERM)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program, lake.root.uri]) == b"handled\n"

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from functools import cache
 from pathlib import Path
 from threading import local
 
@@ -79,11 +80,20 @@ def to_int8(network: nn.Module, pixels: Tensor) -> bytes:
         )
 
 
+@cache
+def _core() -> openvino.Core:
+    """One for the process. Each core gives its thread a stack for signals, and restores the last when freed.
+
+    If that one's core was freed first, the next Ctrl-C or SIGTERM is a segmentation fault.
+    """
+    return openvino.Core()
+
+
 class Int8Network:
     """Each frame runs on one core, and as many at once as the calling thread has cores in torch."""
 
     def __init__(self, weights: bytes) -> None:
-        parts, core = safetensors.numpy.load(weights), openvino.Core()
+        parts, core = safetensors.numpy.load(weights), _core()
         cores = os.cpu_count() or 1
         self._model = core.compile_model(
             core.read_model(*(parts[part].tobytes() for part in _PARTS)),
