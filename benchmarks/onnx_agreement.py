@@ -34,8 +34,7 @@ def agreement(model, exported, video):
     rows, expected = list(csv.DictReader(io.StringIO(printed))), model.predict(video)
     assert [float(row["time_s"]) for row in rows] == expected.times_s.tolist()
     probabilities = np.array([[float(row[phase] or "nan") for phase in model.phases] for row in rows])
-    footage = expected.outputs["footage"]
-    footage = [footage.names[code] for code in footage.values]
+    footage = [sample.get("footage", "") for sample in expected.samples()]
     return {
         "samples": len(rows),
         "phases_shown": len({row["phase"] for row in rows} - {""}),
