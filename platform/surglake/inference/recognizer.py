@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
+import safetensors.numpy
 import safetensors.torch
 import torch
 from torch import Tensor
@@ -16,7 +17,6 @@ from surglake.inference.loading import with_weights_of
 from surglake.kinds.networks import build_network
 from surglake.models.footage import FootageJudge, SignalOnly
 from surglake.models.protocols import State, split_states, stack_states
-from surglake.models.runtime import dump_tensors
 from surglake.models.temporal.gaps import Gaps, with_times
 from surglake.timeline import UNLABELLED, Output, Timeline, join_outputs
 from surglake_schemas.errors import SurglakeError, UsageError
@@ -32,7 +32,8 @@ class RecognizerState:
     tensors: dict[str, Tensor]
 
     def to_bytes(self) -> bytes:
-        return dump_tensors(self.tensors)
+        # The same bytes as torch's writer gives, without its search for shared storage at every sample.
+        return safetensors.numpy.save({k: v.contiguous().numpy(force=True) for k, v in self.tensors.items()})
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "RecognizerState":
