@@ -10,6 +10,7 @@ import numpy as np
 
 from benchmarks.footage import write_footage
 from benchmarks.measuring import measure, report
+from surglake.heap import keep_freed_memory
 
 NATIVE_FPS = 25
 DURATIONS_S = {"480p": (64, 640), "1080p": (20, 200)}
@@ -77,4 +78,5 @@ def main():
 
 
 if __name__ == "__main__":
+    keep_freed_memory()
     main()

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from benchmarks.footage import write_footage
 from benchmarks.measuring import measure, report, surglake
+from surglake.heap import keep_freed_memory
 from surglake.kinds.networks import build_network
 from surglake.lake import Lake
 from surglake.lake.stored_graphs import read_graphs
@@ -74,5 +75,6 @@ def main(folder):
 
 
 if __name__ == "__main__":
+    keep_freed_memory()
     with tempfile.TemporaryDirectory() as scratch:
         main(Path(scratch))

@@ -21,6 +21,7 @@ from benchmarks import eager
 from benchmarks.footage import write_footage
 from benchmarks.measuring import measure, report, run, surglake
 from surglake.extraction.features import extract_features
+from surglake.heap import keep_freed_memory
 from surglake.inference.encoding import Encoding
 from surglake.inference.features import FeatureExtractor
 from surglake.inference.recognizer import Recognizer
@@ -205,6 +206,7 @@ def waits(lake, folder, batch_size, scale):
 
 
 if __name__ == "__main__":
+    keep_freed_memory()
     rows = {row.__name__: row for row in (waits, features, predict)}
     parser = argparse.ArgumentParser()
     parser.add_argument("rows", nargs="*", default=list(rows))

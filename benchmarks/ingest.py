@@ -12,6 +12,7 @@ from PIL import Image
 
 from benchmarks.footage import write_footage
 from benchmarks.measuring import measure, report, run, surglake
+from surglake.heap import keep_freed_memory
 from surglake.ingestion import ingest
 from surglake.lake import Lake
 from surglake.storage import Location
@@ -89,4 +90,5 @@ def main():
 
 
 if __name__ == "__main__":
+    keep_freed_memory()
     main()

@@ -10,10 +10,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from surglake.heap import keep_freed_memory
-
 _POLL_S = 0.1
-keep_freed_memory()  # As in surglake's own processes. Baselines that run in this one gain as much.
 
 
 class Measured(NamedTuple):

@@ -16,6 +16,7 @@ from torchvision.transforms import v2
 from benchmarks import eager
 from benchmarks.footage import write_footage
 from benchmarks.measuring import measure, report
+from surglake.heap import keep_freed_memory
 from surglake.ingestion import ingest
 from surglake.lake import Lake
 from surglake.models.pretrained import pretrained_file
@@ -129,6 +130,7 @@ def tcn(video_count):
 
 
 if __name__ == "__main__":
+    keep_freed_memory()
     tcn(4)
     tcn(40)
     with tempfile.TemporaryDirectory() as name:
