@@ -20,6 +20,7 @@ def surglake():
     from surglake.storage import Location
     from surglake.video import sample_frames
 
+    keep_freed_memory()
     return lambda path: (sample.rgb for sample in sample_frames(Location.of(path), 1))
 
 
@@ -78,5 +79,4 @@ def main():
 
 
 if __name__ == "__main__":
-    keep_freed_memory()
     main()
