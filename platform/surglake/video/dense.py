@@ -21,7 +21,7 @@ def decode_densely(
     next_index, held = samples.start, None
     # Starting early gives the decoder a good frame to hold, and time to settle after a doubtful keyframe.
     from_s = samples.start / fps - offset_s - 2 * MAX_DAMAGE_S
-    for time_s, frame in _frames(video, from_s, lambda time_s: on_damage(offset_s + time_s)):
+    for time_s, frame in timed_frames(video, from_s, lambda time_s: on_damage(offset_s + time_s)):
         before, _ = settle(next_index, offset_s + time_s, fps)
         if covered := range(before.start, min(before.stop, samples.stop)):
             yield covered, held or frame
@@ -33,9 +33,10 @@ def decode_densely(
         yield range(next_index, end), held
 
 
-def _frames(
+def timed_frames(
     video: VideoFile, from_s: float, on_damage: Callable[[float], None]
 ) -> Iterator[tuple[float, av.VideoFrame]]:
+    """Every frame with its time, from a keyframe at or before `from_s`."""
     stamps: list[int] = []
     packets_without_frame, pts = 0, video.origin
     packets = video.packets(from_s)
