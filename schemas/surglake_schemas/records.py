@@ -125,6 +125,8 @@ class Video:
     phases_key: str | None = None
     """The same for its phase labels; `tools_key` for its tools. Only that folder takes them away."""
     tools_key: str | None = None
+    split_chosen: bool | None = None
+    """True if a person chose its split, which then stands in place of what the source's files say."""
 
     @property
     def key(self) -> str:

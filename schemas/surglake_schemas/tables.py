@@ -103,6 +103,7 @@ VIDEOS = _video_table(
     source_key=TEXT,
     phases_key=TEXT,
     tools_key=TEXT,
+    split_chosen=pa.bool_(),
 )
 
 _PROVENANCE = {"label_version": INT, "origin": TEXT, "author": TEXT, "labelled_at": TIME}

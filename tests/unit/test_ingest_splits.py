@@ -4,10 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from surglake.ingestion.splits import Member, assign_splits
+from surglake.lake.splits import choose_split
 from surglake_schemas.settings.ingest import IngestSettings
 from surglake_schemas.tables import FRAMES
 from tests import case_folder
-from tests.case_folder import splits
+from tests.case_folder import edit, splits
+from tests.numbered_videos import write_video
 
 source, run = case_folder.source, case_folder.run
 
@@ -44,3 +46,34 @@ def test_a_patient_in_two_given_splits_is_refused(source, run):
     report = run()
     assert report.added == ["c"]
     assert report.failed["a"] == "one patient's videos are in two splits: a in train, b in test"
+
+
+def test_a_chosen_split_takes_the_patient_along_and_outlasts_the_files(lake, source, run):
+    (source / "videos.csv").write_text("video,patient,split\na,P-01,train\nb,p1,train\nc,P2,train\n")
+    run()
+    choose_split(lake, "d", "a", "test")
+    write_video(source / "e.mp4", 30, seed=9)
+    edit(source / "videos.csv", "c,P2", "e,P1,train\nc,P2")
+    report = run()
+    assert report.ok and "it is in test as chosen on the page, and not in train" in str(report.warnings)
+    assert splits(lake) == {"a": "test", "b": "test", "c": "train", "e": "test"}
+
+    choose_split(lake, "d", "b", "train")
+    run()
+    edit(source / "videos.csv", "train", "val")
+    run()
+    assert set(splits(lake).values()) == {"val"}
+
+
+def test_a_split_that_is_chosen_during_an_ingest_stands(lake, source, run):
+    (source / "splits.csv").write_text("video,split\na,train\nb,train\nc,val\n")
+    run()
+    edit(source / "labels.csv", "a,2,6", "a,3,6")
+
+    def meanwhile(function, items):
+        choose_split(lake, "d", "a", "test")
+        return map(function, items)
+
+    run(mapper=meanwhile)
+    run()
+    assert splits(lake)["a"] == "test"

@@ -25,7 +25,7 @@ from surglake_schemas.tables import FEATURES, FRAMES, MASKS, VIDEOS
 
 _WITHHELD = "ingest printed the details, which name files and so are not stored"
 _BOOKKEEPING: dict[str, Any] = dict.fromkeys(
-    ("label_hash", "part_hashes", "source_key", "phases_key", "tools_key")
+    ("label_hash", "part_hashes", "source_key", "phases_key", "tools_key", "split_chosen")
 )
 """A video whose row changes only in these is reported as unchanged."""
 Finished = tuple[VideoPlan, list[WriteResult]]
@@ -157,12 +157,13 @@ class Committer:
 
         def decide(current: pa.Table) -> tuple[list[Row], list[Key]]:
             copies.clear()
-            columns = ["video_id", "status", "split", "patient", "content_hash"]
+            columns = ["video_id", "status", "split", "split_chosen", "patient", "content_hash"]
             ours = current.filter(pc.equal(current["dataset"], dataset)).select(columns).to_pylist()
             rivals = [row for row in ours if row["status"] == "ready" and self._is_rival(row)]
             owners = {row["content_hash"]: row["video_id"] for row in rivals}
             splits = {("video", r["video_id"]): r["split"] for r in rivals}
             splits |= {("patient", patient_key(r["patient"])): r["split"] for r in rivals if r["patient"]}
+            chosen = {row["video_id"]: row["split"] for row in rivals if row["split_chosen"]}
             rows: list[Row] = []
             for video in videos:
                 owner = owners.get(video.content_hash, video.video_id)
@@ -171,6 +172,8 @@ class Committer:
                     video = replace(
                         video, status="failed", error=copies[video.video_id], fingerprint=None, split=None
                     )
+                elif video.video_id in chosen:
+                    video = replace(video, split=chosen[video.video_id], split_chosen=True)
                 elif planning.collection.recordings[video.video_id].split is None:
                     of_patient = splits.get(("patient", patient_key(video.patient or "")))
                     video = replace(

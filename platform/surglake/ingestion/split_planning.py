@@ -20,6 +20,8 @@ def plan_splits(planning: Planning, footage: Mapping[str, str]) -> list[str]:
         return {video.patient and patient_key(video.patient), shown(video)} - {None}
 
     stored = {video_id: row.split if (row := planning.before(video_id)) else None for video_id in plans}
+    chosen = {video_id for video_id in plans if (row := planning.before(video_id)) and row.split_chosen}
+    chosen |= {v for v, row in planning.stored.items() if row.split_chosen and v not in plans}
     ready = [video for video in planned.values() if video.status == "ready"]
     members = [
         Member(v.video_id, v.patient, recording.is_labelled, recording.split, stored[v.video_id], shown(v))
@@ -34,15 +36,24 @@ def plan_splits(planning: Planning, footage: Mapping[str, str]) -> list[str]:
         for video_id, row in sorted(planning.stored.items())
         if row.split and video_id not in plans and video_id not in gone
     ]
-    splits, conflicts = assign_splits(members, planning.settings)
+    splits, conflicts = assign_splits(
+        [member._replace(is_chosen=member.video_id in chosen) for member in members], planning.settings
+    )
     for video_id, plan in plans.items():
         if video_id in conflicts:
             plan.fail(conflicts[video_id])
+        given = recordings[video_id].split
         if plan.video.status == "ready":
             split = splits[video_id]
+        elif video_id in chosen:
+            split = None if plan.is_copy else stored[video_id]
         else:  # So that `evaluate` can say which test videos it lacks.
-            split = None if plan.is_copy else recordings[video_id].split or stored[video_id]
+            split = None if plan.is_copy else given or stored[video_id]
         if plan.video.status == "ready" and stored[video_id] not in (None, split):
             planning.report.warn(video_id, f"it moves from {stored[video_id]} to {split}: train again")
-        plan.video = replace(plan.video, split=split)
+        if plan.video.status == "ready" and given not in (None, split):
+            planning.report.warn(video_id, f"it is in {split} as chosen on the page, and not in {given}")
+        # Once the files agree with the choice, the video follows them again.
+        is_chosen = video_id in chosen and given != split
+        plan.video = replace(plan.video, split=split, split_chosen=is_chosen or None)
     return [video_id for video_id, plan in plans.items() if plan.video != planned[video_id]]

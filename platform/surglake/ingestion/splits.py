@@ -19,6 +19,8 @@ class Member(NamedTuple):
     stored: Split | None
     footage: str | None = None
     """Shared by videos that show the same footage."""
+    is_chosen: bool = False
+    """A person chose the `stored` split, which goes before a `given` one."""
 
 
 def assign_splits(
@@ -36,7 +38,9 @@ def assign_splits(
     for key, group in groups.items():
         named = [split for split in _ORDER if any(member.given == split for member in group)]
         held = [split for split in _ORDER if any(member.stored == split for member in group)]
-        if len(named) > 1:
+        if chosen := [split for split in held if any(m.is_chosen and m.stored == split for m in group)]:
+            given[key] = chosen[0]
+        elif len(named) > 1:
             where = ", ".join(f"{member.video_id} in {member.given}" for member in group if member.given)
             patients = {member.patient and patient_key(member.patient) for member in group}
             what = (

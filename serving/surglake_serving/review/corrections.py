@@ -9,8 +9,9 @@ from pydantic import BaseModel, Field, StringConstraints
 from surglake.lake import Lake
 from surglake.lake.label_versions import Version, footage_since
 from surglake.lake.rows import Key, Row
+from surglake.lake.splits import join_a_split
 from surglake_schemas.errors import UsageError
-from surglake_schemas.records import Interval, Origin, Video, patient_key
+from surglake_schemas.records import Interval, Origin, Video
 from surglake_schemas.tables import VIDEOS
 
 MAX_SEGMENTS = 20_000
@@ -71,27 +72,16 @@ def correct(lake: Lake, video: Video, correction: Correction) -> int:
 def update_video(lake: Lake, video: Video) -> None:
     """Bring the video's row into line with its labels, after any change to them."""
     versions = lake.labels.history(video.dataset, video.video_id)
-    needs_split = video.split is None and any(i.origin != "model" for i in versions[-1].intervals)
+    if any(interval.origin != "model" for interval in versions[-1].intervals):
+        join_a_split(lake, video.dataset, video.video_id)
+
+    def read_again(videos: pa.Table) -> tuple[list[Row], list[Key]]:
+        ours = (pc.field("dataset") == video.dataset) & (pc.field("video_id") == video.video_id)
+        return [row | {"label_hash": None} for row in videos.filter(ours).to_pylist()], []
+
     # Release 0.1 dropped what a file said during a correction, so the next ingest must read it again.
-    needs_reading = not versions[-1].corrected and any(v.corrected and v.is_from_0_1 for v in versions)
-
-    def decide(videos: pa.Table) -> tuple[list[Row], list[Key]]:
-        rows = videos.filter(pc.equal(videos["dataset"], video.dataset)).to_pylist()
-        changes: dict[str, Any] = {"label_hash": None} if needs_reading else {}
-        ours = [row for row in rows if row["video_id"] == video.video_id]
-        if needs_split and not any(row["split"] for row in ours):
-            changes["split"] = _split_for(video, rows)
-        return [row | changes for row in ours], []
-
-    if needs_split or needs_reading:
-        lake.rows.transact(VIDEOS, decide)
-
-
-def _split_for(video: Video, videos: list[Row]) -> str:
-    """A video labelled here for the first time joins training, unless its patient is in another split."""
-    patient = video.patient and patient_key(video.patient)
-    theirs = (row["split"] for row in videos if row["patient"] and patient_key(row["patient"]) == patient)
-    return next(filter(None, theirs), "train")
+    if not versions[-1].corrected and any(v.corrected and v.is_from_0_1 for v in versions):
+        lake.rows.transact(VIDEOS, read_again)
 
 
 def _described(version: Version) -> dict[str, Any]:
