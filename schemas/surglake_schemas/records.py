@@ -51,6 +51,8 @@ class Labels:
     """One with a name speaks of that tool alone."""
     out_of_body: tuple[Interval, ...] = ()
     """Marked on top of the phases, which go on meanwhile."""
+    timestamps: tuple[Interval, ...] = ()
+    """Moments that lie somewhere inside a phase. Each ends where it starts."""
 
     @property
     def confirmed(self) -> "Labels":
@@ -59,7 +61,11 @@ class Labels:
 
     def renamed(self, names: Mapping[str, str]) -> "Labels":
         """With other names for some of its phases."""
-        return replace(self, phases=tuple(i._replace(name=names.get(i.name, i.name)) for i in self.phases))
+        phases, timestamps = (
+            tuple(i._replace(name=names.get(i.name, i.name)) for i in intervals)
+            for intervals in (self.phases, self.timestamps)
+        )
+        return replace(self, phases=phases, timestamps=timestamps)
 
     @property
     def fingerprint(self) -> str:

@@ -110,6 +110,12 @@ _PROVENANCE = {"label_version": INT, "origin": TEXT, "author": TEXT, "labelled_a
 _SAVE = {"saved_by": TEXT, "saved_at": TIME, "corrected": pa.bool_()}
 """Of a whole version, whose segments may have several authors."""
 PHASE_LABELS = _video_table("phase_labels", start_s=REAL, end_s=REAL, phase=TEXT, **_PROVENANCE, **_SAVE)
+ANNOTATOR_PHASES = _video_table(
+    "annotator_phases", start_s=REAL, end_s=REAL, phase=TEXT, **_PROVENANCE, **_SAVE
+)
+PHASE_TIMESTAMPS = _video_table("phase_timestamps", time_s=REAL, phase=TEXT, **_PROVENANCE, **_SAVE)
+PHASE_TABLES = (PHASE_LABELS, ANNOTATOR_PHASES, PHASE_TIMESTAMPS)
+"""The current labels that name a phase."""
 FILE_PHASES = _video_table("file_phases", start_s=REAL, end_s=REAL, phase=TEXT, **_PROVENANCE)
 TOOL_LABELS = _video_table("tool_labels", start_s=REAL, end_s=REAL, tool=TEXT, **_PROVENANCE)
 TOOL_SPANS = _video_table("tool_spans", start_s=REAL, end_s=REAL, **_PROVENANCE)
@@ -253,6 +259,8 @@ TABLES: dict[str, Table] = {
             OUT_OF_BODY_LABELS,
             LABEL_HISTORY,
             FILE_PHASES,
+            ANNOTATOR_PHASES,
+            PHASE_TIMESTAMPS,
         ),
         *(FRAMES, FEATURES, MASKS, SCENE_GRAPHS, PREDICTIONS),
         *(MODELS, MODEL_EVENTS, METRICS, FAILURES, TRIALS, SIGNATURES, ERASURES),

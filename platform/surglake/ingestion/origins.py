@@ -72,7 +72,7 @@ class Origins:
 
         phases = stays(recording.phases, row.phases_key if row else None)
         tools = stays(recording.tools, row.tools_key if row else None)
-        return (PHASES if phases else frozenset()) | (TOOLS if tools else frozenset())
+        return (PHASES if phases else frozenset()) | (TOOLS if tools else frozenset()) | {"timestamps"}
 
     def marked(self, plan: VideoPlan, recording: Recording, row: Video | None) -> Video:
         """The plan's video, saying where it and its labels come from."""

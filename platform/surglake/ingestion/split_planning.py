@@ -1,11 +1,19 @@
 """The splits of an ingest's videos, beside those that the dataset already has."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from surglake.ingestion.planning import Planning
 from surglake.ingestion.splits import Member, assign_splits
+from surglake.lake import Lake
+from surglake.lake.footage import footage_groups
+from surglake.lake.rows import Key, Row
 from surglake_schemas.records import Video, patient_key
+from surglake_schemas.settings.ingest import IngestSettings
+from surglake_schemas.tables import VIDEOS
 
 
 def plan_splits(planning: Planning, footage: Mapping[str, str]) -> list[str]:
@@ -57,3 +65,25 @@ def plan_splits(planning: Planning, footage: Mapping[str, str]) -> list[str]:
         is_chosen = video_id in chosen and given != split
         plan.video = replace(plan.video, split=split, split_chosen=is_chosen or None)
     return [video_id for video_id, plan in plans.items() if plan.video != planned[video_id]]
+
+
+def deal_splits(
+    lake: Lake, dataset: str, video_ids: Collection[str], settings: IngestSettings | None = None
+) -> None:
+    """For stored videos that have just got their first phases: the splits that an ingest would deal them."""
+    footage, wanted = footage_groups(lake), set(video_ids)
+
+    def decide(videos: pa.Table) -> tuple[list[Row], list[Key]]:
+        rows = videos.filter((pc.field("dataset") == dataset) & (pc.field("status") == "ready")).to_pylist()
+        members = [
+            Member(r["video_id"], r["patient"], True, None, r["split"], footage.get(r["content_hash"]))
+            for r in rows
+            if r["split"] or r["video_id"] in wanted
+        ]
+        splits, _ = assign_splits(members, settings or IngestSettings())
+        return [
+            r | {"split": splits[r["video_id"]]} for r in rows if r["video_id"] in wanted and not r["split"]
+        ], []
+
+    if wanted:
+        lake.rows.transact(VIDEOS, decide)

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from surglake.lake.annotators import Annotators
 from surglake.lake.arrays import VideoArrays, feature_rows
 from surglake.lake.datasets import datasets_in
 from surglake.lake.delta import Log
@@ -17,6 +18,7 @@ from surglake.lake.past import PastLog
 from surglake.lake.registry import Registry
 from surglake.lake.rows import Row, Rows
 from surglake.lake.samples import Samples, Stored
+from surglake.lake.timestamps import Timestamps
 from surglake.storage import Location
 from surglake_schemas.errors import UsageError
 from surglake_schemas.records import Dataset, Video
@@ -36,6 +38,8 @@ class Lake:
         self.rows = Rows(self.log, self._refuse_erased)
         self.samples = Samples(self.root, self.log, self._refuse_erased)
         self.labels = LabelStore(self.rows)
+        self.annotators = Annotators(self.rows)
+        self.timestamps = Timestamps(self.rows)
         self.models = Registry(self.root, self.rows)
 
     def __reduce__(self) -> tuple[type["Lake"], tuple[Location]]:

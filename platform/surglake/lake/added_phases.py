@@ -9,7 +9,7 @@ from surglake.lake.datasets import datasets_in
 from surglake.lake.rows import Key, Row, Rows
 from surglake_schemas.errors import UsageError
 from surglake_schemas.records import Dataset
-from surglake_schemas.tables import DATASETS, PHASE_LABELS
+from surglake_schemas.tables import DATASETS, PHASE_TABLES
 
 
 def spell(rows: Rows, dataset: str, names: Sequence[str]) -> dict[str, str]:
@@ -38,7 +38,8 @@ def settle_phases(rows: Rows, dataset: str) -> None:
     """Make the added phases those that labels use. Each change is checked: a save may have come meanwhile."""
     changed = True
     while changed:
-        in_use = rows.read(PHASE_LABELS, dataset=dataset)["phase"].unique().to_pylist()
+        columns = (rows.read(table, dataset=dataset)["phase"] for table in PHASE_TABLES)
+        in_use = [phase for column in columns for phase in column.unique().to_pylist()]
         changed = _change(rows, dataset, in_use, drop_others=True)
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from surglake.lake.rows import Key, Row, Rows
+from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.records import Interval
 from surglake_schemas.tables import LABEL_HISTORY, Table
 
@@ -16,6 +17,10 @@ INGEST = "ingest"
 """The author of labels that were read from files."""
 REPLACEMENT = "ingest --replace"
 """Who saves the empty version that separates one footage's labels from the next one's."""
+
+
+class LabelConflict(SurglakeError):
+    """Someone else saved a newer version first."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,11 @@ def footage_since(versions: Iterable[Version]) -> int:
     return max((v.number for v in versions if v.saved_by == REPLACEMENT and not v.corrected), default=0)
 
 
+def require_same_footage(video_id: str, versions: Iterable[Version], base_version: int) -> None:
+    if base_version < footage_since(versions):
+        raise UsageError(f"The footage of {video_id} has been replaced since: open the video again")
+
+
 Timelines = dict[str, list[Version]]
 """By video id, its versions in order. The last is the current one."""
 
@@ -99,6 +109,7 @@ class Versions:
             self._archive(dataset, {video_id: (timelines[video_id][-1], new[video_id]) for video_id in new})
             rows: list[Row] = [
                 {**row, "dataset": dataset, "video_id": video_id, self.name_column: row["name"]}
+                | {"time_s": row["start_s"]}
                 for video_id, version in new.items()
                 for row in version.segments
             ]
@@ -155,7 +166,9 @@ def versions_in(rows: pa.Table, name_column: str, dataset: str, video_ids: Colle
     """The versions that a table's rows belong to. Any other video has an empty list."""
     grouped: dict[tuple[str, int], list[Row]] = defaultdict(list)
     for row in _of_videos(rows, dataset, video_ids).to_pylist():
-        grouped[row["video_id"], row["label_version"]].append({**row, "name": row.get(name_column)})
+        # A moment is an interval that ends where it starts.
+        named = dict.fromkeys(("start_s", "end_s"), row.get("time_s")) | row | {"name": row.get(name_column)}
+        grouped[row["video_id"], row["label_version"]].append(named)
     timelines: Timelines = defaultdict(list)
     for video_id, number in sorted(grouped):
         timelines[video_id].append(Version(number, tuple(grouped[video_id, number])))

@@ -12,20 +12,24 @@ from surglake.lake.label_edits import checked, with_authors
 from surglake.lake.label_versions import (
     INGEST,
     REPLACEMENT,
+    LabelConflict,
     Timelines,
     Version,
     Versions,
     footage_since,
+    require_same_footage,
     versions_in,
 )
 from surglake.lake.rows import Row, Rows
-from surglake_schemas.errors import SurglakeError, UsageError
+from surglake_schemas.errors import UsageError
 from surglake_schemas.records import Interval, Labels
 from surglake_schemas.tables import (
+    ANNOTATOR_PHASES,
     FILE_PHASES,
     LABEL_HISTORY,
     OUT_OF_BODY_LABELS,
     PHASE_LABELS,
+    PHASE_TIMESTAMPS,
     TOOL_LABELS,
     TOOL_SPANS,
 )
@@ -35,12 +39,9 @@ _PARTS = {
     "tools": (TOOL_LABELS, "tool"),
     "tool_spans": (TOOL_SPANS, ""),
     "out_of_body": (OUT_OF_BODY_LABELS, ""),
+    "timestamps": (PHASE_TIMESTAMPS, "phase"),
 }
 """For each field of `Labels`: its table, and the column that holds an interval's name."""
-
-
-class LabelConflict(SurglakeError):
-    """Someone else saved a newer version first."""
 
 
 class LabelStore:
@@ -61,9 +62,8 @@ class LabelStore:
         for part, (table, name_column) in _PARTS.items():
             rows = self._rows.read(table, dataset=dataset, video_id=video_id)
             names: Any = rows[name_column].to_pylist() if name_column else [""] * len(rows)
-            ids, starts, ends, origins = (
-                rows[c].to_pylist() for c in ("video_id", "start_s", "end_s", "origin")
-            )
+            times = ("time_s", "time_s") if "time_s" in table.schema.names else ("start_s", "end_s")
+            ids, starts, ends, origins = (rows[c].to_pylist() for c in ("video_id", *times, "origin"))
             for video, *interval in zip(ids, starts, ends, names, origins, strict=True):
                 found[video][part].append(Interval(*interval))
         return {
@@ -105,7 +105,8 @@ class LabelStore:
         for part, versions in self._parts.items():
             new = {v: getattr(labels[v], part) for v in labels if part not in (leave or {}).get(v, ())}
             if any(new.values()) or self._has_rows(dataset, versions):
-                kept |= _ingest(versions, dataset, new)
+                corrected = _ingest(versions, dataset, new)
+                kept |= corrected if versions is self._phases else {}
         # The files' phases wait here, for whoever goes back to them.
         waiting = [
             {**row, "dataset": dataset, "video_id": video_id, "phase": row.get("name")}
@@ -126,7 +127,39 @@ class LabelStore:
             }
 
         self._phases.advance(dataset, video_ids, decide)
+        annotators = Versions(self._rows, ANNOTATOR_PHASES, "phase")
+        for versions in (annotators, self._parts["timestamps"], self._parts["out_of_body"]):
+            if labelled := [v for v, found in versions.read(dataset, video_ids).items() if found[-1].number]:
+                versions.advance(dataset, labelled, decide)
         settle_phases(self._rows, dataset)
+
+    def overrule(
+        self, dataset: str, part: str, labels: Mapping[str, Collection[Interval]], author: str
+    ) -> list[str]:
+        """Save one field of `Labels` for many videos, as corrections that keep the origins given.
+
+        Returns the videos that changed. A segment that stays as it was keeps its author and date.
+        """
+        new: dict[str, Version] = {}
+
+        def decide(timelines: Timelines) -> dict[str, Version]:
+            new.clear()
+            files = self._files(dataset, timelines) if part == "phases" else {}
+            for video_id, (*_, current) in timelines.items():
+                held = dict(zip(current.intervals, current.segments, strict=True))
+                if (wanted := tuple(sorted(labels[video_id]))) != current.intervals:
+                    rows = [held.get(interval) or interval._asdict() for interval in wanted]
+                    corrected = video_id not in files or wanted != files[video_id].intervals
+                    new[video_id] = Version.new(current.number + 1, rows, author, corrected)
+            add_phases(self._rows, dataset, (i.name for v in new.values() for i in v.intervals if i.name))
+            return new
+
+        if labels:
+            try:
+                self._parts[part].advance(dataset, labels, decide)
+            finally:
+                settle_phases(self._rows, dataset)
+        return list(new)
 
     def correct(
         self, dataset: str, video_id: str, phases: Sequence[Interval], author: str, base_version: int
@@ -178,8 +211,7 @@ class LabelStore:
 
         def decide(timelines: Timelines) -> dict[str, Version]:
             nonlocal saved
-            if base_version < footage_since(timelines[video_id]):
-                raise UsageError(f"The footage of {video_id} has been replaced since: open the video again")
+            require_same_footage(video_id, timelines[video_id], base_version)
             current, versions = timelines[video_id][-1], {v.number: v for v in timelines[video_id]}
             segments = edit(versions.get(base_version, Version()))
             intervals = Version(rows=tuple(segments)).intervals

@@ -16,7 +16,7 @@ from surglake.lake.samples import Stored
 from surglake.readers.names import fold, tidy
 from surglake_schemas.errors import UsageError
 from surglake_schemas.records import Dataset
-from surglake_schemas.tables import DATASETS, FILE_PHASES, LABEL_HISTORY, PHASE_LABELS, PREDICTIONS, Table
+from surglake_schemas.tables import DATASETS, FILE_PHASES, LABEL_HISTORY, PHASE_TABLES, PREDICTIONS, Table
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def rename_phase(lake: Lake, dataset: str, old: str, new: str, *, merge: bool = 
     record = lake.dataset(dataset)
     new = dataset_names([new], record)[new]
     names = {alias: new for alias, phase in record.phase_aliases.items() if phase == new}
-    videos = _rename_labels(lake, PHASE_LABELS, "phase", dataset, names)
+    videos = len({v for table in PHASE_TABLES for v in _rename_labels(lake, table, "phase", dataset, names)})
     _rename_labels(lake, FILE_PHASES, "phase", dataset, names)
     _rename_labels(lake, LABEL_HISTORY, "name", dataset, names)
     settle_phases(lake.rows, dataset)
@@ -115,20 +115,20 @@ def _with_alias(record: Dataset, old: str, new: str, first_names: Mapping[str, s
     )
 
 
-def _rename_labels(lake: Lake, table: Table, column: str, dataset: str, names: Mapping[str, str]) -> int:
-    """Versions and authors stay, since nobody has judged the video anew. Returns how many videos changed."""
+def _rename_labels(lake: Lake, table: Table, column: str, dataset: str, names: Mapping[str, str]) -> set[str]:
+    """Versions and authors stay, since nobody has judged the video anew. Returns the videos that changed."""
     videos = set()
 
     def renamed(row: Row) -> Row:
         # The history holds tools too, and one may have a phase's name.
-        is_phase = row.get("kind", PHASE_LABELS.name) == PHASE_LABELS.name
+        is_phase = "kind" not in row or any(row["kind"] == kind.name for kind in PHASE_TABLES)
         if not (is_phase and row["dataset"] == dataset and row[column] in names):
             return row
         videos.add(row["video_id"])
         return {**row, column: names[row[column]]}
 
     lake.rows.update(table, renamed)
-    return len(videos)
+    return videos
 
 
 def rename_predictions(lake: Lake, names: Mapping[str, Mapping[str, str]]) -> None:
