@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from surglake_schemas.access import Role
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.footage import Footage
 from surglake_schemas.outputs import Outputs, SampleAnswer
@@ -42,6 +43,12 @@ class Problem(BaseModel):
 
 class Health(BaseModel):
     status: Literal["ok"] = "ok"
+
+
+class Account(BaseModel):
+    name: str | None = Field(description="Null for the shared token, and on a server that has no token")
+    role: Role
+    roles: list[Role] = Field(description="Every role that it includes")
 
 
 class ServedModel(BaseModel):

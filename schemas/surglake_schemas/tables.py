@@ -247,6 +247,33 @@ ERASURES = Table(
     "erasures", pa.schema({"content_hash": TEXT, "erased_at": TIME, "bans_id": pa.bool_()}), ("content_hash",)
 )
 
+TOKENS = Table(
+    "tokens",
+    pa.schema(
+        {
+            "token_hash": TEXT,
+            "name": TEXT,
+            "role": TEXT,
+            "is_proxy": pa.bool_(),
+            "created_at": TIME,
+            "revoked_at": TIME,
+        }
+    ),
+    ("token_hash",),
+)
+
+ACCESS_LOG = Table(
+    "access_log",
+    pa.schema(
+        {
+            "event": TEXT,
+            "happened_at": TIME,
+            **dict.fromkeys(("who", "role", "action", "dataset", "video_key", "item", "route", "address"), TEXT),
+        }
+    ),
+    ("event",),
+)
+
 TABLES: dict[str, Table] = {
     table.name: table
     for table in (
@@ -262,6 +289,7 @@ TABLES: dict[str, Table] = {
             ANNOTATOR_PHASES,
             PHASE_TIMESTAMPS,
         ),
+        *(TOKENS, ACCESS_LOG),
         *(FRAMES, FEATURES, MASKS, SCENE_GRAPHS, PREDICTIONS),
         *(MODELS, MODEL_EVENTS, METRICS, FAILURES, TRIALS, SIGNATURES, ERASURES),
     )

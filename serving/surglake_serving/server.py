@@ -14,6 +14,7 @@ from pathlib import Path
 import uvicorn
 
 from surglake.lake import Lake
+from surglake.lake.tokens import all_tokens
 from surglake_jobs.cluster import check_reachable, connect, is_external, is_verbose
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.http import FRAME_HEADER, MAX_WAIT_S, TOKEN_VARIABLE
@@ -21,7 +22,7 @@ from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.serve import ServeSettings
 from surglake_serving.catalog import choose_models
 from surglake_serving.http.gateway import gateway
-from surglake_serving.http.guard import read_token
+from surglake_serving.http.accounts import read_token
 from surglake_serving.loopback import is_loopback
 from surglake_serving.service import Service
 from surglake_serving.stages.background import Background
@@ -52,10 +53,10 @@ def run_server(
 ) -> None:
     """Until interrupted. `on_ready` gets the address and the models. Port 0 takes any free one."""
     token, lake = read_token(), Lake(settings.lake)
-    if token is None and not is_loopback(host):
+    if token is None and not is_loopback(host) and not all_tokens(lake):
         raise UsageError(
             f"Other machines could reach {host}: set {TOKEN_VARIABLE} to a secret, "
-            "such as the output of `openssl rand -hex 24`"
+            "such as the output of `openssl rand -hex 24`, or make named tokens with `surglake tokens create`"
         )
     if certificate is not None:
         try:

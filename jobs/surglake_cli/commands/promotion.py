@@ -30,6 +30,7 @@ def promote(
     verbose: Verbose = False,
 ) -> None:
     """Put a version into service, if it is as accurate as the live one on videos that neither learnt from."""
+    from surglake.lake.access_log import log_access
     from surglake.training.promotion import Incomparable
     from surglake_cli.lakes import existing_lake
     from surglake_jobs.promote import compare_with_live
@@ -63,6 +64,7 @@ def promote(
                 f"`surglake models remove {new.id}` drops it"
             )
     opened.models.promote(new.id, forced=objection is not None, over=live.id if live else None)
+    log_access(opened, "promoted", item=new.id)
     undo = f". `surglake models rollback {new.manifest.name}` puts {live.id} back" if live else ""
     text += [f"Forced: {objection}" if objection else "", f"{new.id} is live{undo}"]
     emit({**result, "live": new.id, "objection": objection}, as_json, *text)
@@ -99,11 +101,13 @@ def rollback(
     verbose: Verbose = False,
 ) -> None:
     """Put the version that was live before back into service. Repeat it to go further back."""
+    from surglake.lake.access_log import log_access
     from surglake_cli.lakes import existing_lake
 
     opened = existing_lake(lake)
     previous = opened.models.live().get(name)
     live = opened.models.rollback(name)
+    log_access(opened, "rolled_back", item=live.id)
     emit({"live": live.id, "previous": previous and previous.id}, as_json, f"{live.id} is live again")
     _name_next_step(lake, opened, live)
 

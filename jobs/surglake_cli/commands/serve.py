@@ -19,7 +19,7 @@ def serve(
         typer.Option(help="A name (its live version), name@version or exported folder. Default: all."),
     ] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
-    host: Annotated[str, typer.Option(help="Any address but loopback needs SURGLAKE_TOKEN.")] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
     certificate: Annotated[
         Path | None,
         typer.Option(exists=True, dir_okay=False, help="Serve HTTPS: a PEM file with key and certificate."),

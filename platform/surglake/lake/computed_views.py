@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
+from surglake.lake.access_log import video_keys
 from surglake.lake.completeness import label_completeness, prediction_is_partial
 from surglake.lake.freshness import all_current
 from surglake.lake.names import model_names
@@ -118,6 +119,7 @@ def _ranks_in_service(lake: "Lake") -> dict[str, int]:
 
 _SOURCES = _texts("dataset", "video_id", "model").append(pa.field("partial", pa.bool_()))
 COMPUTED_VIEWS = {
+    "video_keys": ComputedView(_texts("dataset", "video_id", "video_key"), video_keys),
     "live_models": ComputedView(_texts("name", "model"), _live_models),
     "current_predictions": ComputedView(_texts(*PREDICTIONS.partitions), _current_predictions),
     "current_graphs": ComputedView(_texts(*SCENE_GRAPHS.partitions), _current_graphs),

@@ -19,6 +19,7 @@ Key = tuple[Any, ...]
 
 _FULL_FILE_BYTES = 256 * 1024
 """A commit absorbs any smaller file, so that files stay few and a rewrite stays cheap."""
+_MOST_SMALL_FILES = 32
 _COMPACT_FILE_BYTES = 4 * 1024 * 1024
 _SEPARATOR = "\x00"
 
@@ -43,6 +44,17 @@ class Rows:
         cleared = list(clear)
         if rows or cleared:
             self.transact(table, lambda _: (rows, cleared))
+
+    def append(self, table: Table, rows: Sequence[Row]) -> None:
+        """For a table that only grows. Old versions keep their files, so few commits absorb the small ones."""
+        new = pa.Table.from_pylist(list(rows), table.schema)
+
+        def add(files: list[DataFile]) -> Change:
+            small = [file for file in files if file.size < _FULL_FILE_BYTES]
+            absorbed = small if len(small) >= _MOST_SMALL_FILES else []
+            return [self._write(table, pa.concat_tables([self._join(table, absorbed), new]))], absorbed
+
+        self._commit(table, add)
 
     def transact(
         self, table: Table, decide: Callable[[pa.Table], tuple[Sequence[Row], Iterable[Key]]]

@@ -75,4 +75,20 @@ _PHASE_VIEWS = {
     """,
 }
 
-VIEWS = {**_PHASE_VIEWS, **TOOL_VIEWS, **GRAPH_VIEWS}
+# The access log, with the id of each video that the lake still has. A recording's name may be used again
+# after its erasure, so rows from before that stay nameless.
+_ACCESSES = """
+    WITH log AS (
+        SELECT * REPLACE (
+            coalesce(video_key, max(video_key) FILTER (action = 'streamed') OVER (PARTITION BY item))
+                AS video_key
+        )
+        FROM access_log
+    ),
+    erased AS (SELECT video_key, max(happened_at) AS erased_at FROM log WHERE action = 'erased' GROUP BY ALL)
+    SELECT happened_at, who, role, action, coalesce(log.dataset, known.dataset) AS dataset,
+           if(happened_at <= erased_at, NULL, video_id) AS video_id, video_key, item, route, address
+    FROM log LEFT JOIN video_keys known USING (video_key) LEFT JOIN erased USING (video_key)
+"""
+
+VIEWS = {"accesses": _ACCESSES, **_PHASE_VIEWS, **TOOL_VIEWS, **GRAPH_VIEWS}

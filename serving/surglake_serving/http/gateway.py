@@ -13,11 +13,15 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from surglake.lake import Lake
+from surglake_schemas.access import INCLUDED, ROLES
 from surglake_schemas.errors import SurglakeError
-from surglake_schemas.http import Health, ServedModel
+from surglake_schemas.http import Account, Health, ServedModel
 from surglake_schemas.settings.serve import ServeSettings
 from surglake_serving import review
-from surglake_serving.http.guard import DOCS_ASSETS, Guard
+from surglake_serving.http.access import DOCS_ASSETS, Called, authorise, logged_as, needs
+from surglake_serving.http.access_writer import AccessWriter
+from surglake_serving.http.accounts import Accounts
+from surglake_serving.http.guard import Guard
 from surglake_serving.http.routes import analyses, frames, streams
 from surglake_serving.http.routes.common import PROBLEMS
 from surglake_serving.operations import Operations
@@ -25,10 +29,14 @@ from surglake_serving.refusals import UNEXPECTED, as_refusal, refuse
 
 
 def gateway(service: Operations, settings: ServeSettings, token: str | None) -> FastAPI:
+    lake = Lake(settings.lake)
+    access_log = AccessWriter(lake)
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         await service.start()
         yield
+        await access_log.write()
         await service.stop()
 
     app = FastAPIOffline(
@@ -41,15 +49,16 @@ def gateway(service: Operations, settings: ServeSettings, token: str | None) -> 
         # Swagger UI would send the document to its makers for a badge.
         swagger_ui_parameters={"validatorUrl": None},
         responses=PROBLEMS,
+        dependencies=[Depends(authorise)],
     )
-    app.add_middleware(Guard, settings=settings, token=token)
+    app.add_middleware(Guard, settings=settings, accounts=Accounts(lake, token), log=access_log)
     for kind in (SurglakeError, OSError, RequestValidationError, ClientDisconnect):
         app.add_exception_handler(kind, _explain)
     for status in (404, 405):
         app.add_exception_handler(status, _no_route)
     app.add_exception_handler(Exception, lambda *_: refuse(500, UNEXPECTED))
     # The guard checks the token. This only tells readers of the docs about it.
-    documented = [Depends(HTTPBearer(auto_error=False))] if token else []
+    documented = [Depends(HTTPBearer(auto_error=False))]
 
     @app.get("/healthz", tags=["server"])
     async def health() -> Health:
@@ -57,15 +66,26 @@ def gateway(service: Operations, settings: ServeSettings, token: str | None) -> 
         return Health()
 
     @app.get("/metrics", tags=["server"], response_class=Response, dependencies=documented)
+    @needs(*ROLES)
+    @logged_as(None)
     async def metrics() -> Response:
         """For Prometheus."""
         return Response(await service.metrics(), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/v1/models", tags=["server"], dependencies=documented)
+    @needs(*ROLES)
+    @logged_as(None)
     async def models() -> list[ServedModel]:
         return await service.models()
 
-    lake = Lake(settings.lake)
+    @app.get("/v1/account", tags=["server"], dependencies=documented)
+    @needs(*ROLES)
+    @logged_as(None)
+    async def account(caller: Called) -> Account:
+        """Whom the server takes you for."""
+        name = caller.name if caller.has_account else None
+        return Account(name=name, role=caller.role, roles=list(INCLUDED[caller.role]))
+
     over_http, over_websocket = frames.routers(service, settings)
     for router in (over_http, streams.router(service), analyses.router(service, lake)):
         app.include_router(router, dependencies=documented)

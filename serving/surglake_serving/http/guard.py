@@ -1,28 +1,22 @@
-"""Who may ask, and how much: checked before any route sees a request."""
+"""Who is asking, and how much: checked before any route sees a request."""
 
-import os
-import secrets
 from urllib.parse import urlsplit
 
+from starlette import status
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
 
-from surglake_schemas.http import TOKEN_VARIABLE, Refusal
+from surglake_schemas.http import Refusal
 from surglake_schemas.settings.serve import ServeSettings
-from surglake_serving import review
+from surglake_serving.http.access import CALLER, Caller, action_of, is_public
+from surglake_serving.http.access_writer import AccessWriter
+from surglake_serving.http.accounts import Accounts, Revoked
 from surglake_serving.loopback import is_loopback
 from surglake_serving.refusals import refuse
 
 UPLOAD_PATH = "/v1/analyses"
-DOCS_ASSETS = "/docs/assets"
-_PUBLIC = ("/healthz", "/docs", "/openapi.json")
-_POLICY_VIOLATION = 1008
-
-
-def read_token() -> str | None:
-    """From the environment only: arguments and Serve's configuration are shown to others."""
-    return os.environ.get(TOKEN_VARIABLE, "").strip() or None
 
 
 def _authority(url: str) -> tuple[str | None, int | None]:
@@ -33,9 +27,15 @@ def _authority(url: str) -> tuple[str | None, int | None]:
         return None, None
 
 
+def _refusing(scope: Scope, refusal: Refusal) -> ASGIApp:
+    if scope["type"] == "http":
+        return refuse(refusal.status, refusal.detail)
+    return WebSocketClose(status.WS_1008_POLICY_VIOLATION, refusal.detail[:100])
+
+
 class Guard:
-    def __init__(self, app: ASGIApp, settings: ServeSettings, token: str | None) -> None:
-        self._app, self._settings, self._token = app, settings, token
+    def __init__(self, app: ASGIApp, settings: ServeSettings, accounts: Accounts, log: AccessWriter) -> None:
+        self._app, self._settings, self._accounts, self._log = app, settings, accounts, log
         self._open = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -48,51 +48,61 @@ class Guard:
         )
         too_large, unread = f"The body is larger than the limit of {limit_mb:g} MB", limit_mb * 1e6
         try:
-            self._check_caller(scope, headers)
+            scope[CALLER] = await self._caller(scope, headers)
             if (length := headers.get("content-length", "")).isdecimal() and float(length) > unread:
                 raise Refusal(413, too_large)
             if self._open >= self._settings.max_requests and scope["path"] != "/healthz":
                 raise Refusal(429, f"The limit of {self._settings.max_requests} open requests is reached")
         except Refusal as refusal:
-            if scope["type"] == "http":
-                await refuse(refusal.status, refusal.detail)(scope, receive, send)
-            else:
-                await send(
-                    {"type": "websocket.close", "code": _POLICY_VIOLATION, "reason": refusal.detail[:100]}
-                )
+            await _refusing(scope, refusal)(scope, receive, send)
             return
 
-        async def counted() -> Message:
+        async def checked() -> Message:
             nonlocal unread
             message = await receive()
             unread -= len(message.get("body", b""))
             if unread < 0:
                 raise HTTPException(413, too_large)
+            if message["type"] == "websocket.receive":
+                try:
+                    await self._caller(scope, headers)  # A socket may outlive its token.
+                except Refusal as refusal:
+                    await _refusing(scope, refusal)(scope, receive, send)
+                    return {"type": "websocket.disconnect", "code": status.WS_1008_POLICY_VIOLATION}
             return message
+
+        async def noted(message: Message) -> None:
+            if message["type"] == "http.response.start" and scope[CALLER] is not None:
+                self._note(scope, message)
+            await send(message)
 
         self._open += 1
         try:
-            await self._app(scope, counted, send)
+            await self._app(scope, checked, noted)
         finally:
             self._open -= 1
 
-    def _check_caller(self, scope: Scope, headers: Headers) -> None:
+    async def _caller(self, scope: Scope, headers: Headers) -> Caller | None:
+        """None where anybody may ask."""
         path, host = scope["path"], _authority(f"//{headers.get('host', '')}")
-        is_public = path in _PUBLIC or path.startswith(f"{DOCS_ASSETS}/") or review.is_public(path)
-        # A page that points its own name at 127.0.0.1 still sends that name. It cannot send a token.
-        if self._token is None and not (
-            is_loopback(host[0]) and is_loopback((scope.get("client") or [None])[0])
-        ):
-            raise Refusal(
-                403, f"Without {TOKEN_VARIABLE}, the server answers only its own machine, as localhost"
-            )
         # Browsers send no Origin for an image or a link, but say where it came from.
-        is_foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site") and not is_public
+        is_foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site") and not is_public(path)
         if is_foreign or ("origin" in headers and _authority(headers["origin"]) != host):
             raise Refusal(403, "Pages from another origin may not use this server")
-        if self._token is not None and not is_public:
-            scheme, _, given = headers.get("authorization", "").partition(" ")
-            if scheme.lower() != "bearer":
-                raise Refusal(401, f"Send the server's {TOKEN_VARIABLE} as `Authorization: Bearer TOKEN`")
-            if not secrets.compare_digest(given.strip().encode(), self._token.encode()):
-                raise Refusal(401, f"That token is wrong: it is not the server's {TOKEN_VARIABLE}")
+        if is_public(path):
+            return None
+        # A page that points its own name at 127.0.0.1 still sends that name. It cannot send a token.
+        is_local = is_loopback(host[0]) and is_loopback((scope.get("client") or [None])[0])
+        is_frame = path.startswith("/v1/streams/") and path.endswith("/frames")
+        try:
+            return await self._accounts.caller(headers, is_local=is_local, is_frame=is_frame)
+        except Revoked as revoked:
+            self._log.note(revoked.holder, "refused", scope)
+            raise
+
+    def _note(self, scope: Scope, response: Message) -> None:
+        if response["status"] == status.HTTP_403_FORBIDDEN:
+            self._log.note(scope[CALLER], "refused", scope)
+        elif response["status"] < 300 and (action := action_of(scope)):
+            is_file = Headers(raw=response["headers"]).get("content-disposition", "").startswith("attachment")
+            self._log.note(scope[CALLER], "downloaded" if is_file else action, scope)

@@ -1,15 +1,22 @@
 """The addresses with which the page corrects one video's phases."""
 
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from fastapi import APIRouter, Depends, Response
 from fastapi.responses import JSONResponse
 
 from surglake.lake import Lake
 from surglake_schemas.records import Video
+from surglake_serving.http.access import Called, Caller, needs
 from surglake_serving.review import corrections
 from surglake_serving.review.corrections import Change, Correction, Restoration
+
+Changed = TypeVar("Changed", bound=Change)
+
+
+def _signed(change: Changed, caller: Caller) -> Changed:
+    return change.model_copy(update={"author": caller.author(change.author)})
 
 
 def add_label_routes(routes: APIRouter, lake: Lake, find_video: Callable[[str, str], Video]) -> None:
@@ -34,17 +41,21 @@ def add_label_routes(routes: APIRouter, lake: Lake, find_video: Callable[[str, s
         return JSONResponse(corrections.history(lake, video))
 
     @routes.put("/review/api/labels")
-    def correct(video: Named, correction: Correction) -> Response:
-        return saved(video, corrections.correct(lake, video, correction))
+    @needs("label")
+    def correct(video: Named, correction: Correction, caller: Called) -> Response:
+        return saved(video, corrections.correct(lake, video, _signed(correction, caller)))
 
     @routes.put("/review/api/labels/restore")
-    def restore(video: Named, change: Restoration) -> Response:
-        return saved(video, lake.labels.restore(video.dataset, video.video_id, **change.model_dump()))
+    @needs("label")
+    def restore(video: Named, change: Restoration, caller: Called) -> Response:
+        return saved(video, lake.labels.restore(video.dataset, video.video_id, **_signed(change, caller).model_dump()))
 
     @routes.put("/review/api/labels/clear")
-    def clear(video: Named, change: Change) -> Response:
-        return saved(video, lake.labels.clear(video.dataset, video.video_id, **change.model_dump()))
+    @needs("label")
+    def clear(video: Named, change: Change, caller: Called) -> Response:
+        return saved(video, lake.labels.clear(video.dataset, video.video_id, **_signed(change, caller).model_dump()))
 
     @routes.put("/review/api/labels/file")
-    def follow_file(video: Named, change: Change) -> Response:
-        return saved(video, lake.labels.follow_file(video.dataset, video.video_id, **change.model_dump()))
+    @needs("label")
+    def follow_file(video: Named, change: Change, caller: Called) -> Response:
+        return saved(video, lake.labels.follow_file(video.dataset, video.video_id, **_signed(change, caller).model_dump()))

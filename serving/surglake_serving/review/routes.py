@@ -14,6 +14,7 @@ from surglake.reporting.report import ASSETS
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.http import Refusal
 from surglake_schemas.records import Interval
+from surglake_serving.http.access import logged_as, needs
 from surglake_serving.refusals import as_refusal, refuse
 from surglake_serving.review import corrections
 from surglake_serving.review.label_routes import add_label_routes
@@ -32,11 +33,6 @@ _HEADERS = {
 }
 
 FrameIndex = Annotated[int, Query(ge=0, lt=2**63)]
-
-
-def is_public(path: str) -> bool:
-    """True for the page's own files. They hold no data, and must load before it can ask for the token."""
-    return path == "/" or path.startswith("/review/assets/")
 
 
 class _Route(APIRoute):
@@ -84,6 +80,7 @@ def router(lake: Lake, look_up: LookUp) -> APIRouter:
         return FileResponse(file, media_type=_MEDIA_TYPES[file.suffix])
 
     @routes.get("/review/api/palette")
+    @logged_as(None)
     def palette() -> Response:
         return JSONResponse(COLOURS)
 
@@ -114,6 +111,7 @@ def router(lake: Lake, look_up: LookUp) -> APIRouter:
         return JSONResponse(surgeries.describe(surgeries.video(dataset, video)))
 
     @routes.post("/review/api/disagreements")
+    @needs("view")
     def disagreements(
         dataset: str,
         video: str,

@@ -15,6 +15,7 @@ from surglake.lake.served import arriving
 from surglake.storage import Location
 from surglake_schemas.http import ONE_LINE, Analysis, AnalysisSummary, Refusal
 from surglake_serving.analysis_folders import AnalysisFolder, all_analyses
+from surglake_serving.http.access import Called, logged_as, needs
 from surglake_serving.http.guard import UPLOAD_PATH
 from surglake_serving.http.routes.common import ModelName, chunks, new_id, raw_body
 from surglake_serving.operations import Operations
@@ -66,9 +67,12 @@ def router(service: Operations, lake: Lake) -> APIRouter:
     uploading: set[str] = set()
 
     @routes.post("", status_code=202, openapi_extra=raw_body("application/octet-stream"))
-    async def analyse_video(request: Request, model: ModelName = None, name: FileName = None) -> Analysis:
+    @needs("stream")
+    @logged_as("uploaded")
+    async def analyse_video(request: Request, caller: Called, model: ModelName = None, name: FileName = None) -> Analysis:
         """The body is a video file. It is deleted when its analysis ends."""
-        uploading.add(analysis_id := new_id())
+        caller.item = analysis_id = new_id()
+        uploading.add(analysis_id)
         folder = AnalysisFolder(lake, analysis_id)
         try:
             version = await service.admit_analysis(model, len(uploading))
@@ -81,11 +85,13 @@ def router(service: Operations, lake: Lake) -> APIRouter:
             uploading.remove(analysis_id)
 
     @routes.get("")
+    @needs("view")
     def list_analyses() -> list[AnalysisSummary]:
         """Newest first."""
         return [*all_analyses(lake)]
 
     @routes.get("/{id}")
+    @needs("view", "stream")
     def get_analysis(id: AnalysisId) -> Analysis:
         return AnalysisFolder(lake, id).read()
 
@@ -94,6 +100,8 @@ def router(service: Operations, lake: Lake) -> APIRouter:
         response_class=Response,
         responses={200: {"content": {t: {} for t in _MEDIA_TYPES.values()}}},
     )
+    @needs("view", "stream")
+    @logged_as("downloaded")
     def get_result(id: AnalysisId, format: Literal["json", "csv"] = "json") -> Response:
         """Every sample, as `surglake predict --out` writes it."""
         folder = AnalysisFolder(lake, id)
@@ -103,6 +111,8 @@ def router(service: Operations, lake: Lake) -> APIRouter:
         return Response(content, media_type=_MEDIA_TYPES[format], headers={"Cache-Control": "no-store"})
 
     @routes.delete("/{id}", status_code=204)
+    @needs("stream")
+    @logged_as("deleted")
     async def delete_analysis(id: AnalysisId) -> None:
         """With its video and result. One that is running stops."""
         folder = AnalysisFolder(lake, id)

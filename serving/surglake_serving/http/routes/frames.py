@@ -11,6 +11,7 @@ from surglake.video.images import check_frame
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.http import FRAME_HEADER, FrameAnswer, Graph, Refusal
 from surglake_schemas.settings.serve import ServeSettings
+from surglake_serving.http.access import logged_as, needs
 from surglake_serving.http.routes.common import ModelName, chunks, raw_body
 from surglake_serving.operations import Operations
 from surglake_serving.refusals import as_refusal
@@ -34,11 +35,15 @@ def routers(service: Operations, settings: ServeSettings) -> tuple[APIRouter, AP
         return await checked(b"".join([chunk async for chunk in chunks(request)]))
 
     @over_http.post(_PATH, tags=["streams"], openapi_extra=_IMAGE)
+    @needs("stream")
+    @logged_as(None)
     async def send_frame(id: str, time_s: Seconds, request: Request) -> FrameAnswer:
         """Show a JPEG or PNG frame. Frames between samples cost no inference; a retried frame counts once."""
         return await service.push_frame(id, await image_in(request), time_s)
 
     @over_http.post("/v1/graphs", tags=["graphs"], openapi_extra=_IMAGE)
+    @needs("stream")
+    @logged_as(None)
     async def scene_graph(request: Request, model: ModelName = None) -> Graph:
         """The scene graph of one image, by a served model's segmenter."""
         return await service.graph_of_image(model, await image_in(request))
@@ -52,6 +57,7 @@ def routers(service: Operations, settings: ServeSettings) -> tuple[APIRouter, AP
         return await service.push_frame(stream_id, await checked(message[FRAME_HEADER.size :]), time_s)
 
     @over_websocket.websocket(_PATH)
+    @needs("stream")
     async def send_frames(socket: WebSocket, id: str) -> None:
         await socket.accept()
         # A socket that says nothing would hold one of the open requests for ever.

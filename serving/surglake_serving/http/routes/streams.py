@@ -5,7 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from surglake.graphs.explanation import Explanation
-from surglake_schemas.http import MAX_WAIT_S, NewStream, PhaseChange, StreamDetail, StreamSummary
+from surglake_schemas.http import LIVE_DATASET, MAX_WAIT_S, NewStream, PhaseChange, StreamDetail, StreamSummary
+from surglake_serving.http.access import Called, logged_as, needs
 from surglake_serving.http.routes.common import new_id
 from surglake_serving.operations import Operations
 
@@ -19,20 +20,28 @@ def router(service: Operations) -> APIRouter:
     routes = APIRouter(prefix="/v1/streams", tags=["streams"])
 
     @routes.post("", status_code=201)
-    async def open_stream(request: NewStream) -> StreamDetail:
+    @needs("stream")
+    @logged_as("streamed")
+    async def open_stream(request: NewStream, caller: Called) -> StreamDetail:
         """It keeps the model version that it begins with."""
-        return await service.open_stream(new_id(), request)
+        caller.item = new_id()
+        if request.record_as is not None:
+            caller.saw(LIVE_DATASET, request.record_as)
+        return await service.open_stream(caller.item, request)
 
     @routes.get("")
+    @needs("view", "stream")
     async def list_streams() -> list[StreamSummary]:
         return await service.stream_summaries()
 
     @routes.get("/{id}")
+    @needs("view", "stream")
     async def get_stream(id: str) -> StreamDetail:
         """Its latest answer, and its timeline so far."""
         return await service.stream_detail(id)
 
     @routes.get("/{id}/changes")
+    @needs("view", "stream")
     async def phase_changes(id: str, after_s: After = -1, wait_s: Wait = 0) -> list[PhaseChange]:
         """Each change of phase, oldest first, as soon as it is decided. None is ever taken back."""
         return await service.phase_changes(id, after_s, wait_s)
@@ -45,6 +54,7 @@ def router(service: Operations) -> APIRouter:
             204: {"description": "No frame yet"},
         },
     )
+    @needs("view")
     async def latest_frame(id: str) -> Response:
         if not (frame := await service.newest_frame(id)):
             return Response(status_code=204)
@@ -53,11 +63,13 @@ def router(service: Operations) -> APIRouter:
         return Response(frame, media_type=media_type, headers=headers)
 
     @routes.get("/{id}/explanation")
+    @needs("view", "stream")
     async def explain(id: str) -> Explanation:
         """The nodes and edges behind a graph model's latest answer. Frames are answered meanwhile."""
         return await service.explain_stream(id)
 
     @routes.delete("/{id}", status_code=204)
+    @needs("stream")
     async def close_stream(id: str) -> None:
         """A recorded stream is in the lake when this returns."""
         await service.close_stream(id)

@@ -13,6 +13,8 @@ export class ApiError extends Error {
 
 export const rememberToken = (text) => sessionStorage.setItem(TOKEN_KEY, text);
 
+export const forgetToken = () => sessionStorage.removeItem(TOKEN_KEY);
+
 export const token = () => sessionStorage.getItem(TOKEN_KEY);
 
 const credentials = () => (token() ? { Authorization: `Bearer ${token()}` } : {});

@@ -1,4 +1,5 @@
 import { h, show } from "../charts/dom.js";
+import { can, signIn } from "./account.js";
 import { compareView } from "./compare.js";
 import { libraryView } from "./library.js";
 import { liveView } from "./live.js";
@@ -46,7 +47,11 @@ function route() {
   const { view, parameters } = arrive();
   drawTabs();
   const draw = VIEWS.get(view) ?? (async () => empty("There is no such page"));
-  load(document.querySelector("main"), () => draw(parameters, signal));
+  load(document.querySelector("main"), async () => {
+    await signIn(signal);
+    if (can("view")) return draw(parameters, signal);
+    return empty("This token is for sending frames", "To see this page, sign out and use one that may view.");
+  });
 }
 
 addEventListener("hashchange", () => {
