@@ -268,7 +268,9 @@ ACCESS_LOG = Table(
         {
             "event": TEXT,
             "happened_at": TIME,
-            **dict.fromkeys(("who", "role", "action", "dataset", "video_key", "item", "route", "address"), TEXT),
+            **dict.fromkeys(
+                ("who", "role", "action", "dataset", "video_key", "item", "route", "address"), TEXT
+            ),
         }
     ),
     ("event",),

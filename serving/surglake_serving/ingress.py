@@ -16,9 +16,9 @@ from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.base import resolve
 from surglake_schemas.settings.serve import ServeSettings
 from surglake_serving.catalog import choose_models
+from surglake_serving.http.accounts import read_token
 from surglake_serving.http.backlog import Backlog
 from surglake_serving.http.gateway import gateway
-from surglake_serving.http.accounts import read_token
 from surglake_serving.operations import Operations
 from surglake_serving.service import Service
 from surglake_serving.stages.chain import Deployments

@@ -21,8 +21,8 @@ from surglake_schemas.http import FRAME_HEADER, MAX_WAIT_S, TOKEN_VARIABLE
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.serve import ServeSettings
 from surglake_serving.catalog import choose_models
-from surglake_serving.http.gateway import gateway
 from surglake_serving.http.accounts import read_token
+from surglake_serving.http.gateway import gateway
 from surglake_serving.loopback import is_loopback
 from surglake_serving.service import Service
 from surglake_serving.stages.background import Background

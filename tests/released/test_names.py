@@ -38,8 +38,8 @@ from surglake_schemas.errors import SurglakeError
 from surglake_schemas.settings.ingest import IngestSettings
 from surglake_schemas.settings.serve import ServeSettings, StageSettings
 from surglake_serving.client import Client
-from surglake_serving.http.gateway import gateway
 from surglake_serving.http.accounts import read_token
+from surglake_serving.http.gateway import gateway
 from tests.local_server import local_server, local_service
 from tests.manual import ROOT
 

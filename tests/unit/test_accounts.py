@@ -35,7 +35,6 @@ ALLOWED = {
     r"GET /review/api/.*": VIEWERS,
     r"POST /review/api/disagreements": VIEWERS,
     r"PUT /review/api/.*": LABELLERS,
-    r"GET /docs/oauth2-redirect": set(ROLES),
 }
 """Who may use each route, as the manual has it. Any other route must be for admins alone."""
 EYE = {"dataset": "phantom", "video": "eye05"}
@@ -126,7 +125,7 @@ def test_revoking_ends_an_open_websocket(guarded, phantom_folder, monkeypatch):
         revoke_token(lake, "Room 1")
         time.sleep(0.1)
         socket.send(FRAME_HEADER.pack(1) + jpeg)
-        with pytest.raises(ConnectionClosed, match="1008.*revoked"):
+        with pytest.raises(ConnectionClosed, match=r"1008.*revoked"):
             socket.recv(60)
 
 
@@ -172,7 +171,9 @@ def test_the_command_prints_a_token_once_and_the_lake_never_holds_it(lake):
 
     lake.root.make_folder()
     secret = tokens("create", " Room  1 ", "--role", "stream").stdout.strip()
-    assert re.fullmatch(r"surglake_[\w-]{43}", secret) and secret not in str(lake.sql("FROM tokens").to_pylist())
+    assert re.fullmatch(r"surglake_[\w-]{43}", secret) and secret not in str(
+        lake.sql("FROM tokens").to_pylist()
+    )
     for words, cause in (
         (("create", "room 1"), "has a token already"),
         (("create", " "), "one line of text"),

@@ -70,7 +70,9 @@ def create(
 
 
 @tokens.command()
-def revoke(name: Name, lake: LakeUri = DEFAULT_LAKE, as_json: AsJson = False, verbose: Verbose = False) -> None:
+def revoke(
+    name: Name, lake: LakeUri = DEFAULT_LAKE, as_json: AsJson = False, verbose: Verbose = False
+) -> None:
     """End a token, on running servers too. What its holder labelled stays."""
     start_quickly()
     from surglake.lake.tokens import revoke_token

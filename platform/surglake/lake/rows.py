@@ -46,7 +46,7 @@ class Rows:
             self.transact(table, lambda _: (rows, cleared))
 
     def append(self, table: Table, rows: Sequence[Row]) -> None:
-        """For a table that only grows. Old versions keep their files, so few commits absorb the small ones."""
+        """For a table that only grows. Old versions keep their files, so small ones are seldom merged."""
         new = pa.Table.from_pylist(list(rows), table.schema)
 
         def add(files: list[DataFile]) -> Change:

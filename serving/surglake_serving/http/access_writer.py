@@ -14,7 +14,7 @@ from surglake.lake.rows import Row
 from surglake_schemas.access import Action
 from surglake_schemas.errors import StorageError, SurglakeError
 from surglake_schemas.tables import ACCESS_LOG, DATASETS, MODELS, TOKENS
-from surglake_serving.http.access import Caller
+from surglake_serving.access import Caller
 
 WRITE_EVERY_S = 5
 REPEAT_S = 300

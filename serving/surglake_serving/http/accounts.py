@@ -15,7 +15,7 @@ from surglake.lake.tokens import Token, account_name, all_tokens, token_hash
 from surglake_schemas.access import INCLUDED, ROLE_HEADER, ROLES, USER_HEADER
 from surglake_schemas.errors import UsageError
 from surglake_schemas.http import TOKEN_VARIABLE, Refusal
-from surglake_serving.http.access import Caller
+from surglake_serving.access import Caller
 
 FRAME_TRUST_S = 2.0
 """A frame is checked against tokens that were read this recently, so that it need not wait for the lake."""
@@ -58,14 +58,18 @@ class Accounts:
         if not given:
             raise _no_token()
         if (token := named.get(token_hash(given))) is None:
-            raise Refusal(401, f"That token is wrong: it is no named token, nor the server's {TOKEN_VARIABLE}")
+            raise Refusal(
+                401, f"That token is wrong: it is no named token, nor the server's {TOKEN_VARIABLE}"
+            )
         if token.revoked_at is not None:
             raise Revoked(token)
         return _user_of_proxy(token, headers) if token.is_proxy else Caller(token.name, token.role)
 
 
 def _no_token() -> Refusal:
-    return Refusal(401, f"Send your token, or the server's {TOKEN_VARIABLE}, as `Authorization: Bearer TOKEN`")
+    return Refusal(
+        401, f"Send your token, or the server's {TOKEN_VARIABLE}, as `Authorization: Bearer TOKEN`"
+    )
 
 
 def _user_of_proxy(proxy: Token, headers: Headers) -> Caller:

@@ -18,7 +18,7 @@ from surglake_schemas.errors import SurglakeError
 from surglake_schemas.http import Account, Health, ServedModel
 from surglake_schemas.settings.serve import ServeSettings
 from surglake_serving import review
-from surglake_serving.http.access import DOCS_ASSETS, Called, authorise, logged_as, needs
+from surglake_serving.access import DOCS_ASSETS, Called, authorise, logged_as, needs
 from surglake_serving.http.access_writer import AccessWriter
 from surglake_serving.http.accounts import Accounts
 from surglake_serving.http.guard import Guard
@@ -45,6 +45,7 @@ def gateway(service: Operations, settings: ServeSettings, token: str | None) -> 
         description="Live surgical phase recognition. Frames also go over a WebSocket, at the same address.",
         lifespan=lifespan,
         redoc_url=None,
+        swagger_ui_oauth2_redirect_url=None,
         static_url=DOCS_ASSETS,
         # Swagger UI would send the document to its makers for a badge.
         swagger_ui_parameters={"validatorUrl": None},

@@ -10,7 +10,7 @@ from starlette.websockets import WebSocketClose
 
 from surglake_schemas.http import Refusal
 from surglake_schemas.settings.serve import ServeSettings
-from surglake_serving.http.access import CALLER, Caller, action_of, is_public
+from surglake_serving.access import CALLER, Caller, action_of, is_public
 from surglake_serving.http.access_writer import AccessWriter
 from surglake_serving.http.accounts import Accounts, Revoked
 from surglake_serving.loopback import is_loopback

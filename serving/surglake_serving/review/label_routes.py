@@ -8,7 +8,7 @@ from fastapi.responses import JSONResponse
 
 from surglake.lake import Lake
 from surglake_schemas.records import Video
-from surglake_serving.http.access import Called, Caller, needs
+from surglake_serving.access import Called, Caller, needs
 from surglake_serving.review import corrections
 from surglake_serving.review.corrections import Change, Correction, Restoration
 
@@ -48,14 +48,21 @@ def add_label_routes(routes: APIRouter, lake: Lake, find_video: Callable[[str, s
     @routes.put("/review/api/labels/restore")
     @needs("label")
     def restore(video: Named, change: Restoration, caller: Called) -> Response:
-        return saved(video, lake.labels.restore(video.dataset, video.video_id, **_signed(change, caller).model_dump()))
+        return saved(
+            video, lake.labels.restore(video.dataset, video.video_id, **_signed(change, caller).model_dump())
+        )
 
     @routes.put("/review/api/labels/clear")
     @needs("label")
     def clear(video: Named, change: Change, caller: Called) -> Response:
-        return saved(video, lake.labels.clear(video.dataset, video.video_id, **_signed(change, caller).model_dump()))
+        return saved(
+            video, lake.labels.clear(video.dataset, video.video_id, **_signed(change, caller).model_dump())
+        )
 
     @routes.put("/review/api/labels/file")
     @needs("label")
     def follow_file(video: Named, change: Change, caller: Called) -> Response:
-        return saved(video, lake.labels.follow_file(video.dataset, video.video_id, **_signed(change, caller).model_dump()))
+        return saved(
+            video,
+            lake.labels.follow_file(video.dataset, video.video_id, **_signed(change, caller).model_dump()),
+        )

@@ -14,7 +14,7 @@ from surglake.reporting.report import ASSETS
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.http import Refusal
 from surglake_schemas.records import Interval
-from surglake_serving.http.access import logged_as, needs
+from surglake_serving.access import logged_as, needs
 from surglake_serving.refusals import as_refusal, refuse
 from surglake_serving.review import corrections
 from surglake_serving.review.label_routes import add_label_routes

@@ -15,7 +15,7 @@ from surglake.lake.served import arriving
 from surglake.storage import Location
 from surglake_schemas.http import ONE_LINE, Analysis, AnalysisSummary, Refusal
 from surglake_serving.analysis_folders import AnalysisFolder, all_analyses
-from surglake_serving.http.access import Called, logged_as, needs
+from surglake_serving.access import Called, logged_as, needs
 from surglake_serving.http.guard import UPLOAD_PATH
 from surglake_serving.http.routes.common import ModelName, chunks, new_id, raw_body
 from surglake_serving.operations import Operations
@@ -69,7 +69,9 @@ def router(service: Operations, lake: Lake) -> APIRouter:
     @routes.post("", status_code=202, openapi_extra=raw_body("application/octet-stream"))
     @needs("stream")
     @logged_as("uploaded")
-    async def analyse_video(request: Request, caller: Called, model: ModelName = None, name: FileName = None) -> Analysis:
+    async def analyse_video(
+        request: Request, caller: Called, model: ModelName = None, name: FileName = None
+    ) -> Analysis:
         """The body is a video file. It is deleted when its analysis ends."""
         caller.item = analysis_id = new_id()
         uploading.add(analysis_id)

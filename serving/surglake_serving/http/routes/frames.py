@@ -11,7 +11,7 @@ from surglake.video.images import check_frame
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.http import FRAME_HEADER, FrameAnswer, Graph, Refusal
 from surglake_schemas.settings.serve import ServeSettings
-from surglake_serving.http.access import logged_as, needs
+from surglake_serving.access import logged_as, needs
 from surglake_serving.http.routes.common import ModelName, chunks, raw_body
 from surglake_serving.operations import Operations
 from surglake_serving.refusals import as_refusal

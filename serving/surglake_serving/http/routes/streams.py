@@ -5,8 +5,15 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from surglake.graphs.explanation import Explanation
-from surglake_schemas.http import LIVE_DATASET, MAX_WAIT_S, NewStream, PhaseChange, StreamDetail, StreamSummary
-from surglake_serving.http.access import Called, logged_as, needs
+from surglake_schemas.http import (
+    LIVE_DATASET,
+    MAX_WAIT_S,
+    NewStream,
+    PhaseChange,
+    StreamDetail,
+    StreamSummary,
+)
+from surglake_serving.access import Called, logged_as, needs
 from surglake_serving.http.routes.common import new_id
 from surglake_serving.operations import Operations
 

@@ -88,7 +88,9 @@ def action_of(scope: Scope) -> Action | None:
     """Of a request that was carried out."""
     roles = _roles_of(scope)
     usual: Action = "viewed" if _reads(scope) or "view" in roles else "changed"
-    return getattr(scope["endpoint"], "action", "labelled" if usual == "changed" and "label" in roles else usual)
+    return getattr(
+        scope["endpoint"], "action", "labelled" if usual == "changed" and "label" in roles else usual
+    )
 
 
 async def authorise(connection: HTTPConnection) -> None:
