@@ -20,7 +20,7 @@ CALLER = "surglake.caller"
 """The key under which the guard puts a request's `Caller` in its scope."""
 DOCS_ASSETS = "/docs/assets"
 _PUBLIC = ("/", "/healthz", "/docs", "/openapi.json")
-_PUBLIC_FOLDERS = (f"{DOCS_ASSETS}/", "/review/assets/")
+_PUBLIC_FOLDERS = ("/docs/", "/review/assets/")
 _PAGE_API = "/review/api/"
 
 

@@ -22,7 +22,14 @@ from surglake_serving.http.gateway import gateway
 from tests.local_server import local_server, local_service
 from tests.served import copy_of, jpegs_of, websocket
 
-ANYBODY = {"/", "/healthz", "/docs", "/openapi.json", "/review/assets/{folder}/{name}"}
+ANYBODY = {
+    "/",
+    "/healthz",
+    "/docs",
+    "/docs/oauth2-redirect",
+    "/openapi.json",
+    "/review/assets/{folder}/{name}",
+}
 VIEWERS, LABELLERS, SENDERS = {"view", "label", "admin"}, {"label", "admin"}, {"stream", "admin"}
 ALLOWED = {
     r"GET /(metrics|v1/models|v1/account)": set(ROLES),

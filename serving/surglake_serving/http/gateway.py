@@ -45,7 +45,6 @@ def gateway(service: Operations, settings: ServeSettings, token: str | None) -> 
         description="Live surgical phase recognition. Frames also go over a WebSocket, at the same address.",
         lifespan=lifespan,
         redoc_url=None,
-        swagger_ui_oauth2_redirect_url=None,
         static_url=DOCS_ASSETS,
         # Swagger UI would send the document to its makers for a badge.
         swagger_ui_parameters={"validatorUrl": None},

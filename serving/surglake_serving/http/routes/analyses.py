@@ -14,8 +14,8 @@ from surglake.lake import Lake
 from surglake.lake.served import arriving
 from surglake.storage import Location
 from surglake_schemas.http import ONE_LINE, Analysis, AnalysisSummary, Refusal
-from surglake_serving.analysis_folders import AnalysisFolder, all_analyses
 from surglake_serving.access import Called, logged_as, needs
+from surglake_serving.analysis_folders import AnalysisFolder, all_analyses
 from surglake_serving.http.guard import UPLOAD_PATH
 from surglake_serving.http.routes.common import ModelName, chunks, new_id, raw_body
 from surglake_serving.operations import Operations
