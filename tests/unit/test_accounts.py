@@ -115,7 +115,7 @@ def test_the_name_is_the_author_and_only_the_shared_token_types_its_own(guarded)
     for token, author in ((tokens["label"], "Holder of label"), ("shared", "Typed")):
         labels = http.get("/review/api/labels", params=EYE, headers=bearer(token)).json()
         phase = labels["phases"][labels["version"]]
-        body = {"author": "Typed", "base_version": labels["version"], "segments": [[0, 5, phase, "human"]]}
+        body = {"author": "Typed", "base_version": labels["version"], "segments": [[0, 5, phase, "person"]]}
         saved = http.put("/review/api/labels", params=EYE, json=body, headers=bearer(token))
         assert saved.json()["author"] == lake.labels.history("phantom", "eye05")[-1].saved_by == author
 
