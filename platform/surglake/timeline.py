@@ -15,6 +15,7 @@ from surglake_schemas.records import Interval, Labels
 UNLABELLED = -1
 _TOLERANCE_S = 1e-6
 """A boundary such as 75 / 25 fps and the sample at 3 s must compare equal despite rounding."""
+_TAG_TOLERANCE_S = 1e-3
 
 
 def _covered(interval: Interval, times_s: np.ndarray) -> slice:
@@ -54,7 +55,7 @@ def phase_seconds(
 
 
 def tool_presence(labels: Labels, times_s: np.ndarray, tools: Sequence[str]) -> np.ndarray:
-    """(T, tools) float32: 1 present, 0 absent, UNLABELLED outside the annotated spans."""
+    """(T, tools) float32: 1 present, 0 absent, UNLABELLED outside the annotated spans and tags."""
     presence = np.full((len(times_s), len(tools)), UNLABELLED, np.float32)
     position = {name: index for index, name in enumerate(tools)}
     for span in labels.tool_spans:
@@ -63,6 +64,10 @@ def tool_presence(labels: Labels, times_s: np.ndarray, tools: Sequence[str]) -> 
     for interval in labels.tools:
         if interval.name in position:
             presence[_covered(interval, times_s), position[interval.name]] = 1
+    for time_s, tool, present in labels.tags:
+        if tool in position:
+            moment = Interval(time_s - _TAG_TOLERANCE_S, time_s + _TAG_TOLERANCE_S)
+            presence[_covered(moment, times_s), position[tool]] = present
     return presence
 
 

@@ -86,6 +86,8 @@ class Manifest(BaseModel):
     """Of those, by `video_key`: the member of a temporal model's ensemble that did not learn from it.
 
     Any other kind is its own member 0."""
+    tag_count: int = Field(0, exclude_if=lambda count: not count)
+    """How many tagged frames this backbone had to learn from."""
     content_hashes: list[str] = []
     table_versions: dict[str, int] = {}
     fingerprint: str = ""

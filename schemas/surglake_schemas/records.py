@@ -41,6 +41,14 @@ class Interval(NamedTuple):
     origin: Origin = "file"
 
 
+class Tag(NamedTuple):
+    """Whether the sample at `time_s` shows `tool`."""
+
+    time_s: float
+    tool: str
+    present: bool
+
+
 @dataclass(frozen=True)
 class Labels:
     """One video's labels. Phases do not overlap. A tool is known to be absent only inside `tool_spans`."""
@@ -53,11 +61,17 @@ class Labels:
     """Marked on top of the phases, which go on meanwhile."""
     timestamps: tuple[Interval, ...] = ()
     """Moments that lie somewhere inside a phase. Each ends where it starts."""
+    tags: tuple[Tag, ...] = ()
+    """Each speaks of one sample, and there wins over `tools`."""
 
     @property
     def confirmed(self) -> "Labels":
         """Without the segments that a model made."""
         return replace(self, phases=tuple(i for i in self.phases if i.origin != "model"))
+
+    @property
+    def knows_tools(self) -> bool:
+        return bool(self.tool_spans or self.tags)
 
     def renamed(self, names: Mapping[str, str]) -> "Labels":
         """With other names for some of its phases."""
@@ -74,7 +88,8 @@ class Labels:
             *(
                 sorted((float(start_s), float(end_s), *rest) for start_s, end_s, *rest in intervals)
                 for intervals in (self.phases, self.tools, self.tool_spans)
-            )
+            ),
+            *sorted(self.tags),
         )
 
 

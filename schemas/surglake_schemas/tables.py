@@ -119,6 +119,16 @@ PHASE_TABLES = (PHASE_LABELS, ANNOTATOR_PHASES, PHASE_TIMESTAMPS)
 FILE_PHASES = _video_table("file_phases", start_s=REAL, end_s=REAL, phase=TEXT, **_PROVENANCE)
 TOOL_LABELS = _video_table("tool_labels", start_s=REAL, end_s=REAL, tool=TEXT, **_PROVENANCE)
 TOOL_SPANS = _video_table("tool_spans", start_s=REAL, end_s=REAL, **_PROVENANCE)
+TOOL_TAGS = _video_table(
+    "tool_tags",
+    time_s=REAL,
+    tool=TEXT,
+    present=pa.bool_(),
+    origin=TEXT,
+    author=TEXT,
+    labelled_at=TIME,
+    source_key=TEXT,
+)
 OUT_OF_BODY_LABELS = _video_table("out_of_body_labels", start_s=REAL, end_s=REAL, **_PROVENANCE)
 LABEL_HISTORY = _video_table(
     "label_history", kind=TEXT, start_s=REAL, end_s=REAL, name=TEXT, **_PROVENANCE, **_SAVE
@@ -285,6 +295,7 @@ TABLES: dict[str, Table] = {
             PHASE_LABELS,
             TOOL_LABELS,
             TOOL_SPANS,
+            TOOL_TAGS,
             OUT_OF_BODY_LABELS,
             LABEL_HISTORY,
             FILE_PHASES,

@@ -102,6 +102,7 @@ class Committer:
         store = self._lake.labels
         if others := [plan.video.video_id for plan in plans if plan.is_another_surgery]:
             store.start_afresh(self._dataset, others)
+            self._lake.tags.forget(self._dataset, others)
         labels = {plan.video.video_id: plan.labels for plan in plans if plan.labels is not None}
         leave = {plan.video.video_id: plan.labels_left for plan in plans}
         for video_id in store.ingest(self._dataset, labels, leave):

@@ -57,7 +57,11 @@ class Holdings:
 
     def would_keep_labels(self, video_id: str, labels_left: frozenset[str]) -> bool:
         kept = (ids for parts, ids in self.labelled.items() if parts <= labels_left)
-        return video_id in self.corrected or any(video_id in ids for ids in kept)
+        return any(video_id in ids for ids in (self.corrected, self._tagged, *kept))
+
+    @cached_property
+    def _tagged(self) -> set[str]:
+        return set(self.lake.tags.count(self.dataset))
 
     @cached_property
     def _has_lost_labels(self) -> bool:

@@ -17,6 +17,7 @@ from surglake.ingestion.renaming import remove_videos
 from surglake.ingestion.report import IngestReport
 from surglake.ingestion.signing import sign_new_videos
 from surglake.ingestion.split_planning import plan_splits
+from surglake.ingestion.tags import TagLoading
 from surglake.ingestion.tasks import run_task
 from surglake.lake import Lake
 from surglake.lake.footage import footage_groups
@@ -27,7 +28,7 @@ from surglake.readers.names import tidy
 from surglake.scheduling import Mapper, WriteResult, write_videos
 from surglake.storage import Location
 from surglake_schemas.errors import UsageError
-from surglake_schemas.records import Dataset, Video
+from surglake_schemas.records import Dataset, Video, fingerprint
 from surglake_schemas.settings.ingest import IngestSettings
 
 _PIECES = 8
@@ -61,6 +62,11 @@ def ingest(
     collection = read_collection(
         folder, reading, names.spellings, known.tools, stored_ids=loaded, admit=partial(admit, stored)
     )
+    if not collection.recordings and not loaded:
+        raise UsageError(
+            f"{source} holds only tags, and {name!r} has no videos: ingest them first, or name their dataset "
+            "with the option `dataset`"
+        )
     check_classes(lake, known, collection)
     orient_features(lake, name, collection, settings)
     report = IngestReport(
@@ -87,7 +93,14 @@ def ingest(
     videos = {(video.dataset, video.video_id): video for video in lake.videos()}
     if dry_run:
         videos |= {(name, video_id): plan.video for video_id, plan in planning.plans.items()}
-    ready = (video for video in videos.values() if video.status == "ready")
+    ready = [video for video in videos.values() if video.status == "ready"]
+    if collection.tag_sheets:
+        record = known if dry_run else lake.dataset(name)
+        ours = {video.video_id: video for video in ready if video.dataset == name}
+        loading = TagLoading(lake, record, ours, collection, settings, report)
+        for video_id in loading.run(fingerprint(folder.root.uri), source == folder.root).changed:
+            if video_id in loaded and video_id not in report.failed:
+                report.note(video_id, "updated")
     report.warnings += leak_warnings(name, ready, footage_groups(lake))
     report.finish()
     return report

@@ -29,6 +29,7 @@ class IngestReport:
         cleared: Those that had failed, and whose files have since left the source.
         problems: Errors that belong to no one video, such as labels for a video that is not there.
         warnings: What was loaded, but deserves a look.
+        tags_changed: How many frames gained, changed or lost tool tags.
     """
 
     dataset: str
@@ -43,6 +44,7 @@ class IngestReport:
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     frames_written: int = 0
+    tags_changed: int = 0
 
     def __post_init__(self) -> None:
         self._verdicts: dict[str, Verdict] = {}
@@ -70,6 +72,8 @@ class IngestReport:
             if ids:
                 more = ", ..." if len(ids) > _SHOWN_IDS else ""
                 lines.append(f"  {len(ids)} {what}: {', '.join(ids[:_SHOWN_IDS])}{more}")
+        if self.tags_changed:
+            lines.append(f"  {self.tags_changed} frames with new tool tags")
         return "\n".join(lines)
 
     def note(self, video_id: str, verdict: Verdict) -> None:

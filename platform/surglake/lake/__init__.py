@@ -18,6 +18,7 @@ from surglake.lake.past import PastLog
 from surglake.lake.registry import Registry
 from surglake.lake.rows import Row, Rows
 from surglake.lake.samples import Samples, Stored
+from surglake.lake.tags import TagStore
 from surglake.lake.timestamps import Timestamps
 from surglake.storage import Location
 from surglake_schemas.errors import UsageError
@@ -40,6 +41,7 @@ class Lake:
         self.labels = LabelStore(self.rows)
         self.annotators = Annotators(self.rows)
         self.timestamps = Timestamps(self.rows)
+        self.tags = TagStore(self)
         self.models = Registry(self.root, self.rows)
 
     def __reduce__(self) -> tuple[type["Lake"], tuple[Location]]:

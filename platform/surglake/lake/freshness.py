@@ -94,17 +94,19 @@ def training_fingerprints(
     if role == "segmenter":
         examples = expected_fingerprints(lake, MASKS, dataset, GROUND_TRUTH)
     elif tools_only:
-        examples = {v: _tool_labels(found).fingerprint for v, found in labels.items() if found.tool_spans}
+        examples = {v: _tool_labels(found).fingerprint for v, found in labels.items() if found.knows_tools}
     elif role == "backbone":
-        examples = {v: found.fingerprint for v, found in labels.items() if found.phases or found.tool_spans}
+        examples = {v: found.fingerprint for v, found in labels.items() if found.phases or found.knows_tools}
     else:
         examples = {v: _phase_fingerprint(found) for v, found in labels.items() if found.phases}
     pixels = {video_id: [stored.fingerprint] for video_id, stored in lake.frames(dataset).items()}
     read = input_fingerprints(lake, dataset, inputs) if inputs else pixels
+    # Tags put a video in no split, so that it can still become a test video when it gets its phases.
+    splits = ("train", "val", None) if tools_only else ("train", "val")
     return {
-        video.video_id: fingerprint(video.split, read[video.video_id], examples[video.video_id])
+        video.video_id: fingerprint(video.split or "train", read[video.video_id], examples[video.video_id])
         for video in lake.videos(dataset)
-        if video.split in ("train", "val") and video.video_id in read and video.video_id in examples
+        if video.split in splits and video.video_id in read and video.video_id in examples
     }
 
 
@@ -158,7 +160,7 @@ def _tool_fingerprint(video: Video, labels: Labels) -> str:
 
 
 def _tool_labels(labels: Labels) -> Labels:
-    return Labels(tools=labels.tools, tool_spans=labels.tool_spans)
+    return Labels(tools=labels.tools, tool_spans=labels.tool_spans, tags=labels.tags)
 
 
 def fresh(stored: Mapping[str, Stored], expected: Mapping[str, str]) -> dict[str, Stored]:

@@ -21,6 +21,7 @@ from surglake.lake.label_versions import (
     versions_in,
 )
 from surglake.lake.rows import Row, Rows
+from surglake.lake.tags import read_tags
 from surglake_schemas.errors import UsageError
 from surglake_schemas.records import Interval, Labels
 from surglake_schemas.tables import (
@@ -58,7 +59,7 @@ class LabelStore:
 
     def read(self, dataset: str, video_id: str | None = None) -> dict[str, Labels]:
         """By video id. Videos with no labels are left out."""
-        found: dict[str, dict[str, list[Interval]]] = defaultdict(lambda: defaultdict(list))
+        found: dict[str, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
         for part, (table, name_column) in _PARTS.items():
             rows = self._rows.read(table, dataset=dataset, video_id=video_id)
             names: Any = rows[name_column].to_pylist() if name_column else [""] * len(rows)
@@ -66,6 +67,8 @@ class LabelStore:
             ids, starts, ends, origins = (rows[c].to_pylist() for c in ("video_id", *times, "origin"))
             for video, *interval in zip(ids, starts, ends, names, origins, strict=True):
                 found[video][part].append(Interval(*interval))
+        for video, tags in read_tags(self._rows, dataset, video_id).items():
+            found[video]["tags"] = list(tags)
         return {
             video: Labels(**{part: tuple(sorted(intervals)) for part, intervals in parts.items()})
             for video, parts in found.items()
@@ -85,7 +88,7 @@ class LabelStore:
 
     def from_files(self, dataset: str) -> dict[str, Labels]:
         """What `read` would give if nobody had corrected anything: the label files as last ingested."""
-        labels = self.read(dataset)
+        labels = {video_id: replace(found, tags=()) for video_id, found in self.read(dataset).items()}
         for video_id, file in self._files(dataset, self._corrections(dataset)).items():
             labels[video_id] = replace(labels.get(video_id, Labels()), phases=file.intervals)
         return {video_id: found for video_id, found in labels.items() if found != Labels()}

@@ -61,6 +61,7 @@ class Pool:
             labels.renamed(self.phase_names[dataset]),
             tools=tuple(seen._replace(name=tools.get(seen.name, seen.name)) for seen in labels.tools),
             tool_spans=tuple(span._replace(name=t) for span in labels.tool_spans for t in tools.values()),
+            tags=tuple(tag._replace(tool=tools.get(tag.tool, tag.tool)) for tag in labels.tags),
         )
 
     def check(self, role: Role, inputs: Mapping[str, str], tools_only: bool) -> list[str]:

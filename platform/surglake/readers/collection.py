@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from surglake.readers.names import VideoNames, folders_of, tidy, without_video_suffix
 from surglake.readers.records import MaskClasses, Recording
+
+if TYPE_CHECKING:
+    from surglake.readers.sheets.tag_sheets import TagSheet
 
 Source = TypeVar("Source")
 _MOST_CANDIDATES = 5
@@ -18,6 +21,7 @@ class Collection:
     phases: list[str] = field(default_factory=list)
     tools: list[str] = field(default_factory=list)
     classes: MaskClasses | None = None
+    tag_sheets: list["TagSheet"] = field(default_factory=list)
     has_video_sheet: bool = False
     gives_ids: bool = False
     """That sheet has a column of neutral ids."""

@@ -21,7 +21,7 @@ def score_spotter(
     if not model.spotted_tools:
         return None, []
     labels, ours = lake.labels.read(dataset), lake.dataset(dataset).tools
-    videos = [video for video in answers if labels[video].tool_spans]
+    videos = [video for video in answers if labels[video].knows_tools]
     spelt = match_names(model.spotted_tools, ours)
     columns = [index for index, tool in enumerate(model.spotted_tools) if spelt[tool] in ours]
     if not (videos and columns):

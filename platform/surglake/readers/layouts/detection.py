@@ -22,6 +22,7 @@ from surglake.readers.layouts import (
     plain,
 )
 from surglake.readers.names import VideoNames
+from surglake.readers.sheets.tag_sheets import split_off_tags
 from surglake.readers.sheets.video_sheets import describe, give_ids, read_video_sheet, withhold_unnamed
 from surglake.readers.vocabulary import unify_names
 from surglake_schemas.errors import SurglakeError
@@ -59,15 +60,15 @@ def read_collection(
     layout: str = settings.layout or next(
         (name for name, reader in _READERS.items() if reader.matches(folder)), "plain"
     )
+    own_files = ROOT_TABLES if layout == "plain" else f"{_READERS[layout].LABEL_FILES}|{ROOT_TABLES}"
+    folder, tag_sheets = split_off_tags(folder, folder.without(own_files).entries, settings, known_tools)
     if layout == "plain":
         collection = plain.read(folder, settings, predictions, VideoNames(stored_ids))
     else:
         collection = _READERS[layout].read(folder, settings)
-        name_unread(
-            collection, folder, folder.without(f"{_READERS[layout].LABEL_FILES}|{ROOT_TABLES}").entries
-        )
-    collection.layout = layout
-    if not collection.recordings:
+        name_unread(collection, folder, folder.without(own_files).entries)
+    collection.layout, collection.tag_sheets = layout, tag_sheets
+    if not collection.recordings and not tag_sheets:
         raise SurglakeError(
             " ".join([f"Found no videos, frames or labels in {folder.root}.", *collection.warnings])
         )

@@ -1,7 +1,6 @@
 """A user's own folder: videos, frame folders or features, with label tables beside them."""
 
 from collections import defaultdict
-from dataclasses import replace
 
 from surglake.readers.collection import Collection
 from surglake.readers.folder import Folder
@@ -14,7 +13,7 @@ from surglake.readers.sheets.label_tables import LabelTable, find_tables
 from surglake.readers.sheets.row_choice import with_video_column, without_model_rows
 from surglake.readers.sheets.video_sheets import give_ids, read_video_sheet
 from surglake_schemas.errors import SurglakeError
-from surglake_schemas.records import Interval, Split
+from surglake_schemas.records import Split
 from surglake_schemas.settings.ingest import IngestSettings
 
 _HAS_LEFT = "it has left the folder, and keeps its stored labels. To change them, ingest the label file alone"
@@ -117,4 +116,4 @@ def _attach(
         elif labels.kind == "phase":
             recording.phases, recording.split = annotation, split or recording.split
         else:
-            recording.tools = replace(annotation, spans=(Interval(0, float("inf")),))
+            recording.tools = annotation

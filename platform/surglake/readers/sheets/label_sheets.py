@@ -26,6 +26,10 @@ _END_MARK = re.compile(r"(the|op|case|surgery|operation|procedure|video)?(end|st
 """After a list of starts, such a row ends the last phase and is none itself."""
 _ROUNDING_S = 0.05
 _SHOWN_PROBLEMS = 20
+_MOMENT_OR_STRETCH = (
+    "a tool with a time and no end may be in view at that moment, or from then on. Use the columns "
+    "video,start,end,tool, or for single frames video,time and a column of 0 and 1 for each tool"
+)
 _EXPORTED_COLUMNS = {"dataset", "video_id", "start_s", "end_s"}
 """In the lake's own tables, an end is never included."""
 
@@ -131,6 +135,15 @@ class LabelSheet:
                 else:
                     ends = np.append(starts[1:], math.inf)
                 intervals, _ = self._segments(rows, starts, ends)
+        if self.kind == "tool":
+            if (
+                self._times.start_role == "at"
+                and self._times.ends is None
+                and not 0 < len(given) <= len(rows) / 5
+            ):
+                problems.append(f"{self.sheet.where(rows[0])}: {_MOMENT_OR_STRETCH}")
+            # Whoever wrote the rows watched from the first to the last of them, and maybe no more.
+            given = given or (Interval(float(starts[0]), float(np.max(ends + end_step))),)
         changes = Runs.of(names).starts[::-1]
         first_rows = dict(zip(names[changes], rows[changes], strict=True))
         return Annotation(
@@ -140,7 +153,10 @@ class LabelSheet:
             None if self._times.names_images else self._first_frame,
             step,
             given,
-            covers_video=len(given) == 1 and self._times.in_frames and given[0].start_s <= 1,
+            covers_video=step is not None
+            and len(given) == 1
+            and self._times.in_frames
+            and given[0].start_s <= 1,
             places={name: self.sheet.where(row) for name, row in first_rows.items()},
             guess=self._times.guess(rows.tolist()),
             timecode=self._times.timecode,

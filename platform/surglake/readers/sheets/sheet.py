@@ -22,6 +22,7 @@ SHEET_SUFFIX = f"(?:{'|'.join(map(re.escape, SHEET_SUFFIXES))})"
 MAX_TEXT_BYTES = 256 << 20
 _MAX_CELLS = 50_000_000
 _HEADER_WITHIN_ROWS = 30
+_HEAD_BYTES = 16384
 _NAMING_ROLES = ("video", "id", "patient", "phase")
 _WHOLE_NUMBER = re.compile(r"\d{1,15}\.0|\d(\.\d)?E\+0\d")
 
@@ -115,6 +116,17 @@ def read_sheets(entry: Entry, roles: Roles, is_header: Callable[[Set[str]], bool
         return sheets
     except (CalamineError, csv.Error) as error:
         raise SurglakeError(f"{entry.path} cannot be read: {error}") from error
+
+
+def may_have_header(entry: Entry, roles: Roles, is_header: Callable[[Set[str]], bool]) -> bool:
+    """Far cheaper than `read_sheets`: it looks at the first lines of a text file, and into no workbook."""
+    if entry.suffix in WORKBOOK_SUFFIXES:
+        return True
+    with entry.file.location.open() as file:
+        head = file.read(_HEAD_BYTES).replace(b"\0", b"").decode(errors="ignore")
+    lines = [line for line in head.splitlines() if line.strip(",;\t| ")][:_HEADER_WITHIN_ROWS]
+    titles = (line for line in lines if not re.search(r"(^|[,;\t|])[\d.: ]+([,;\t|]|$)", line))
+    return any(is_header(_assign(re.split(r"[,;\t|]", line), roles).keys()) for line in titles)
 
 
 def timed_worksheets(entry: Entry) -> list[str]:

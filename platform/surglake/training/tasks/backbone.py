@@ -38,7 +38,7 @@ from surglake.training.tasks.spotter import SpotterTask
 from surglake.training.worker_group import WorkerGroup
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.manifest import Manifest
-from surglake_schemas.records import Labels
+from surglake_schemas.records import Labels, video_key
 
 Example = tuple[str | None, Stored, Labels]
 """A video's split, frames and labels."""
@@ -48,11 +48,18 @@ def plan(lake: Lake, request: Request) -> Plan:
     frames = {dataset: lake.frames(dataset) for dataset in request.datasets}
     labels = Pool.of(lake, request.datasets).labels(lake)
     with_tools = pooled_fingerprints(lake, request.datasets, "backbone", {}, tools_only=True)
-    settings = settings_for(request, len(with_tools))
+    # Tags are too few to fine-tune on, in however many videos they lie.
+    with_spans = [
+        video_id
+        for dataset, videos in labels.items()
+        for video_id, found in videos.items()
+        if found.tool_spans and video_key(dataset, video_id) in with_tools
+    ]
+    settings = settings_for(request, len(with_spans) or min(len(with_tools), 1))
     spots_tools = isinstance(settings, BackboneSettings) and settings.spot_tools
     if spots_tools and not with_tools:
         raise UsageError(
-            f"spot_tools needs tool labels, and no training video of {request.dataset!r} has any"
+            f"spot_tools needs tool labels or tags, and no training video of {request.dataset!r} has any"
         )
     if not frames[request.dataset]:
         raise SurglakeError(
@@ -67,6 +74,9 @@ def plan(lake: Lake, request: Request) -> Plan:
         pretrained_file(timm_repository(settings.architecture), settings.weights)  # Fail before Ray starts.
     manifest, videos = draft_manifest(lake, request, settings, network={})
     examples = [(v.split, frames[v.dataset][v.video_id], labels[v.dataset][v.video_id]) for v in videos]
+    if isinstance(settings, BackboneSettings) and settings.tool_head:
+        tag_count = sum(len({tag.time_s for tag in found.tags}) for *_, found in examples)
+        manifest = manifest.model_copy(update={"tag_count": tag_count})
     if spots_tools:
         return Plan(manifest, settings, partial(SpotterTask, manifest, [example[1:] for example in examples]))
     return Plan(manifest, settings, partial(BackboneTask, manifest, examples))
