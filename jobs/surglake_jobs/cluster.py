@@ -31,7 +31,6 @@ _DEFAULTS = {
     "RAY_CHDIR_TO_TRIAL_DIR": "0",  # A relative path in a setting must mean the same on a worker.
     "RAY_DISABLE_DOCKER_CPU_WARNING": "1",
 }
-_MOST_CPUS_PER_WORKER = 16
 _QUIET = {"RAY_DATA_DISABLE_PROGRESS_BARS": "1", "RAY_SCHEDULER_EVENTS": "0"}
 
 _connection = ExitStack()
@@ -42,18 +41,7 @@ _connected_to: str | None = None
 
 @dataclass(frozen=True)
 class Resources:
-    node_cpus: tuple[int, ...]
-
-    @property
-    def cpus(self) -> int:
-        return sum(self.node_cpus)
-
-    def cpus_for_each(self, workers: int) -> int:
-        """The most that each of `workers` can reserve and still all fit on the nodes, within reason."""
-        fitting = (
-            n for n in range(_MOST_CPUS_PER_WORKER, 1, -1) if sum(c // n for c in self.node_cpus) >= workers
-        )
-        return next(fitting, 1)
+    cpus: int
 
 
 def is_external() -> bool:
@@ -123,7 +111,7 @@ def connect() -> Resources:
         _start()
     import ray
 
-    return Resources(tuple(int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]))
+    return Resources(sum(int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]))
 
 
 @contextmanager

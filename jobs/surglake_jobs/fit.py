@@ -131,7 +131,7 @@ def fit(lake: Lake, dataset: str, recipe: Recipe) -> Fitted:
         elif role == "segmenter" and not has_frames:
             part = None
         else:
-            part = train(lake, recipe.request(role, dataset, {}), recipe.workers, any_name=True)
+            part = train(lake, recipe.request(role, dataset, {}), recipe.workers, part_of=recipe.name)
         for each in datasets:
             require_extracted(extract(lake, _PRODUCTS[role], each, part), _learnt_from(lake, each))
         parents[role] = part.id if part else GROUND_TRUTH

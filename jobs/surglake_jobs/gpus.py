@@ -1,5 +1,6 @@
 """The GPUs that Ray's workers may use. A node advertises its cards whether or not torch can run on them."""
 
+import os
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,13 +15,16 @@ from surglake.devices import (
     why_no_card,
 )
 from surglake.models.gpu_probe import try_cards_apart
+from surglake_jobs import autoscaler
 from surglake_jobs.cluster import connect, is_callers, is_embedded, is_external
+from surglake_jobs.nodes import NODE_LABEL, live_nodes
 from surglake_schemas.errors import UsageError
 
-_NODE_LABEL = "ray.io/node-id"
 _HELD_BY_ANOTHER_JOB = ("out of memory", "busy or unavailable")
 
 _node_faults: dict[str, str | None] = {}
+_asked_in_vain: set[str] = set()
+"""The jobs for which the autoscaler would add no GPU."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class Gpus:
         """Ray's options that keep work for a GPU off those nodes."""
         if not (self.left_out and self.by_node):
             return {}
-        return {"label_selector": {_NODE_LABEL: f"!in({','.join(self.left_out)})"}}
+        return {"label_selector": {NODE_LABEL: f"!in({','.join(self.left_out)})"}}
 
 
 def has_gpu() -> bool:
@@ -57,24 +61,34 @@ def use_device(name: str) -> None:
 
 
 def cluster_gpus() -> Gpus:
-    """Of the Ray that this process has joined."""
+    """Of the Ray that this process has joined. If none is up, this waits for the autoscaler to add one."""
     import ray
 
     wanted = wanted_device()
     if wanted == CPU:
         return Gpus()
-    nodes = {node["NodeID"]: node for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU")}
-    advertised = {node_id: int(node["Resources"]["GPU"]) for node_id, node in nodes.items()}
-    if is_embedded():
-        return Gpus(advertised)  # It was given only cards that work.
+    if is_embedded():  # It was given only cards that work.
+        return Gpus({node.id: int(node.gpus) for node in live_nodes() if node.gpus})
     if wanted not in (AUTO, CUDA):
         raise UsageError(f"On a cluster, Ray picks each worker's card: choose cuda, not {wanted}")
+    job = ray.get_runtime_context().get_job_id()
+    if job not in _asked_in_vain and not any(node.gpus for node in live_nodes()):
+        autoscaler.add_nodes([{"GPU": 1}], "No GPU is up: waiting for the autoscaler, which may add one")
+    nodes = {node.id: node for node in live_nodes() if node.gpus}
+    if not nodes:
+        _asked_in_vain.add(job)
+    advertised = {node.id: int(node.gpus) for node in nodes.values()}
     _probe({node_id: count for node_id, count in advertised.items() if node_id not in _node_faults})
     left_out = tuple(node_id for node_id in nodes if _node_faults[node_id])
     working = {node_id: count for node_id, count in advertised.items() if node_id not in left_out}
-    faults = [f"on {nodes[node_id]['NodeManagerAddress']}, {_node_faults[node_id]}" for node_id in left_out]
+    faults = [f"on {nodes[node_id].address}, {_node_faults[node_id]}" for node_id in left_out]
     report_faults(wanted, faults, any_works=bool(working))
     return Gpus(working, left_out)
+
+
+def faulty_nodes() -> set[str]:
+    """Those that `cluster_gpus` has left out so far."""
+    return {node_id for node_id, fault in _node_faults.items() if fault}
 
 
 def use_reserved_device() -> None:
@@ -82,6 +96,9 @@ def use_reserved_device() -> None:
     import ray
 
     ask_for_device(CUDA if ray.get_gpu_ids() else CPU)
+    # Then no library can open a context on a card either. A task's process may yet be given a GPU.
+    if not ray.get_gpu_ids() and ray.get_runtime_context().get_actor_id():
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
 
 
 def _probe(advertised: dict[str, int]) -> None:

@@ -7,7 +7,7 @@ import tempfile
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from threading import Event
 
@@ -17,23 +17,37 @@ from surglake.lake import Lake
 from surglake.lake.repair import mending
 from surglake.training import runs
 from surglake.training.plan import Request, make_plan
-from surglake_jobs.cluster import check_reachable, connect, is_callers, is_external, is_verbose
+from surglake.training.recipes import with_recipe
+from surglake_jobs.capacity import Need, cpus_for_each, require_room, room_for
+from surglake_jobs.cluster import check_reachable, connect, is_external, is_verbose
 from surglake_jobs.gpus import Gpus, cluster_gpus, has_gpu
 from surglake_jobs.progress import progress_bar
-from surglake_schemas.errors import SurglakeError, UsageError
+from surglake_schemas.errors import SurglakeError
 
 
 @mending
-def train(lake: Lake, request: Request, workers: int = 1, any_name: bool = False) -> Bundle:
-    """Train and register a model, unless its newest version is up to date. A broken run continues."""
+def train(lake: Lake, request: Request, workers: int = 1, part_of: str | None = None) -> Bundle:
+    """Train and register a model, unless its newest version is up to date. A broken run continues.
+
+    A new part of the phase model `part_of` makes do with a model that has the same settings and data.
+    """
     check_reachable(lake)
-    plan = make_plan(lake, replace(request, has_gpu=has_gpu()))
-    return runs.train(lake, plan, partial(on_ray, workers=workers), any_name)
+    request = with_recipe(lake, request, has_gpu, part_of)
+
+    def execute(run: runs.Run) -> None:
+        if request.has_gpu and not has_gpu():
+            logging.getLogger("surglake").warning(
+                "%s keeps its recipe for a GPU, which is slow on a CPU. A new name would get the CPU's",
+                request.name,
+            )
+        on_ray(run, workers)
+
+    return runs.train(lake, make_plan(lake, request), execute, any_name=part_of is not None)
 
 
 def on_ray(run: runs.Run, workers: int) -> None:
     allocation, done = Allocation.of(workers), Event()
-    with ThreadPoolExecutor(1) as thread:
+    with room_for(f"Training {run.plan.manifest.name}", allocation.need), ThreadPoolExecutor(1) as thread:
         thread.submit(_show_progress, run, done)
         try:
             allocation.train(run)
@@ -53,19 +67,18 @@ class Allocation:
 
     @classmethod
     def of(cls, workers: int, teams: int = 1) -> "Allocation":
-        resources, gpus = connect(), cluster_gpus()
-        room = gpus.count or resources.cpus
-        if workers > room:  # Ray would wait for them for ever.
-            unit = "GPUs" if gpus.count else "CPUs"
-            raise UsageError(f"{workers} workers are more than this cluster's {room} {unit}")
-        teams = min(teams, room // workers)
-        if is_external() or is_callers():
-            resources = replace(resources, node_cpus=tuple(_free_cpus().values()))
-        cpus = resources.cpus_for_each(workers * teams)
-        if gpus.count:  # Every GPU of a node must still find CPUs beside it.
-            free = _free_cpus()
-            cpus = min(cpus, *(max(free.get(node, 0) // count, 1) for node, count in gpus.by_node.items()))
-        return cls(workers, teams, cpus, gpus, is_external())
+        connect()
+        each = min(cluster_gpus().count, 1)
+        require_room("Training", Need("worker", workers, 1, each))
+        gpus = cluster_gpus()
+        # Teams are counted on the whole cluster: those that find it busy begin as others leave.
+        teams = max(1, min(teams, (gpus.count or connect().cpus) // workers))
+        return cls(workers, teams, cpus_for_each(workers * teams, each), gpus, is_external())
+
+    @property
+    def need(self) -> Need:
+        """Of one team."""
+        return Need("worker", self.workers, self.cpus, min(self.gpus.count, 1))
 
     def train(self, run: runs.Run, until_epoch: int | None = None) -> None:
         from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
@@ -106,13 +119,6 @@ class Allocation:
                     f"Training {run.plan.manifest.name} stopped: {causes[0]}\n"
                     "The same command continues from the last epoch"
                 ) from error
-
-
-def _free_cpus() -> dict[str, int]:
-    """By node, what is idle now. A server may never give its CPUs back."""
-    from ray._private.state import available_resources_per_node
-
-    return {node: int(free.get("CPU", 0)) for node, free in available_resources_per_node().items()}
 
 
 def _work(run: runs.Run, cpus: int, until_epoch: int | None, meeting: str) -> None:

@@ -15,7 +15,9 @@ from surglake.bundle import Bundle
 from surglake.heap import keep_freed_memory
 from surglake.lake import Lake
 from surglake.training.plan import Request
+from surglake.training.recipes import with_recipe
 from surglake.tuning.sweep import Sweep, Trainer, Trial
+from surglake_jobs.capacity import room_for
 from surglake_jobs.cluster import check_reachable, is_verbose
 from surglake_jobs.gpus import has_gpu, use_reserved_device
 from surglake_jobs.progress import progress_bar
@@ -50,10 +52,10 @@ def tune(
 ) -> Tuned:
     """Bring the sweep up to `trials`, and register the best. The same call continues a broken one."""
     check_reachable(lake)
-    sweep = Sweep(lake, replace(request, has_gpu=has_gpu()), space, first_rung)
+    sweep = Sweep(lake, with_recipe(lake, request, has_gpu), space, first_rung)
     if left := sweep.left(trials):
         allocation = Allocation.of(workers, teams=min(parallel or left, left))
-        with progress_bar(f"Tuning {request.name}", left) as show:
+        with room_for(label := f"Tuning {request.name}", allocation.need), progress_bar(label, left) as show:
             _run_trials(sweep, left, allocation, show)
     return Tuned(sweep, *sweep.register_winner(partial(on_ray, workers=workers)))
 

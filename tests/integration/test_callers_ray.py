@@ -53,4 +53,4 @@ def test_a_call_leaves_no_ray_behind_and_uses_the_callers(tmp_path):
         [sys.executable, "-c", NOTEBOOK], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    assert "2 workers are more than this cluster's 1 CPUs" in done.stdout
+    assert "needs 2 workers with 1 CPU each, which can never fit" in done.stdout
