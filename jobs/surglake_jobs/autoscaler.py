@@ -1,4 +1,4 @@
-"""Asking Ray's autoscaler for nodes. Its groups and limits are not published, so asking is how to learn them."""
+"""Asking Ray's autoscaler for nodes. It does not publish its groups, so only asking reveals them."""
 
 import logging
 import time
@@ -9,7 +9,7 @@ from surglake_jobs.nodes import NODE_LABEL, gcs, live_nodes
 
 REMINDER_S = 300.0
 _ANSWER_S = 30.0
-"""The autoscaler looks every five seconds. Its first version, which some clusters still run, never answers."""
+"""The autoscaler looks every five seconds. Its first version, which is still in use, never answers."""
 
 
 def may_grow() -> bool:

@@ -1,4 +1,4 @@
-"""What the nodes of the joined Ray have, and who holds it. Ray's public state API would need its dashboard."""
+"""What the nodes of the joined Ray have, and who holds it. Ray's state API would need its dashboard."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -71,8 +71,10 @@ def live_nodes() -> list[Node]:
         Node(
             node.node_id.hex(),
             node.node_ip_address,
-            *(node.total_resources.get(name, 0) for name in ("CPU", "GPU")),
-            *(node.available_resources.get(name, 0) for name in ("CPU", "GPU")),
+            cpus=node.total_resources.get("CPU", 0),
+            gpus=node.total_resources.get("GPU", 0),
+            free_cpus=node.available_resources.get("CPU", 0),
+            free_gpus=node.available_resources.get("GPU", 0),
             group=node.ray_node_type_name,
         )
         for node in get_cluster_resource_state(gcs()).node_states
@@ -121,13 +123,9 @@ def _of_actors() -> Iterator[Holding]:
                 cards = [
                     i.index for got in actor.resource_mapping if got.name == "GPU" for i in got.resource_ids
                 ]
-                where = (
-                    actor.actor_id.hex(),
-                    actor.job_id.hex(),
-                    actor.class_name,
-                    actor.address.node_id.hex(),
-                )
-                yield Holding(*where, cpus, gpus, cards[0] if cards and gpus < 1 else None)
+                who = actor.actor_id.hex(), actor.job_id.hex(), actor.class_name
+                card = cards[0] if cards and gpus < 1 else None
+                yield Holding(*who, actor.address.node_id.hex(), cpus, gpus, card)
 
 
 def _of_placement_groups() -> Iterator[Holding]:
