@@ -64,3 +64,7 @@ ModelName = Annotated[
 Offline = Annotated[
     bool, typer.Option("--offline", help="For archives: the model may look ahead, and cannot stream.")
 ]
+Reveal = Annotated[
+    bool,
+    typer.Option("--reveal", help="Show out-of-body frames, and what surrounds the picture."),
+]

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Self
 
 from surglake.graphs.explanation import Explanation
+from surglake_schemas.footage import Footage
 from surglake_schemas.http import (
     Analysis,
     FrameAnswer,
@@ -32,7 +33,7 @@ class Operations:
     stream_summaries: Callable[[], Awaitable[list[StreamSummary]]]
     stream_detail: Callable[[str], Awaitable[StreamDetail]]
     phase_changes: Callable[[str, float, float], Awaitable[list[PhaseChange]]]
-    newest_frame: Callable[[str], Awaitable[bytes]]
+    newest_frame: Callable[[str], Awaitable[tuple[bytes, Footage | None]]]
     explain_stream: Callable[[str], Awaitable[Explanation]]
     graph_of_image: Callable[[str | None, bytes], Awaitable[Graph]]
 

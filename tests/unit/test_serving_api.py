@@ -65,7 +65,7 @@ def test_png_frames_give_the_answers_of_predict(url, served_lake, video):
     assert httpx.get(f"{stream}/frame").status_code == 204
     timeline = predicted(served_lake, "phases", video)
     assert_agree(over_websocket(stream, frames[:9]) + over_http(stream, frames[9:]), timeline)
-    assert httpx.get(f"{stream}/frame").content == frames[-1][1]
+    assert httpx.get(f"{stream}/frame?reveal=true").content == frames[-1][1]
     assert httpx.get(stream).json()["segments"] == timeline_json(timeline)["segments"]
     assert httpx.delete(stream).status_code == 204
     assert httpx.delete(stream).status_code == httpx.get(stream).status_code == 404

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from surglake_cli.options import DEFAULT_LAKE, AsJson, Device, LakeUri, Verbose
+from surglake_cli.options import DEFAULT_LAKE, AsJson, Device, LakeUri, Reveal, Verbose
 from surglake_cli.output import Rows, emit, exit_if_failed, next_step
 from surglake_cli.startup import start_quickly
 from surglake_schemas.errors import UsageError
@@ -26,6 +26,7 @@ def predict(
     dataset: Annotated[
         str | None, typer.Option(help="Predict this dataset, into `predictions`, instead.")
     ] = None,
+    reveal: Reveal = False,
     device: Device = "auto",
     lake: LakeUri = DEFAULT_LAKE,
     as_json: AsJson = False,
@@ -67,7 +68,7 @@ def predict(
 
     timeline = PhaseModel(bundle).predict(source)
     if out is not None:
-        timelines.write_timeline(timeline, out, source)
+        timelines.write_timeline(timeline, out, source, reveal=reveal)
     result = timelines.timeline_json(timeline) if as_json else None
     emit(
         result,

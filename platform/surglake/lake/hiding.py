@@ -1,5 +1,6 @@
 """What to hide of a video in the lake, from its labels and from the models that have judged its footage."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -29,6 +30,11 @@ def hiding_for(lake: "Lake", dataset: str, video_id: str, *, reveal: bool = Fals
     judged = _judged_stretches(lake, dataset, video_id)
     stretches = (*((interval.start_s, interval.end_s) for interval in marked), *(judged or ()))
     return Hiding(stretches, by_colour=judged is None)
+
+
+def shown_frames(frames: Stored, positions: Sequence[int], hiding: Hiding) -> list[bytes]:
+    """The JPEGs at a few ascending positions, as they may be shown."""
+    return list(map(hiding.jpeg, frames.take("jpeg", positions), frames.take("time_s", positions)))
 
 
 def _judged_stretches(lake: "Lake", dataset: str, video_id: str) -> list[Stretch] | None:

@@ -15,6 +15,7 @@ from surglake.reporting.palette import FOOTAGE_STYLES, phase_colour
 from surglake.storage import Location
 from surglake.timeline import Timeline
 from surglake.video import probe, sample_frames
+from surglake.video.hiding import NOTHING, Hiding
 
 MAX_FPS = 30
 _MIN_WIDTH_PX = 480
@@ -31,7 +32,7 @@ def is_overlay(video: Location) -> bool:
         return False
 
 
-def write_overlay(timeline: Timeline, video: Location, target: Location) -> None:
+def write_overlay(timeline: Timeline, video: Location, target: Location, reveal: bool = False) -> None:
     """H.264 at the source's size and rate, up to `MAX_FPS`. Its sound and tags are not copied."""
     info = probe(video)
     rate = Fraction(min(max(info.native_fps, timeline.fps), MAX_FPS)).limit_denominator(1001)
@@ -40,6 +41,7 @@ def write_overlay(timeline: Timeline, video: Location, target: Location) -> None
     banner = _Banner(timeline, width, info.duration_s)
     canvas = np.full((top + banner.height, width, 3), _BACKGROUND, np.uint8)
     left = (width - info.width) // 2
+    hiding = NOTHING if reveal else Hiding.of(timeline)
     draw = lru_cache(1)(banner.draw)
     with tempfile.NamedTemporaryFile(suffix=".mp4") as scratch:
         with av.open(scratch.name, "w", options={"movflags": "+faststart"}) as container:
@@ -48,7 +50,7 @@ def write_overlay(timeline: Timeline, video: Location, target: Location) -> None
             stream.height, stream.width, stream.pix_fmt = len(canvas), width, "yuv420p"
             stream.codec_context.colorspace = 6  # BT.601, as converted below; players assume 709 for HD.
             for _, time_s, rgb in sample_frames(video, float(rate)):
-                canvas[: info.height, left : left + info.width] = rgb
+                canvas[: info.height, left : left + info.width] = hiding.rgb(rgb, time_s)
                 canvas[top:] = draw(max(0, int(np.searchsorted(timeline.times_s, time_s + 1e-6)) - 1))
                 container.mux(stream.encode(av.VideoFrame.from_ndarray(canvas, "rgb24")))
             container.mux(stream.encode())

@@ -12,6 +12,7 @@ import numpy as np
 
 from surglake.lake import Lake
 from surglake.lake.completeness import FILE_GAPS, Gaps
+from surglake.lake.hiding import hiding_for, shown_frames
 from surglake.lake.reports import report_folder
 from surglake.reporting import tables
 from surglake.reporting.description import describe
@@ -92,8 +93,8 @@ def read_stills(lake: Lake, result: Result) -> Stills:
     frames, stills = lake.frames(result.dataset), {}
     for video in frames.keys() & result.videos:
         positions = ((np.arange(STILLS_PER_VIDEO) + 0.5) * len(frames[video]) / STILLS_PER_VIDEO).astype(int)
-        rows = (next(frames[video].batches(["jpeg"], 1, at, at + 1)) for at in positions.tolist())
-        stills[video] = [small_jpeg(row["jpeg"][0].as_py()) for row in rows]
+        shown = shown_frames(frames[video], positions.tolist(), hiding_for(lake, result.dataset, video))
+        stills[video] = list(map(small_jpeg, shown))
     return stills
 
 

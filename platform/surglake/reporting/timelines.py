@@ -140,13 +140,20 @@ def check_destination(path: str | os.PathLike[str] | Location, video: Location |
 
 
 def write_timeline(
-    timeline: Timeline, path: str | os.PathLike[str] | Location, video: Location | None = None
+    timeline: Timeline,
+    path: str | os.PathLike[str] | Location,
+    video: Location | None = None,
+    *,
+    reveal: bool = False,
 ) -> None:
-    """CSV, JSON, a PNG ribbon, WebVTT chapters, or an MP4 of `video` with the phases drawn under it."""
+    """CSV, JSON, a PNG ribbon, WebVTT chapters, or an MP4 of `video` with the phases drawn under it.
+
+    The MP4 is black wherever it could identify the patient, unless `reveal` is set.
+    """
     target = check_destination(path, video)
     if video is not None and target.suffix == ".mp4":
         from surglake.reporting.overlay import write_overlay
 
-        write_overlay(timeline, video, target)
+        write_overlay(timeline, video, target, reveal)
     else:
         target.write_bytes(_WRITERS[target.suffix](timeline))

@@ -1,6 +1,7 @@
 """What is painted black before a person sees a frame, because it could show who the patient is."""
 
 import io
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from PIL import Image, ImageChops, ImageDraw
 from surglake.timeline import Timeline
 from surglake.video.outline import picture_mask
 from surglake.video.pictures import Rgb
-from surglake_schemas.footage import UNSEEN
+from surglake_schemas.footage import UNSEEN, Footage
 
 Stretch = tuple[float, float]
 """From `start_s` up to, but not at, `end_s`."""
@@ -18,6 +19,7 @@ Rectangle = tuple[float, float, float, float]
 """Left, top, right and bottom, as shares of the frame's width and height."""
 
 _ROUNDING_S = 1e-4
+_FLAT_LEVELS = 8
 _LEAST_RED_SHARE = 0.15
 
 
@@ -44,6 +46,11 @@ class Hiding:
         found = [(s.start_s, s.end_s) for s in timeline.footage_segments() if s.name in UNSEEN]
         return cls(widened(found, 1 / timeline.fps), by_colour=False)
 
+    @classmethod
+    def of_sample(cls, footage: Footage | None) -> "Hiding":
+        """For a stream's frame, given what its model last saw."""
+        return cls(((0, math.inf),) if footage in UNSEEN else (), by_colour=footage is None)
+
     def jpeg(self, jpeg: bytes, time_s: float, quality: int = 90) -> bytes:
         """A JPEG or PNG as it may be shown: the same bytes if nothing is hidden, and otherwise a JPEG."""
         image = Image.open(io.BytesIO(jpeg))
@@ -65,17 +72,17 @@ class Hiding:
         shown.paste(image, mask=mask)
         return shown
 
-    def hides_all(self, jpeg: bytes, time_s: float) -> bool:
-        """For choosing a frame that is worth showing."""
-        return self.mask(Image.open(io.BytesIO(jpeg)), time_s).getbbox() is None
-
     def mask(self, image: Image.Image, time_s: float) -> Image.Image:
         """Set where the frame may be seen."""
         nothing = Image.new("1", image.size)
         if any(start_s <= time_s + _ROUNDING_S < end_s for start_s, end_s in self.stretches):
             return nothing
-        mask = picture_mask(image) if self.surround else ImageChops.invert(nothing)
-        if mask is None or (self.surround and self.by_colour and red_share(image, mask) < _LEAST_RED_SHARE):
+        mask: Image.Image | None = ImageChops.invert(nothing)
+        if self.surround and not _is_flat(image):
+            mask = picture_mask(image)
+            if mask is not None and self.by_colour and red_share(image, mask) < _LEAST_RED_SHARE:
+                return nothing
+        if mask is None:
             return nothing
         for rectangle in self.rectangles:
             left, top, right, bottom = np.multiply(rectangle, image.size * 2).round(3)
@@ -88,9 +95,21 @@ NOTHING = Hiding(surround=False)
 """For a user who has asked to see everything."""
 
 
+def is_black(jpeg: bytes) -> bool:
+    """As a frame is that has been hidden whole. For choosing one that is worth showing."""
+    image = Image.open(io.BytesIO(jpeg))
+    image.draft("L", (1, 1))
+    return image.getbbox() is None
+
+
 def widened(stretches: Iterable[Sequence[float]], step_s: float) -> tuple[Stretch, ...]:
     """Runs of samples, taken back to just after the sample before. Nobody judged the frames in between."""
     return tuple((start_s - step_s + 2 * _ROUNDING_S, end_s) for start_s, end_s in stretches)
+
+
+def _is_flat(image: Image.Image) -> bool:
+    """One colour gives nobody away."""
+    return int(np.ptp(np.asarray(image.convert("L")))) <= _FLAT_LEVELS
 
 
 def red_share(image: Image.Image, mask: Image.Image) -> float:

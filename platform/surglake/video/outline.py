@@ -14,7 +14,7 @@ from surglake.video.finder import PictureFinder, glance
 _CELLS_ON_SHORT_SIDE = 60
 _NOISE = 2
 """Grey levels by which compression makes a flat surround vary. A dim scene varies by more."""
-_GLARE = 235
+_DARK, _GLARE = 32, 235
 _WORKING_SIDE_PX = 540
 
 
@@ -62,7 +62,12 @@ def _hull(pixels: np.ndarray, cell_px: int) -> np.ndarray | None:
 
 
 def _surround_level(pixels: np.ndarray) -> int | None:
-    """The one grey level that fills a good part of the rim. Glare is flat too, but seldom fills half."""
+    """The one grey level that fills a good part of the rim.
+
+    Skin and glare are fairly even too, so a light surround must be exactly so.
+    """
     rim = np.concatenate([pixels[:2], pixels[-2:], pixels[:, :2], pixels[:, -2:]], axis=None)
     level = int(np.bincount(rim).argmax())
-    return level if (np.abs(rim - level) < _NOISE).mean() > (0.5 if level > _GLARE else 0.15) else None
+    if level <= _DARK:
+        return level if (np.abs(rim - level) < _NOISE).mean() > 0.15 else None
+    return level if (rim == level).mean() > (0.5 if level > _GLARE else 0.3) else None

@@ -123,11 +123,15 @@ def router(lake: Lake, look_up: LookUp) -> APIRouter:
 
     @routes.get("/review/api/thumbnail")
     def thumbnail(dataset: str, video: str) -> Response:
-        return _image(surgeries.thumbnail(dataset, video), "image/jpeg")
+        return _image(surgeries.pictures.thumbnail(dataset, video), "image/jpeg")
 
     @routes.get("/review/api/frame")
-    def frame(dataset: str, video: str, frame_index: FrameIndex) -> Response:
-        return _image(surgeries.frame(dataset, video, frame_index), "image/jpeg")
+    def frame(dataset: str, video: str, frame_index: FrameIndex, reveal: bool = False) -> Response:
+        if (picture := surgeries.pictures.frame(dataset, video, frame_index, reveal)) is None:
+            return Response(status_code=204)
+        return Response(
+            picture.jpeg, media_type="image/jpeg", headers={"X-Hidden": str(int(picture.is_hidden))}
+        )
 
     @routes.get("/review/api/mask")
     def mask(dataset: str, video: str, source: str, frame_index: FrameIndex) -> Response:

@@ -12,7 +12,7 @@ from surglake.lake import Lake
 from surglake.lake.predictions import read_scores
 from surglake.lake.samples import Stored
 from surglake.reporting.palette import COLOURS, legend
-from surglake.reporting.stills import anchors, coloured_mask, small_jpeg
+from surglake.reporting.stills import anchors, coloured_mask
 from surglake.run_lengths import Runs
 from surglake.scoring.answers import READERS, Answers
 from surglake.timeline import Output
@@ -31,12 +31,14 @@ from surglake_schemas.tables import (
 from surglake_serving.review.agreement import Agreement
 from surglake_serving.review.corrections import current_labels
 from surglake_serving.review.models import Json, Reading, model_list, newest_first, phase_model
+from surglake_serving.review.pictures import Pictures
 from surglake_serving.review.samples import SampleReader, grid
 
 
 class Surgeries:
     def __init__(self, lake: Lake) -> None:
         self._lake, self._samples = lake, SampleReader(lake)
+        self.pictures = Pictures(lake, self._samples)
 
     def video(self, dataset: str, video_id: str) -> Video:
         rows = self._lake.rows.read(VIDEOS, dataset=dataset, video_id=video_id).to_pylist(
@@ -106,18 +108,6 @@ class Surgeries:
             "against": other,
             "stretches": Agreement(said, [Interval(*s) for s in theirs]).disagreements(),
         }
-
-    def frame(self, dataset: str, video_id: str, frame_index: int) -> bytes | None:
-        row = self._samples.row(FRAMES, dataset, video_id, None, frame_index, ["jpeg"])
-        return row["jpeg"] if row else None
-
-    def thumbnail(self, dataset: str, video_id: str) -> bytes | None:
-        """From the middle: a recording's first frames are often black, or show the room."""
-        frames = self._samples.stored(FRAMES, dataset, video_id)
-        if frames is None:
-            return None
-        middle = len(frames) // 2
-        return small_jpeg(next(frames.batches(["jpeg"], 1, middle, middle + 1))["jpeg"][0].as_py())
 
     def mask(self, dataset: str, video_id: str, source: str, frame_index: int) -> bytes | None:
         row = self._samples.row(MASKS, dataset, video_id, source, frame_index, ["png"])

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from surglake.graphs.explanation import Explanation
 from surglake.inference.stream_state import Encode, Push, StreamState
 from surglake.lake import Lake
+from surglake_schemas.footage import Footage
 from surglake_schemas.http import (
     FrameAnswer,
     Graph,
@@ -119,8 +120,9 @@ class Streams:
                     await stream.changed.wait()
         return stream.changes(after_s) if stream.has_changed(after_s) else []
 
-    async def frame(self, stream_id: str) -> bytes:
-        return bytes((await self._find(stream_id)).state.on_screen)
+    async def frame(self, stream_id: str) -> tuple[bytes, Footage | None]:
+        state = (await self._find(stream_id)).state
+        return bytes(state.on_screen), state.answer.footage if state.answer else None
 
     async def explain(self, stream_id: str) -> Explanation:
         stream = await self._find(stream_id)

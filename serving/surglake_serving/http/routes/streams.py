@@ -1,10 +1,12 @@
 """Opening, watching and closing streams. Watching keeps no stream alive."""
 
+import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
 from surglake.graphs.explanation import Explanation
+from surglake.video.hiding import Hiding
 from surglake_schemas.http import (
     LIVE_DATASET,
     MAX_WAIT_S,
@@ -62,9 +64,13 @@ def router(service: Operations) -> APIRouter:
         },
     )
     @needs("view")
-    async def latest_frame(id: str) -> Response:
-        if not (frame := await service.newest_frame(id)):
+    async def latest_frame(id: str, reveal: bool = False) -> Response:
+        """Black outside the endoscope's picture, and all black while no surgery is seen, unless `reveal`."""
+        frame, footage = await service.newest_frame(id)
+        if not frame:
             return Response(status_code=204)
+        if not reveal:
+            frame = await asyncio.to_thread(Hiding.of_sample(footage).jpeg, frame, 0)
         media_type = "image/png" if frame.startswith(b"\x89PNG") else "image/jpeg"
         headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
         return Response(frame, media_type=media_type, headers=headers)

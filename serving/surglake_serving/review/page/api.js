@@ -1,4 +1,5 @@
 // Every request goes to this page's own server, with the token if there is one.
+import { pictureQuery } from "./reveal.js";
 
 const TOKEN_KEY = "surglake-token";
 
@@ -40,9 +41,11 @@ export async function request(path, parameters, { json, ...options } = {}) {
 export const getJson = async (...args) => (await request(...args)).json();
 
 /** Null where the server has no picture. */
-export async function getImage(...args) {
-  const response = await request(...args);
-  return response.status === 204 ? null : createImageBitmap(await response.blob());
+export async function getImage(path, parameters, options) {
+  const response = await request(path, { ...parameters, ...pictureQuery() }, options);
+  if (response.status === 204) return null;
+  const isHidden = response.headers.get("X-Hidden") === "1";
+  return Object.assign(await createImageBitmap(await response.blob()), { isHidden });
 }
 
 /** Only XMLHttpRequest reports how much of a body has been sent. */

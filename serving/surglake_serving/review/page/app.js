@@ -4,6 +4,7 @@ import { compareView } from "./compare.js";
 import { libraryView } from "./library.js";
 import { liveView } from "./live.js";
 import { address, arrive, link, stay } from "./navigation.js";
+import { revealSwitch } from "./reveal.js";
 import { empty, load } from "./states.js";
 import { surgeryView } from "./surgery.js";
 import { uploadView } from "./upload.js";
@@ -64,4 +65,5 @@ show(
   document.querySelector("nav"),
   TABS.map(([, tab]) => tab),
 );
+document.querySelector("nav").after(revealSwitch);
 route();

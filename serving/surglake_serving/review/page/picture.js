@@ -3,6 +3,7 @@ import { choice, clock, h, show } from "../charts/dom.js";
 import { legend } from "../charts/ribbons.js";
 import { getImage, getJson } from "./api.js";
 import { chosen, note } from "./navigation.js";
+import { HIDDEN } from "./reveal.js";
 import { createViewer, latestOnly, sceneOf } from "./viewer.js";
 
 export function createPicture({ surgery, playhead, key }, parameters, signal) {
@@ -43,6 +44,7 @@ export function createPicture({ surgery, playhead, key }, parameters, signal) {
       ]);
       const scene = sceneOf(graph, scenes?.classes);
       shown = { index, scene, message: !image && !mask && !graph && blankBecause(surgery) };
+      if (image?.isHidden) shown.message = HIDDEN;
       viewer.draw(image, mask, scene);
       viewer.element.dataset.frame = frame_index;
     } catch (error) {
@@ -84,6 +86,7 @@ export function createPicture({ surgery, playhead, key }, parameters, signal) {
     fetchPicture();
   }
   playhead.addEventListener("move", follow);
+  addEventListener("reveal", follow, { signal });
   follow();
   return {
     element: h("div", { class: "viewer-with-legend" }, viewer.element, classes),
