@@ -71,6 +71,12 @@ def _phase_sources(lake: "Lake") -> Iterator[Row]:
             }
 
 
+def _case_facts(lake: "Lake") -> Iterator[Row]:
+    from surglake.lake.case_facts import case_facts  # The readers are slow to import.
+
+    return case_facts(lake)
+
+
 def _model_tools(lake: "Lake") -> Iterator[Row]:
     return (
         {"model": bundle.id, "tool": tool} for bundle in lake.models.all() for tool in bundle.spotted_tools
@@ -126,5 +132,6 @@ COMPUTED_VIEWS = {
     "model_phases": ComputedView(_texts("dataset", "model", "model_phase", "phase"), _model_phases),
     "phase_sources": ComputedView(_SOURCES, _phase_sources),
     "model_tools": ComputedView(_texts("model", "tool"), _model_tools),
+    "case_facts": ComputedView(_texts("dataset", "video_id", "surgeon", "site", "month"), _case_facts),
     "tool_sources": ComputedView(_SOURCES, _tool_sources),
 }

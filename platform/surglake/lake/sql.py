@@ -11,6 +11,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.dataset as ds
 
+from surglake.lake.cohort_views import KEPT_VIEWS
 from surglake.lake.computed_views import COMPUTED_VIEWS
 from surglake.lake.views import VIEWS
 from surglake_schemas.errors import DamageError, SurglakeError, UsageError
@@ -42,7 +43,8 @@ def run_query(lake: "Lake", query: str, parameters: Sequence[Any]) -> pa.Table:
                         connection.register(name, COMPUTED_VIEWS[name].read(lake))
                     else:
                         attach(VIEWS[name])
-                        connection.execute(f"CREATE VIEW {name} AS {VIEWS[name]}")
+                        form = "TABLE" if name in KEPT_VIEWS and not listing else "VIEW"
+                        connection.execute(f"CREATE {form} {name} AS {VIEWS[name]}")
 
         try:
             attach(query)

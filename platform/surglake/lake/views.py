@@ -1,5 +1,6 @@
 """SQL views. Each shows one timeline per video, so that a plain query counts nothing twice."""
 
+from surglake.lake.cohort_views import COHORT_VIEWS
 from surglake.lake.graph_views import GRAPH_VIEWS
 from surglake.lake.tool_views import TOOL_VIEWS
 from surglake_schemas.outputs import OUTPUTS
@@ -91,4 +92,4 @@ _ACCESSES = """
     FROM log LEFT JOIN video_keys known USING (video_key) LEFT JOIN erased USING (video_key)
 """
 
-VIEWS = {"accesses": _ACCESSES, **_PHASE_VIEWS, **TOOL_VIEWS, **GRAPH_VIEWS}
+VIEWS = {"accesses": _ACCESSES, **_PHASE_VIEWS, **TOOL_VIEWS, **COHORT_VIEWS, **GRAPH_VIEWS}
