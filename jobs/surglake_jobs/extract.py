@@ -12,7 +12,8 @@ from surglake.lake import Lake
 from surglake.lake.repair import mending
 from surglake.scoring.result import listed
 from surglake_jobs.cluster import check_reachable
-from surglake_jobs.mapping import job_map
+from surglake_jobs.frame_pipeline import run_stages
+from surglake_jobs.mapping import FRAME_COST_S, job_map
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.manifest import INT8
 from surglake_schemas.tables import SCENE_GRAPHS
@@ -33,13 +34,15 @@ def extract(
         raise UsageError(f"{dataset!r} has no frames for {model.id} to read")
     reports = []
     if model is not None and product == "features":
-        mapper = partial(job_map, label="Features", uses_torch=True, use_gpu=model.manifest.precision != INT8)
-        reports.append(extract_features(lake, dataset, model, mapper, only))
+        is_int8 = model.manifest.precision == INT8
+        cost_s = FRAME_COST_S / 2 if is_int8 else FRAME_COST_S
+        run = partial(run_stages, label="Features", frame_cost_s=cost_s, use_gpu=not is_int8)
+        reports.append(extract_features(lake, dataset, model, run, only))
     elif model is not None:
         from surglake.extraction.masks import extract_masks
 
-        mapper = partial(job_map, label="Masks", uses_torch=True, use_gpu=True)
-        reports.append(extract_masks(lake, dataset, model, mapper, only))
+        run = partial(run_stages, label="Masks", frame_cost_s=FRAME_COST_S, use_gpu=True)
+        reports.append(extract_masks(lake, dataset, model, run, only))
     if product == "graphs":
         from surglake.extraction.graphs import extract_graphs
 

@@ -3,24 +3,35 @@
 import logging
 import os
 import pickle
-import time
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager
+from itertools import islice
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from surglake.heap import keep_freed_memory
 from surglake_jobs.cluster import connect, is_at_hand, is_verbose
 from surglake_jobs.gpus import cluster_gpus, has_gpu, use_reserved_device
 from surglake_jobs.progress import progress_bar
+from surglake_schemas.errors import SurglakeError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 SHORT_JOB_S = 120.0
 """Starting a Ray of our own would add more than 15% to a job shorter than this."""
+FRAME_COST_S = 0.025
+"""What one core needs for ResNet50 or the light segmenter; in int8, half of it."""
 THREADS = min(8, os.cpu_count() or 1)
+
+
+def uses_ray(cost_s: float, use_gpu: bool = False) -> bool:
+    """The one choice between threads and Ray, made before a job starts. One core would need `cost_s`.
+
+    Work for a GPU always goes to Ray, so that this process never holds a card that a later step needs.
+    """
+    return is_at_hand() or (use_gpu and has_gpu()) or cost_s / THREADS > SHORT_JOB_S
 
 
 def job_map(
@@ -28,44 +39,28 @@ def job_map(
     items: Iterable[Item],
     label: str,
     uses_torch: bool = False,
-    use_gpu: bool = False,
+    cost_of: Callable[[Item], float] = attrgetter("cost_s"),
 ) -> Iterator[Result]:
-    """As `ray_map`. With no Ray at hand, work begins on threads, and moves to Ray if it proves to be long."""
-    waiting = deque(items)
-    if waiting and not (is_at_hand() or (use_gpu and has_gpu())):
-        yield from _while_short(function, waiting, label, uses_torch)
-    yield from ray_map(function, waiting, label, use_gpu)
+    """As `ray_map` for CPUs, or the same on threads."""
+    listed = list(items)
+    if uses_ray(sum(map(cost_of, listed))):
+        return ray_map(function, listed, label)
+    return _thread_map(function, listed, label, uses_torch) if listed else iter(())
 
 
-def _while_short(
-    function: Callable[[Item], Result], waiting: deque[Item], label: str, uses_torch: bool
+def _thread_map(
+    function: Callable[[Item], Result], items: list[Item], label: str, uses_torch: bool
 ) -> Iterator[Result]:
-    """Takes items from `waiting`, until the rest would take longer than a short job."""
-    total, threads = len(waiting), min(THREADS, len(waiting))
+    threads, waiting = min(THREADS, len(items)), iter(items)
     opening: Callable[[int], AbstractContextManager[ThreadPoolExecutor]] = ThreadPoolExecutor
     if uses_torch:
         from surglake.models.runtime import thread_for_each_core as opening
-    durations_s: list[float] = []
-
-    def timed(item: Item) -> Result:
-        started = time.monotonic()
-        result = function(item)
-        durations_s.append(time.monotonic() - started)
-        return result
-
-    def is_short() -> bool:
-        later = durations_s[threads:]  # The first ones load libraries and models.
-        return not later or sum(later) / len(later) * len(waiting) / threads < SHORT_JOB_S
-
-    running: set[Future[Result]] = set()
-    with opening(threads) as pool, progress_bar(label, total) as show:
-        while True:
-            while waiting and len(running) < threads and is_short():
-                running.add(pool.submit(timed, waiting.popleft()))
-            if not running:
-                return
+    with opening(threads) as pool, progress_bar(label, len(items)) as show:
+        running, done = {pool.submit(function, item) for item in islice(waiting, threads)}, 0
+        while running:
             finished, running = wait(running, return_when=FIRST_COMPLETED)
-            show(len(durations_s))
+            running |= {pool.submit(function, item) for item in islice(waiting, len(finished))}
+            show(done := done + len(finished))
             yield from (future.result() for future in finished)
 
 
@@ -84,14 +79,13 @@ def ray_map(
     import pyarrow as pa
     import ray.data
 
-    if not is_verbose():
-        logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+    quiet_ray_data()
 
     def run(batch: pa.Table) -> pa.Table:
         keep_freed_memory()
         use_reserved_device()
         results = [pickle.dumps(function(pickle.loads(item))) for item in batch["item"].to_pylist()]
-        return pa.table({"result": results})
+        return pa.table({"item": results})
 
     class GpuWorker:
         """Unlike a GPU task, it outlives an item, and so keeps its model loaded."""
@@ -107,10 +101,27 @@ def ray_map(
         batch_size=1, batch_format="pyarrow", num_cpus=1, **options
     )
     with progress_bar(label, len(rows)) as show:
-        done = 0
+        for done, result in enumerate(finished_items(job), 1):
+            show(done)
+            yield result
+
+
+def quiet_ray_data() -> None:
+    if not is_verbose():
+        logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+
+
+def finished_items(job: Any) -> Iterator[Any]:
+    """Run a dataset whose column `item` is pickled. A worker's `SurglakeError` is raised here as it was."""
+    import ray
+    from ray.exceptions import RayTaskError
+
+    job.context.raise_original_map_exception = True
+    try:
         for bundle in job.iter_internal_ref_bundles():
             for block in ray.get(list(bundle.block_refs)):
-                for result in block["result"].to_pylist():
-                    done += 1
-                    show(done)
-                    yield pickle.loads(result)
+                yield from map(pickle.loads, block["item"].to_pylist())
+    except RayTaskError as error:
+        if isinstance(error.cause, SurglakeError):
+            raise error.cause from None
+        raise

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, Self, TypeVar
 
@@ -86,20 +86,32 @@ def write_videos(
     tasks: Iterable[Piece],
     commit: Callable[[dict[str, list[WriteResult]]], None],
     piece_s: float,
-    batch_s: float | None = None,
 ) -> None:
-    """Run `write` on workers, on pieces of about `piece_s`.
+    """Run `write` on workers, on pieces of about `piece_s`, and commit as `commit_whole_videos` does."""
+    pieces = in_pieces(tasks, piece_s)
+    expected = Counter(piece.slot.video_id for piece in pieces)
+    commit_whole_videos(map_in_batches(mapper, write, pieces), expected, commit)
+
+
+def in_pieces(tasks: Iterable[Piece], piece_s: float) -> list[Piece]:
+    """An odd number of pieces would leave a core idle during the last one."""
+    return [piece for task in tasks for piece in task.split(2 * round(task.cost_s / piece_s / 2) or 1)]
+
+
+def commit_whole_videos(
+    written: Iterable[WriteResult],
+    expected: Mapping[str, int],
+    commit: Callable[[dict[str, list[WriteResult]]], None],
+) -> None:
+    """`expected` is each video's number of pieces.
 
     `commit` gets the videos whose pieces have all ended: now and then, and once at the end, whatever happens.
     """
-    # An odd number of pieces would leave a core idle during the last one.
-    pieces = [piece for task in tasks for piece in task.split(2 * round(task.cost_s / piece_s / 2) or 1)]
-    expected = Counter(piece.slot.video_id for piece in pieces)
     results: dict[str, list[WriteResult]] = defaultdict(list)
     finished: dict[str, list[WriteResult]] = {}
     due = time.monotonic() + _MIN_COMMIT_INTERVAL_S
     try:
-        for result in map_in_batches(mapper, write, pieces, batch_s):
+        for result in written:
             video_id = result.slot.video_id
             results[video_id].append(result)
             if len(results[video_id]) == expected[video_id]:

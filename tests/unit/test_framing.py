@@ -112,8 +112,7 @@ def test_a_stream_saved_without_its_picture_keeps_the_box_and_no_pixels(model, j
 def test_a_batch_job_in_pieces_sees_what_predict_sees(
     model, encoding, video, phantom_lake, tmp_path, monkeypatch
 ):
-    for module in ("frames", "features", "masks"):
-        monkeypatch.setattr(f"surglake.extraction.{module}.FRAMES_PER_TASK", 11)
+    monkeypatch.setattr("surglake.extraction.frames.FRAMES_PER_PIECE", 11)
     lake = Lake(shutil.copytree(phantom_lake.root.path, tmp_path / "lake"))
     ingest(lake, Location.of(os.path.dirname(video.path)), "theatre", IngestSettings())
     [(role, network)] = model.bundle.parents.items()

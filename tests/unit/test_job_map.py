@@ -1,5 +1,3 @@
-import time
-
 import pytest
 import torch
 
@@ -21,17 +19,18 @@ def sent_to_ray(monkeypatch):
 
 def test_a_short_job_starts_no_ray_and_gives_torch_its_threads_back(sent_to_ray):
     cores = torch.get_num_threads()
-    threads = list(mapping.job_map(lambda _: torch.get_num_threads(), range(30), "", uses_torch=True))
-    assert threads == [max(1, cores // mapping.THREADS)] * 30
+    threads = mapping.job_map(lambda _: torch.get_num_threads(), range(30), "", True, cost_of=lambda _: 1)
+    assert list(threads) == [max(1, cores // mapping.THREADS)] * 30
     assert not sent_to_ray and torch.get_num_threads() == cores
 
 
-def test_a_long_job_moves_to_ray_with_no_item_lost_or_doubled(sent_to_ray, monkeypatch):
-    monkeypatch.setattr(mapping, "SHORT_JOB_S", 0.001)
-    assert sorted(mapping.job_map(lambda n: time.sleep(0.001) or n, range(200), "")) == list(range(200))
-    assert 100 < len(sent_to_ray) < 200
+@pytest.mark.parametrize(("share", "sent"), [(0.99, 0), (1.01, 200)])
+def test_a_job_goes_to_ray_whole_or_not_at_all(sent_to_ray, share, sent):
+    cost_s = share * mapping.SHORT_JOB_S * mapping.THREADS / 200
+    assert sorted(mapping.job_map(abs, range(200), "", cost_of=lambda _: cost_s)) == list(range(200))
+    assert len(sent_to_ray) == sent
 
 
 def test_a_ray_at_hand_gets_everything(sent_to_ray, monkeypatch):
     monkeypatch.setattr(mapping, "is_at_hand", lambda: True)
-    assert list(mapping.job_map(abs, [-1, -2], "")) == [1, 2] and sent_to_ray == [-1, -2]
+    assert list(mapping.job_map(abs, [-1, -2], "", cost_of=abs)) == [1, 2] and sent_to_ray == [-1, -2]

@@ -1,41 +1,60 @@
-"""The frames that an image network is to read."""
+"""Filling a table from the frames, through an image network."""
 
-from collections.abc import Collection
+import math
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from surglake.bundle import Bundle
+from surglake.extraction.faults import resuming
+from surglake.extraction.fill import Filled, commit_results, missing_slots
+from surglake.extraction.stages import Piece, Runner, Stages
 from surglake.inference.pictures import Pictures
 from surglake.lake import Lake
-from surglake.scheduling import Mapper
+from surglake.scheduling import WriteResult, equal_slices
 from surglake_schemas.tables import SampleTable
 
-FRAMES_PER_TASK = 256
+FRAMES_PER_PIECE = 256
+_BYTES_PER_PIECE = 64 * 2**20
+"""Of decoded pixels. A large input makes for shorter pieces."""
 
 
-def frame_sources(
+def fill_from_frames(
     lake: Lake,
     table: SampleTable,
     dataset: str,
     network: Bundle,
-    mapper: Mapper,
+    stages: Stages,
+    run: Runner,
     only: Collection[str] | None,
-) -> dict[str, tuple[Pictures, int]]:
-    """For `fill`. A video that several tasks will share has its picture found first, once."""
-    videos = {
-        video_id: Pictures(frames, network.manifest.finds_picture)
-        for video_id, frames in lake.frames(dataset).items()
-        if only is None or video_id in only
-    }
-    done = lake.current(table, dataset, network.id)
-    shared = [
-        p for v, p in videos.items() if p.are_cropped and len(p.frames) > FRAMES_PER_TASK and v not in done
+) -> Filled:
+    """Make `network`'s rows for each video that lacks them. A bad video is recorded, and the others go on."""
+    frames = {v: stored for v, stored in lake.frames(dataset).items() if only is None or v in only}
+    report, slots = missing_slots(lake, table, dataset, network.id, frames)
+    longest = max(1, min(FRAMES_PER_PIECE, _BYTES_PER_PIECE // (3 * math.prod(stages.size))))
+    pieces = [
+        Piece(slot, Pictures(frames[video_id], network.manifest.finds_picture), rows)
+        for video_id, slot in slots.items()
+        for rows in _cut(len(frames[video_id]), longest)
     ]
-    if shared:
-        videos |= {pictures.frames.slot.video_id: pictures for pictures in mapper(_located, shared)}
-    return {video_id: (pictures, len(pictures.frames)) for video_id, pictures in videos.items()}
+    expected = Counter(piece.slot.video_id for piece in pieces)
+    written: dict[str, set[range]] = {video_id: set() for video_id in slots}
+
+    def attempt() -> Iterator[WriteResult]:
+        left = [
+            replace(piece, is_written=piece.rows in written[video_id])
+            for piece in pieces
+            if len(written[video_id := piece.slot.video_id]) < expected[video_id]
+        ]
+        for rows, result in run(stages, left) if left else ():
+            written[result.slot.video_id].add(rows)
+            yield result
+
+    commit_results(lake, table, dataset, report, resuming(attempt), expected)
+    return report
 
 
-def _located(pictures: Pictures) -> Pictures:
-    try:
-        return pictures.located()
-    except Exception:  # The video's own tasks meet it again, and record it without stopping the others.
-        return pictures
+def _cut(length: int, longest: int) -> list[range]:
+    """An odd number of pieces would leave a core idle during the last one."""
+    count = 1 if length <= longest else 2 * math.ceil(length / longest / 2)
+    return [range(length)[part] for part in equal_slices(length, count)]

@@ -1,37 +1,44 @@
 """Frames to masks."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import partial
 
+import numpy as np
+
 from surglake.bundle import Bundle
-from surglake.extraction.fill import Filled, fill
-from surglake.extraction.frames import FRAMES_PER_TASK, frame_sources
-from surglake.inference.pictures import Pictures
+from surglake.extraction.fill import Filled
+from surglake.extraction.frames import fill_from_frames
+from surglake.extraction.stages import Piece, Runner, Stages, on_threads
 from surglake.lake import Lake
 from surglake.lake.samples import Columns
 from surglake.masks import encode_mask
-from surglake.scheduling import Mapper
 from surglake_schemas.tables import MASKS
 
 
 def extract_masks(
-    lake: Lake, dataset: str, segmenter: Bundle, mapper: Mapper = map, only: Collection[str] | None = None
+    lake: Lake, dataset: str, segmenter: Bundle, run: Runner = on_threads, only: Collection[str] | None = None
 ) -> Filled:
     """`only` limits it to these videos. The segmenter may come from another dataset."""
-    sources = frame_sources(lake, MASKS, dataset, segmenter, mapper, only)
-    compute = partial(_compute, segmenter)
-    return fill(lake, MASKS, dataset, segmenter.id, sources, compute, mapper, FRAMES_PER_TASK)
+    size = segmenter.manifest.network["height_px"], segmenter.manifest.network["width_px"]
+    stages = Stages(size, partial(_infer, segmenter), _compressed)
+    return fill_from_frames(lake, MASKS, dataset, segmenter, stages, run, only)
 
 
-def _compute(bundle: Bundle, pictures: Pictures, rows: range) -> Iterator[Columns]:
+def _infer(bundle: Bundle, piece: Piece) -> Columns:
     from surglake.inference.model_cache import loaded
     from surglake.inference.segmenter import Segmenter
 
     segmenter = loaded(Segmenter, bundle)
-    for jpegs, views, columns in pictures.batches(segmenter.batch_size, rows):
-        masks, embeddings, _ = segmenter.masks(jpegs, views)
-        yield {
-            **columns,
-            "png": [encode_mask(mask) for mask in masks],
-            "embeddings": None if embeddings is None else embeddings.reshape(len(masks), -1),
-        }
+    batches = [
+        segmenter.masks_of(pixels, piece.sizes[part], piece.views and piece.views[part])
+        for part, pixels in piece.batches(segmenter.batch_size)
+    ]
+    embeddings = [found.reshape(len(found), -1) for _, found, _ in batches if found is not None]
+    return {
+        "mask": [mask for masks, *_ in batches for mask in masks],
+        "embeddings": np.concatenate(embeddings) if embeddings else None,
+    }
+
+
+def _compressed(columns: Columns) -> Columns:
+    return {**columns, "png": list(map(encode_mask, columns["mask"]))}

@@ -16,7 +16,7 @@ from surglake.inference.pictures import boxes_of, views_for
 from surglake.kinds.networks import build_network
 from surglake.models.fast.preparing import for_inference
 from surglake.models.fast.replay import Replayed
-from surglake.models.pixels import decode
+from surglake.models.pixels import as_batch, decode
 from surglake.models.runtime import PRECISION_NAMES, fast_dtype
 from surglake.video.finder import View
 from surglake_schemas.errors import UsageError
@@ -57,6 +57,11 @@ class FeatureExtractor:
         vectors = self._network(decode(jpegs, self._size, self._device, boxes_of(views)))
         signals = [view.has_signal for view in views or ()]
         return from_features(self._manifest, np.asarray(vectors.float()), signals)
+
+    @torch.inference_mode()
+    def vectors(self, pixels: np.ndarray) -> np.ndarray:
+        """For frames that `decode_array` has decoded."""
+        return np.asarray(self._network(as_batch(pixels, self._device)).float())
 
     def _in_torch(self, bundle: Bundle) -> Callable[[Tensor], Tensor]:
         network = with_weights_of(bundle, build_network(bundle.manifest))

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from surglake.lake.samples import Stored
+from surglake.prefetching import prefetched
 from surglake.video.finder import Box, PictureFinder, View
 from surglake_schemas.manifest import Manifest
 
-_FRAMES_PER_READ = 64
+_FRAMES_PER_READ = 256
 
 
 def views_for(
@@ -25,6 +26,11 @@ def views_for(
 
 def boxes_of(views: Sequence[View] | None) -> list[Box] | None:
     return None if views is None else [view.box for view in views]
+
+
+def view_columns(views: Sequence[View]) -> dict[str, Any]:
+    """As a table that is made from the frames stores them."""
+    return {"picture": [view.box for view in views], "has_signal": [view.has_signal for view in views]}
 
 
 class FrameBatch(NamedTuple):
@@ -43,14 +49,18 @@ class Pictures:
     found: np.ndarray | None = None
     """For each frame, its box and then `has_signal`."""
 
+    def finder(self) -> PictureFinder:
+        """For the video's first frame."""
+        return PictureFinder()
+
     def located(self) -> "Pictures":
         """With every view found, which takes a pass over the frames."""
         if self.found is not None or not self.are_cropped:
             return self
-        finder = PictureFinder()
+        finder = self.finder()
         views = [
             finder.see(jpeg, time_s)
-            for batch in self.frames.batches(["jpeg", "time_s"], _FRAMES_PER_READ)
+            for batch in prefetched(self.frames.batches(["jpeg", "time_s"], _FRAMES_PER_READ))
             for jpeg, time_s in zip(*batch.to_pydict().values(), strict=True)
         ]
         return replace(self, found=np.array([(*view.box, view.has_signal) for view in views], np.int32))
@@ -66,7 +76,7 @@ class Pictures:
             columns, views = batch.to_pydict(), None
             if self.are_cropped:
                 views = [located._view(row) for row in range(first, first + len(batch))]
-                columns["picture"], columns["has_signal"] = zip(*views, strict=True)
+                columns |= view_columns(views)
             yield FrameBatch(columns.pop("jpeg"), views, columns)
 
     def _view(self, row: int) -> View:

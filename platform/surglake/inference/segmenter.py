@@ -1,12 +1,10 @@
 """A trained segmenter, made ready for inference."""
 
 from collections.abc import Sequence
-from io import BytesIO
 
 import numpy as np
 import torch
-from PIL import Image
-from torch import Tensor, nn
+from torch import Tensor
 
 from surglake.bundle import Bundle
 from surglake.devices import choose_device
@@ -16,23 +14,11 @@ from surglake.inference.pictures import boxes_of, views_for
 from surglake.kinds.networks import build_network
 from surglake.kinds.segmenter import SegmenterSettings
 from surglake.masks import IGNORE
-from surglake.models.pixels import decode
-from surglake.models.runtime import autocast, fast_dtype, fold_batch_norms
-from surglake.models.segmenters.output import normalise, to_mask
+from surglake.models.fast.segmenting import ReadySegmenter
+from surglake.models.pixels import as_batch, decode, frame_size
 from surglake.video.finder import View
 
 _PIXELS_PER_BATCH = {"cpu": 2**19, "cuda": 2**23}
-
-
-class _Scores(nn.Module):
-    """Folding compares outputs, which must be plain tensors."""
-
-    def __init__(self, network: nn.Module) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.network(images).scores
 
 
 class Segmenter:
@@ -46,30 +32,31 @@ class Segmenter:
         self._min_area = settings.min_area
         self._size = manifest.network["height_px"], manifest.network["width_px"]
         self._device = torch.device(choose_device(device))
-        self._dtype = fast_dtype(self._device)
         self.batch_size = min(
             32, max(1, _PIXELS_PER_BATCH[self._device.type] // (self._size[0] * self._size[1]))
         )
         network = with_weights_of(bundle, build_network(manifest))
-        example = torch.randn(1, 3, 64, 64, generator=torch.Generator().manual_seed(0))
-        self._network = fold_batch_norms(_Scores(network), example).network.to(self._device)
-        for module in self._network.modules():
-            if isinstance(module, nn.Conv2d):  # Autocast would convert their weights on every call.
-                module.to(self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._network = ReadySegmenter(network, self._device)
 
-    @torch.inference_mode()
     def masks(self, jpegs: Sequence[bytes], views: Sequence[View] | None = None) -> Masks:
         """Without `views`, the frames are taken for a video's first samples."""
         views = views_for(self._manifest, jpegs, views)
-        with autocast(self._device, self._dtype):
-            output = self._network(normalise(decode(jpegs, self._size, self._device, boxes_of(views))))
-        masks = []
-        for index, scores in enumerate(output.scores):
-            width, height = Image.open(BytesIO(jpegs[index])).size
-            left, top, right, bottom = views[index].box if views else (0, 0, width, height)
-            masks.append(np.full((height, width), self._surround, np.uint8))
-            masks[-1][top:bottom, left:right] = to_mask(scores, (bottom - top, right - left)).cpu().numpy()
-        return masks, None if output.embeddings is None else output.embeddings.float().cpu().numpy(), views
+        pixels = decode(jpegs, self._size, self._device, boxes_of(views))
+        return self._masks(pixels, list(map(frame_size, jpegs)), views)
+
+    def masks_of(
+        self, pixels: np.ndarray, sizes: Sequence[tuple[int, int]], views: Sequence[View] | None
+    ) -> Masks:
+        """For frames that `decode_array` has decoded, and which had these widths and heights."""
+        return self._masks(as_batch(pixels, self._device), sizes, views)
+
+    def _masks(self, pixels: Tensor, sizes: Sequence[tuple[int, int]], views: Sequence[View] | None) -> Masks:
+        boxes = boxes_of(views) or [(0, 0, *size) for size in sizes]
+        found, embeddings = self._network(pixels, [(box[3] - box[1], box[2] - box[0]) for box in boxes])
+        masks = [np.full((height, width), self._surround, np.uint8) for width, height in sizes]
+        for mask, inside, (left, top, right, bottom) in zip(masks, found, boxes, strict=True):
+            mask[top:bottom, left:right] = inside
+        return masks, embeddings, views
 
     def graphs(self, jpegs: Sequence[bytes], views: Sequence[View] | None = None) -> list[SceneGraph]:
         return graphs_from_masks(*self.masks(jpegs, views), self._min_area)

@@ -136,6 +136,20 @@ class Stored:
             pre_buffer = not isinstance(source, pa.PythonFile)
             return pq.ParquetFile(source, pre_buffer=pre_buffer, page_checksum_verification=True)
 
+    def group_reader(self, file: DataFile, column: str) -> Callable[[int], list[Any]]:
+        """Gives the values in one of the file's row groups, for one request. Threads can share it."""
+        with reporting_damage(self.location(file)):
+            source = self.location(file).open()
+            footer = pq.ParquetFile(source, pre_buffer=False).metadata
+
+        def read(group: int) -> list[Any]:
+            parquet = pq.ParquetFile(
+                source, metadata=footer, pre_buffer=False, page_checksum_verification=True
+            )
+            return list(self._read(file, parquet, [group], [column])[column].to_pylist())
+
+        return read
+
     def location(self, file: DataFile) -> Location:
         return self.slot.root / self.slot.table.name / file.path
 
@@ -146,7 +160,7 @@ class Stored:
         self, columns: Sequence[str], rows: int, start: int = 0, stop: int | None = None
     ) -> Iterator[pa.Table]:
         """Rows `start` to `stop` by position, `rows` at a time, reading only the groups that hold them."""
-        return _regroup(self._groups(columns, start, len(self) if stop is None else stop), rows)
+        return _regroup(self._groups(columns, rows, start, len(self) if stop is None else stop), rows)
 
     def take(self, column: str, positions: Sequence[int]) -> list[Any]:
         """One column's values at a few ascending positions."""
@@ -155,30 +169,38 @@ class Stored:
             if inside := [p - offset for p in positions if offset <= p < offset + file.rows]:
                 parquet = self.open(file)
                 for group, wanted in groupby(inside, lambda position: position // size):
-                    rows = self._read(file, parquet, group, [column])[column]
+                    rows = self._read(file, parquet, [group], [column])[column]
                     values += [rows[position % size].as_py() for position in wanted]
             offset += file.rows
         return values
 
-    def _groups(self, columns: Sequence[str], start: int, stop: int) -> Iterator[pa.Table]:
+    def _groups(self, columns: Sequence[str], rows: int, start: int, stop: int) -> Iterator[pa.Table]:
+        """The groups of one batch are read together, which on S3 makes them one request."""
         size, offset = self.slot.table.rows_per_group, 0
+        together = rows // size + 1 if rows > size else 1
         for file in self.files:
             low, high = max(start - offset, 0), min(stop - offset, file.rows)
             offset += file.rows
             if low < high:
                 parquet = self.open(file)
-                for group in range(low // size, (high - 1) // size + 1):
-                    first = group * size
-                    content = self._read(file, parquet, group, columns)
+                groups = range(low // size, (high - 1) // size + 1)
+                for at in range(0, len(groups), together):
+                    first = groups[at] * size
+                    content = self._read(file, parquet, groups[at : at + together], columns)
                     yield content[max(low - first, 0) : high - first]
 
     def _read(
-        self, file: DataFile, parquet: pq.ParquetFile, group: int | None, columns: Sequence[str] | None
+        self,
+        file: DataFile,
+        parquet: pq.ParquetFile,
+        groups: Sequence[int] | None,
+        columns: Sequence[str] | None,
     ) -> pa.Table:
         schema = self.slot.table.schema
         with reporting_damage(self.location(file)):
-            groups = range(parquet.num_row_groups) if group is None else [group]
-            rows = parquet.read_row_groups(groups, columns, use_threads=False)
+            rows = parquet.read_row_groups(
+                groups or range(parquet.num_row_groups), columns, use_threads=False
+            )
         return with_columns(rows, pa.schema(map(schema.field, columns or schema.names)))
 
 
