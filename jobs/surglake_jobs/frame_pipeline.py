@@ -1,5 +1,6 @@
 """Frames through an image network on Ray Data: CPUs read, decode and write while GPUs infer."""
 
+import math
 import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,9 +15,11 @@ import pyarrow as pa
 from surglake.extraction.faults import TransientError, describe, is_transient
 from surglake.extraction.stages import Piece, Stages, Written, on_threads
 from surglake.heap import keep_freed_memory
+from surglake_jobs.capacity import Need, room_for
 from surglake_jobs.cluster import connect
-from surglake_jobs.gpus import cluster_gpus, use_reserved_device
-from surglake_jobs.mapping import finished_items, quiet_ray_data, uses_ray
+from surglake_jobs.gpus import Gpus, cluster_gpus, use_reserved_device
+from surglake_jobs.mapping import CPU_TASK, finished_items, gpu_pool_sizes, quiet_ray_data, uses_ray
+from surglake_jobs.nodes import live_nodes
 from surglake_jobs.progress import progress_bar
 
 _WORKING_CPUS, _WAITING_CPUS = 0.8, 0.1
@@ -30,7 +33,11 @@ def run_stages(
 ) -> Iterator[Written]:
     """A `Runner` that uses Ray if the job calls for it, and shows its progress."""
     frames = sum(len(piece.rows) for piece in pieces if not piece.is_written)
-    run = partial(on_ray, use_gpu=use_gpu) if uses_ray(frames * frame_cost_s, use_gpu) else on_threads
+    run = (
+        partial(on_ray, use_gpu=use_gpu, label=label)
+        if uses_ray(frames * frame_cost_s, use_gpu)
+        else on_threads
+    )
     with progress_bar(label, frames) as show:
         done = 0
         for written in run(stages, pieces):
@@ -39,33 +46,44 @@ def run_stages(
             yield written
 
 
-def on_ray(stages: Stages, pieces: Sequence[Piece], use_gpu: bool) -> Iterator[Written]:
+def on_ray(
+    stages: Stages, pieces: Sequence[Piece], use_gpu: bool, label: str = "Extraction"
+) -> Iterator[Written]:
     """A row is a piece. Ray holds a stage back while its output waits, and redoes a dead worker's pieces."""
-    cpus = max(1, connect().cpus)
+    connect()
     import ray.data
+    from ray.data import ActorPoolStrategy
 
     quiet_ray_data()
-    videos = [list(group) for _, group in groupby(pieces, lambda piece: piece.slot.video_id)]
-    job = ray.data.from_items([{"item": pickle.dumps(v)} for v in videos], override_num_blocks=len(videos))
-    job.context.target_max_block_size = _BLOCK_BYTES
-    each: dict[str, Any] = {"batch_size": 1, "batch_format": "pyarrow", "fn_args": (stages,)}
-    waiting = {**each, "num_cpus": _WAITING_CPUS, "compute": ray.data.TaskPoolStrategy(size=cpus)}
+    gpus = cluster_gpus() if use_gpu else Gpus()
+    with room_for(label, Need("worker", min(gpus.count, 1), gpus=1), CPU_TASK):
+        free_cpus = max(1, sum(node.free_cpus for node in live_nodes()))
+        videos = [list(group) for _, group in groupby(pieces, lambda piece: piece.slot.video_id)]
+        rows = [{"item": pickle.dumps(video)} for video in videos]
+        job = ray.data.from_items(rows, override_num_blocks=len(rows))
+        job.context.target_max_block_size = _BLOCK_BYTES
+        each: dict[str, Any] = {"batch_size": 1, "batch_format": "pyarrow", "fn_args": (stages,)}
 
-    job = job.map_batches(read, **waiting)
-    if use_gpu and (gpus := cluster_gpus()).count:
-        # Two calls at once: one piece is copied to the card while the other is computed.
-        pool = _pool(min(gpus.count, len(pieces)), calls=2)
-        job = job.map_batches(decode, **each, num_cpus=_WORKING_CPUS)
-        job = job.map_batches(Infer, **each, compute=pool, num_gpus=1, num_cpus=0, **gpus.placement)
-    else:
-        pool = _pool(min(cpus, len(pieces)), calls=1)
-        job = job.map_batches(DecodeAndInfer, **each, compute=pool, num_cpus=_WORKING_CPUS)
-    yield from finished_items(job.map_batches(write, **waiting))
+        # Finding the picture takes half as long as decoding, and a twentieth as long as a network on a CPU.
+        readers = ActorPoolStrategy(min_size=1, max_size=math.ceil(free_cpus / (3 if gpus.count else 16)))
+        job = job.map_batches(Read, **each, compute=readers, num_cpus=_WAITING_CPUS)
+        if gpus.count:
+            # With two calls at once, one piece is copied to the card while the other is computed.
+            cards = ActorPoolStrategy(**gpu_pool_sizes(gpus, len(pieces)), **_calls_at_once(2))
+            job = job.map_batches(decode, **each, num_cpus=_WORKING_CPUS)
+            job = job.map_batches(Infer, **each, compute=cards, num_gpus=1, num_cpus=0, **gpus.placement)
+        else:
+            job = job.map_batches(decode_and_infer, **each, num_cpus=_WORKING_CPUS)
+        writers = ActorPoolStrategy(min_size=1, max_size=math.ceil(free_cpus / 4), **_calls_at_once(4))
+        yield from finished_items(job.map_batches(Write, **each, compute=writers, num_cpus=_WAITING_CPUS))
 
 
-def read(batch: pa.Table, stages: Stages) -> Iterator[pa.Table]:
-    with _in_a_worker():
-        yield from map(_packed, stages.read(pickle.loads(batch["item"][0].as_buffer())))
+class Read:
+    """An actor, to keep its connections to the store. The picture finder needs it to take whole videos."""
+
+    def __call__(self, batch: pa.Table, stages: Stages) -> Iterator[pa.Table]:
+        with _in_a_worker():
+            yield from map(_packed, stages.read(pickle.loads(batch["item"][0].as_py())))
 
 
 def decode(batch: pa.Table, stages: Stages) -> pa.Table:
@@ -74,36 +92,27 @@ def decode(batch: pa.Table, stages: Stages) -> pa.Table:
 
 
 class Infer:
-    """Unlike a task, an actor outlives a piece, and so keeps its network on the card."""
+    """An actor, to keep its network on the card."""
 
     def __call__(self, batch: pa.Table, stages: Stages) -> pa.Table:
         with _in_a_worker():
             return _packed(stages.infer(_unpacked(batch)))
 
 
-class DecodeAndInfer:
-    """Where both want the same core, there is nothing to gain by moving pixels between processes."""
+def decode_and_infer(batch: pa.Table, stages: Stages) -> pa.Table:
+    """Without a GPU both want the same cores, and as tasks they take turns with other jobs."""
+    with _in_a_worker():
+        return _packed(stages.infer(stages.decode(_unpacked(batch))))
 
+
+class Write:
     def __call__(self, batch: pa.Table, stages: Stages) -> pa.Table:
         with _in_a_worker():
-            return _packed(stages.infer(stages.decode(_unpacked(batch))))
+            return pa.table({"item": [pickle.dumps(stages.write(_unpacked(batch)))]})
 
 
-def write(batch: pa.Table, stages: Stages) -> pa.Table:
-    with _in_a_worker():
-        return pa.table({"item": [pickle.dumps(stages.write(_unpacked(batch)))]})
-
-
-def _pool(size: int, calls: int) -> Any:
-    from ray.data import ActorPoolStrategy
-
-    return ActorPoolStrategy(
-        min_size=1,
-        initial_size=size,
-        max_size=size,
-        max_concurrent_calls_per_actor=calls,
-        enable_true_multi_threading=calls > 1,
-    )
+def _calls_at_once(count: int) -> dict[str, Any]:
+    return {"max_concurrent_calls_per_actor": count, "enable_true_multi_threading": True}
 
 
 @contextmanager

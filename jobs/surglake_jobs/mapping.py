@@ -11,8 +11,10 @@ from operator import attrgetter
 from typing import Any, TypeVar
 
 from surglake.heap import keep_freed_memory
-from surglake_jobs.cluster import connect, is_at_hand, is_verbose
-from surglake_jobs.gpus import cluster_gpus, has_gpu, use_reserved_device
+from surglake_jobs.capacity import Need, room_for
+from surglake_jobs.cluster import connect, is_at_hand, is_external, is_verbose
+from surglake_jobs.gpus import Gpus, cluster_gpus, has_gpu, use_reserved_device
+from surglake_jobs.nodes import live_nodes
 from surglake_jobs.progress import progress_bar
 from surglake_schemas.errors import SurglakeError
 
@@ -23,6 +25,7 @@ SHORT_JOB_S = 120.0
 """Starting a Ray of our own would add more than 15% to a job shorter than this."""
 FRAME_COST_S = 0.025
 """What one core needs for ResNet50 or the light segmenter; in int8, half of it."""
+CPU_TASK = Need("task", cpus=1, as_tasks=True)
 THREADS = min(8, os.cpu_count() or 1)
 
 
@@ -93,17 +96,26 @@ def ray_map(
         def __call__(self, batch: pa.Table) -> pa.Table:
             return run(batch)
 
+    gpus = cluster_gpus() if use_gpu else Gpus()
     options: dict[str, Any] = {"fn": run}
-    if use_gpu and (gpus := cluster_gpus()).count:
-        pool = ray.data.ActorPoolStrategy(min_size=1, max_size=gpus.count)
+    if gpus.count:
+        pool = ray.data.ActorPoolStrategy(**gpu_pool_sizes(gpus, len(rows)))
         options = {"fn": GpuWorker, "compute": pool, "num_gpus": 1, **gpus.placement}
-    job = ray.data.from_items(rows, override_num_blocks=len(rows)).map_batches(
-        batch_size=1, batch_format="pyarrow", num_cpus=1, **options
-    )
-    with progress_bar(label, len(rows)) as show:
+    need = Need("worker", cpus=1, gpus=1) if gpus.count else CPU_TASK
+    with room_for(label, need), progress_bar(label, len(rows)) as show:
+        job = ray.data.from_items(rows, override_num_blocks=len(rows)).map_batches(
+            batch_size=1, batch_format="pyarrow", num_cpus=1, **options
+        )
         for done, result in enumerate(finished_items(job), 1):
             show(done)
             yield result
+
+
+def gpu_pool_sizes(gpus: Gpus, items: int) -> dict[str, int]:
+    """It starts on the cards that are free. On a cluster it goes on to those that are freed, or that join."""
+    most = items if is_external() else min(gpus.count, items)
+    free = sum(int(node.free_gpus) for node in live_nodes() if node.id in gpus.by_node)
+    return {"min_size": 1, "initial_size": max(1, min(free, most)), "max_size": most}
 
 
 def quiet_ray_data() -> None:
