@@ -20,13 +20,14 @@ from surglake_schemas.settings.serve import ServeSettings, StageSettings
 
 NOTICE = "<!-- Written by `make reference`. Edit the code or docs/reference.py, not this file. -->"
 SECTIONS = {
-    "Jobs": [f"surglake:{name}" for name in ("fit", "ingest", "train", "extract", "evaluate")],
+    "Jobs": [f"surglake:{name}" for name in ("fit", "ingest", "train", "extract", "evaluate", "suggest")],
     "What the jobs return": [
         "surglake.facade.fit:FitReport",
         "surglake.ingestion:IngestReport",
         "surglake.facade.train:TrainReport",
         "surglake.facade.extract:ExtractReport",
         "surglake.facade.evaluate:EvaluationReport",
+        "surglake.suggestions:Suggestion",
     ],
     "Reading a lake": [
         "surglake:Lake",

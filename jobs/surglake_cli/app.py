@@ -13,7 +13,7 @@ from surglake_cli.flags import FlagFormatter, with_flags
 from surglake_schemas.errors import SurglakeError, UsageError
 
 _COMMANDS = (
-    *("demo", "fit", "ingest", "labels", "train", "extract", "tune", "quantize"),
+    *("demo", "fit", "ingest", "suggest", "labels", "train", "extract", "tune", "quantize"),
     *("evaluate", "predict", "explain", "serve", "stream"),
     *("sql", "status", "datasets", "models", "check", "optimize", "tokens", "erase"),
 )

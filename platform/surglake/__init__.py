@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from surglake.facade.failures import VideosFailed
     from surglake.facade.fit import fit
     from surglake.facade.ingest import ingest
+    from surglake.facade.suggest import suggest
     from surglake.facade.train import train
     from surglake.inference.phase_model import load_model
     from surglake.lake import Lake
@@ -34,6 +35,7 @@ __all__ = [
     "fit",
     "ingest",
     "load_model",
+    "suggest",
     "train",
 ]
 
@@ -44,7 +46,10 @@ _HOMES = {
     "Lake": "surglake.lake",
     "SurglakeError": "surglake_schemas.errors",
     "VideosFailed": "surglake.facade.failures",
-    **{name: f"surglake.facade.{name}" for name in ("ingest", "fit", "train", "extract", "evaluate")},
+    **{
+        name: f"surglake.facade.{name}"
+        for name in ("ingest", "fit", "train", "extract", "evaluate", "suggest")
+    },
     "FrameDataset": "surglake.training.data.torch_datasets",
     "SequenceDataset": "surglake.training.data.torch_datasets",
     "load_model": "surglake.inference.phase_model",

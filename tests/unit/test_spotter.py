@@ -7,16 +7,18 @@ from sklearn.metrics import roc_auc_score
 
 from surglake.inference.encoding import Encoding
 from surglake.inference.phase_model import PhaseModel
+from surglake.inference.spotting import _patch_shares, guess_tools
 from surglake.lake import Lake
 from surglake.lake.samples import matrix
 from surglake.models.backbones import Backbone
 from surglake.models.encoders import create_encoder
+from surglake.models.spotter import Spotter
 from surglake.status import lake_status
 from surglake.timeline import tool_presence
 from surglake.training.plan import Request, settings_for
 from surglake.training.tasks.spotter import _sample
 from surglake_schemas.errors import UsageError
-from surglake_schemas.tables import FEATURES
+from surglake_schemas.tables import FEATURES, PREDICTIONS
 
 
 @pytest.mark.parametrize(
@@ -92,3 +94,37 @@ def test_spotted_tools_reach_a_stream_and_survive_a_phase_correction(lake):
     lake.labels.correct("phantom", video, labels.phases[1:], "someone", 1)
     assert {m.model for m in lake_status(lake).models if m.stale} >= {"on-spots@1"}
     assert not next(m.stale for m in lake_status(lake).models if m.model == "spots@1")
+
+
+def test_learning_from_the_best_patches_alone_gives_the_same_gradients():
+    torch.manual_seed(0)
+    spotter, patches, weights = Spotter(16, 3), torch.randn(5, 20, 16), torch.randn(4, 5, 3)
+    usual, short = (
+        torch.autograd.grad((logits(patches) * weights).sum(), list(spotter.parameters()))
+        for logits in (spotter, spotter.learning)
+    )
+    torch.testing.assert_close(short, usual)
+    with torch.autocast("cpu", torch.bfloat16):
+        spotter.learning(patches).sum().backward()
+    assert all(parameter.grad is not None for parameter in spotter.parameters())
+
+
+def test_the_located_patches_alone_give_a_tools_score():
+    torch.manual_seed(0)
+    spotter, patches = Spotter(16, 3), torch.randn(20, 16)
+    logits, best = spotter.locate(patches)
+    torch.testing.assert_close(logits, spotter(patches[None]).amax(dim=0)[0])
+    torch.testing.assert_close(logits, spotter(patches[best]).amax(dim=0).diagonal())
+    assert _patch_shares(torch.tensor([6]), 4, (100, 0, 300, 100), (400, 100)).tolist() == [
+        [0.5, 0.25, 0.625, 0.5]
+    ]
+
+
+def test_a_guess_is_what_the_lake_stores(spotting_lake):
+    video = spotting_lake.videos("phantom")[0].video_id
+    guess = guess_tools(spotting_lake, "phantom", video, 20)
+    [stored] = spotting_lake.current(PREDICTIONS, "phantom", "on-spots@1")[video].take("tools", [20])
+    assert guess.scores == pytest.approx(dict(stored), abs=0.02)
+    assert all(
+        len(found) == 2 and 0 <= np.min(found) < np.max(found) <= 1 for found in guess.patches.values()
+    )

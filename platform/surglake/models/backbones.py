@@ -5,7 +5,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from surglake.models.feature_layout import FeatureParts
 from surglake.models.protocols import Encoder
 from surglake.models.spotter import Spotter
 
@@ -33,10 +32,7 @@ class Backbone(nn.Module):
         if self.spotter is None:
             features: Tensor = self.trunk(self._normalised(pixels))
             return features
-        features, patches = self.features_and_patches(pixels)
-        # For a rare tool, some members learn its surroundings instead, and stay silent on a new patient.
-        tool_logits = self.spotter(patches.float()).amax(dim=0)
-        return torch.cat(tuple(FeatureParts(tool_logits=tool_logits, appearance=features.float())), dim=1)
+        return self.spotter.with_tools(*self.features_and_patches(pixels))
 
     def features_and_patches(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """The patches are (B, patches, channels)."""

@@ -1,7 +1,8 @@
-"""Training a frozen backbone's tool spotter. The trunk sees only a sample of the frames, once."""
+"""Training a frozen backbone's tool spotter on a sample of the frames. The trunk sees each at most once."""
 
 import copy
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 import torch
@@ -12,14 +13,15 @@ from torch.nn import functional as F
 from surglake.bundle import Bundle
 from surglake.inference.pictures import Pictures
 from surglake.kinds.backbone import BackboneSettings
+from surglake.lake.patches import PatchCache
 from surglake.lake.samples import Stored
 from surglake.models.fast.preparing import for_inference
-from surglake.models.runtime import fast_dtype, to_device
+from surglake.models.runtime import dump_tensors, fast_dtype, to_device
 from surglake.timeline import UNLABELLED, tool_presence
 from surglake.training.data.streaming import decode_pictures, in_batches, prefetched, stream_frames
 from surglake.training.starting import initial_network
 from surglake.training.worker_group import WorkerGroup
-from surglake_schemas.errors import SurglakeError
+from surglake_schemas.errors import DamageError, SurglakeError
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.records import Labels
 
@@ -27,12 +29,15 @@ _PIXELS = {"cpu": 2048 * 224**2, "cuda": 16384 * 224**2}
 """Of all the sampled frames together. DINOv2-small's patches then take 0.4 and 3.2 GB."""
 _RARITY_IN_SAMPLE, _RARITY_IN_BATCH = 0.7, 0.5
 """Powers of the rarity of a frame's rarest tool. More in a batch, and those frames are learnt by heart."""
+_FRAMES_PER_STEP, _STEPS_PER_EPOCH = 16, (25, 100)
+"""An epoch of the default recipe shows each frame about twice, within these bounds."""
+
+Patches = Iterator[tuple[tuple[int, int], Tensor]]
+"""Of one frame after another, each with its video's position in the list and its own in the video."""
 
 
 class SpotterTask:
     """It learns from training and validation videos alike, and has no score that would choose an epoch."""
-
-    steps_per_epoch = 100
 
     def __init__(
         self,
@@ -54,18 +59,46 @@ class SpotterTask:
         chances, weights = _sample(tools, count)
         sampled = np.random.default_rng(settings.seed).random(len(tools)) < chances
         firsts = np.cumsum([0, *map(len, by_video)])
-        frames = stream_frames([frames for frames, _ in videos], np.split(sampled, firsts[1:-1]), group, None)
-        pictures = [Pictures(frames, manifest.finds_picture).located() for frames, _ in videos]
-
-        rows = []
-        self.patches: list[Tensor] = []
-        network = for_inference(copy.deepcopy(self.model), settings.size_px, group.device)
-        with torch.no_grad():
-            for batch in prefetched(in_batches(frames, 128 if group.device.type == "cuda" else 8)):
-                pixels = decode_pictures(batch, pictures, (settings.size_px,) * 2, group.device)
-                self.patches += network.features_and_patches(pixels)[1].unbind()
-                rows += [firsts[frame.video] + frame.position for frame in batch]
+        wanted = np.split(sampled, firsts[1:-1])
+        self.steps_per_epoch = int(np.clip(sampled.sum() // _FRAMES_PER_STEP, *_STEPS_PER_EPOCH))
+        stored = [frames for frames, _ in videos]
+        cached = {} if group.size > 1 else dict(self._cached(manifest, stored, wanted))
+        for video, position in cached:
+            wanted[video][position] = False
+        patches = cached | dict(self._computed(manifest, stored, wanted))
+        rows = [firsts[video] + position for video, position in sorted(patches)]
+        self.patches = [patches[frame] for frame in sorted(patches)]
         self.tools, self.weights = to_device(torch.from_numpy(tools[rows]), group.device), weights[rows]
+
+    def _cached(self, manifest: Manifest, videos: list[Stored], wanted: list[np.ndarray]) -> Patches:
+        if not PatchCache.suits(manifest):
+            return
+        cache = PatchCache.of(videos[0].slot.root, manifest, dump_tensors(self.model.state_dict()))
+        for video, chunks in cache.chunks(dict(enumerate(videos))).items():
+            for chunk in chunks:
+                if len(inside := np.flatnonzero(wanted[video][chunk.rows.start : chunk.rows.stop])):
+                    with suppress(DamageError):
+                        patches = torch.from_numpy(chunk.read()["patches"][inside]).to(
+                            self.group.device, self.dtype
+                        )
+                        yield from zip(((video, chunk.rows[n]) for n in inside), patches, strict=True)
+
+    @torch.no_grad()
+    def _computed(self, manifest: Manifest, videos: list[Stored], wanted: list[np.ndarray]) -> Patches:
+        if not any(rows.any() for rows in wanted):
+            return
+        device, size_px = self.group.device, self.settings.size_px
+        unlocated = (Pictures(frames, manifest.finds_picture) for frames in videos)
+        pictures = [
+            each.located() if rows.any() else each for each, rows in zip(unlocated, wanted, strict=True)
+        ]
+        network = for_inference(copy.deepcopy(self.model), size_px, device)
+        frames = stream_frames(videos, wanted, self.group, None)
+        for batch in prefetched(in_batches(frames, 128 if device.type == "cuda" else 8)):
+            _, patches = network.features_and_patches(
+                decode_pictures(batch, pictures, (size_px,) * 2, device)
+            )
+            yield from zip(((frame.video, frame.position) for frame in batch), patches, strict=True)
 
     def optimizer(self) -> torch.optim.Optimizer:
         assert self.model.spotter is not None
@@ -79,7 +112,8 @@ class SpotterTask:
 
     def loss(self, rows: list[int]) -> tuple[Tensor, float]:
         assert self.model.spotter is not None
-        logits, tools = self.model.spotter(torch.stack([self.patches[row] for row in rows])), self.tools[rows]
+        logits = self.model.spotter.learning(torch.stack([self.patches[row] for row in rows]))
+        tools = self.tools[rows]
         errors = F.binary_cross_entropy_with_logits(logits, tools.expand_as(logits), reduction="none")
         return (errors * (tools != UNLABELLED)).mean(), len(rows)
 
@@ -94,7 +128,7 @@ def _sample(tools: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """For each frame: its chance to be among about `count` that are kept, and its weight if it is."""
     known, present = (tools != UNLABELLED).any(axis=1), tools > 0
     if not known.any():
-        raise SurglakeError("No tool label of a training video covers a sampled frame")
+        raise SurglakeError("No tool label or tag of a training video covers a sampled frame")
     rarity = (present / present[known].mean(axis=0).clip(min=1e-3)).max(axis=1).clip(min=1)
     appeal = known * rarity**_RARITY_IN_SAMPLE
     chances = known.astype(np.float64)
