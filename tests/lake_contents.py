@@ -19,8 +19,10 @@ from tests.scored_lake import PHASES, add_model, add_videos, switching_at, write
 PATIENT = "Müller-1961"
 
 
-def holding(lake, needle):
-    """The files with these bytes in them, compressed or not."""
+def holding(lake, *needles):
+    """The files with any of these in their names or their bytes, compressed or not."""
+    texts = [spelling for n in needles if isinstance(n, str) for spelling in (n, json.dumps(n)[1:-1])]
+    spellings = [*(n for n in needles if isinstance(n, bytes)), *(text.encode() for text in texts)]
     found = []
     for file in lake.root.walk():
         content = file.location.read_bytes()
@@ -28,9 +30,9 @@ def holding(lake, needle):
             uncompressed = io.BytesIO()
             pq.write_table(pq.read_table(pa.BufferReader(content)), uncompressed, compression="none")
             content += uncompressed.getvalue()
-        spellings = [needle] if isinstance(needle, bytes) else [needle.encode(), json.dumps(needle).encode()]
-        if any(spelling in content for spelling in spellings):
-            found.append(file.location.uri.removeprefix(f"{lake.root}/"))
+        path = file.location.uri.removeprefix(f"{lake.root}/")
+        if any(spelling in content or spelling in path.encode() for spelling in spellings):
+            found.append(path)
     return found
 
 

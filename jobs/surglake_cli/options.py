@@ -68,3 +68,11 @@ Reveal = Annotated[
     bool,
     typer.Option("--reveal", help="Show out-of-body frames, and what surrounds the picture."),
 ]
+NeutralIds = Annotated[
+    str | None,
+    typer.Option(metavar="KEY.csv", help="Store random ids for files and patients, with their key here."),
+]
+KeepColumn = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="Store this column of videos.csv, though it may identify a patient."),
+]

@@ -26,6 +26,10 @@ def video_key(dataset: str, video_id: str) -> str:
     return fingerprint(dataset, video_id)
 
 
+PSEUDONYM_PREFIX = "anon-"
+"""Of the patient ids that ingest makes."""
+
+
 def patient_key(patient: str) -> str:
     """Equal for one patient's spellings: case, separators and leading zeros do not count, as in P-01, p1."""
     parts = re.findall(r"\d+|[^\W\d_]+", unicodedata.normalize("NFKC", patient).casefold())
@@ -109,6 +113,10 @@ class Dataset:
     instrument_class_ids: list[int] = field(default_factory=list)
     added_phases: list[str] | None = None
     """Those of `phases` that only corrections name. Each leaves when no label uses it any more."""
+    key_file: str | None = None
+    """Where the key to its neutral ids was last seen."""
+    kept_columns: list[str] | None = None
+    """Columns of `videos.csv` that are stored on request, though they may identify a patient."""
 
 
 @dataclass(frozen=True)

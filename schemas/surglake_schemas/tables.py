@@ -72,6 +72,8 @@ DATASETS = Table(
             "anatomy_class_ids": pa.list_(INT),
             "instrument_class_ids": pa.list_(INT),
             "added_phases": pa.list_(TEXT),
+            "key_file": TEXT,
+            "kept_columns": pa.list_(TEXT),
         }
     ),
     ("dataset",),

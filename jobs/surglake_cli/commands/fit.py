@@ -39,6 +39,8 @@ def fit(
     source_fps: Annotated[
         float | None, typer.Option(help="The rate of frame numbers that come with none.")
     ] = None,
+    neutral_ids: options.NeutralIds = None,
+    keep_column: options.KeepColumn = None,
     offline: options.Offline = False,
     seed: options.Seed = None,
     workers: options.Workers = 1,
@@ -72,6 +74,8 @@ def fit(
         segmenter=segmenter,
         fps=fps,
         source_fps=source_fps,
+        neutral_ids=neutral_ids,
+        keep_column=keep_column or (),
         offline=offline,
         seed=seed,
         workers=workers,

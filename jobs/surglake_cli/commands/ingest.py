@@ -31,6 +31,8 @@ def ingest(
         list[str] | None,
         typer.Option(metavar="VIDEO_ID", help="Let other footage take this id from the stored video."),
     ] = None,
+    neutral_ids: options.NeutralIds = None,
+    keep_column: options.KeepColumn = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List every problem, and load nothing.")] = False,
     config: options.ConfigFile = None,
     pairs: options.SetPairs = None,
@@ -51,6 +53,8 @@ def ingest(
         lake=opened,
         dataset=dataset,
         replace=replace or (),
+        neutral_ids=neutral_ids,
+        keep_column=keep_column or (),
         dry_run=dry_run,
         settings=read_overrides(config, pairs or ()),
         allow_failures=True,
@@ -63,6 +67,8 @@ def ingest(
         flags = [f"--{name.replace('_', '-')}={value:g}" for name, value in rates.items()]
         flags += [*([f"--config={config}"] if config else []), *(f"--set={pair}" for pair in pairs or ())]
         flags += [f"--replace={video_id}" for video_id in replace or ()]
+        flags += [f"--neutral-ids={neutral_ids}"] if neutral_ids else []
+        flags += [f"--keep-column={column}" for column in keep_column or ()]
         next_step(lake, "ingest", path, "--dataset", report.dataset, *flags)
     elif any(bundle.manifest.dataset == report.dataset for bundle in opened.models.newest().values()):
         next_step(lake, "status")
@@ -76,4 +82,5 @@ def ingested_json(report: "IngestReport") -> dict[str, Any]:
         "failed": {video_id: with_flags(why) for video_id, why in report.failed.items()},
         "problems": [*map(with_flags, report.problems)],
         "warnings": [*map(with_flags, report.warnings)],
+        "notices": [*map(with_flags, report.notices)],
     }

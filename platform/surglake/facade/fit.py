@@ -67,6 +67,8 @@ def fit(
     segmenter: str | None = None,
     fps: float | None = None,
     source_fps: float | None = None,
+    neutral_ids: PlainPath | None = None,
+    keep_column: str | Sequence[str] = (),
     offline: bool = False,
     seed: int | None = None,
     workers: int = 1,
@@ -91,6 +93,9 @@ def fit(
         segmenter: A trained segmenter to use instead of training one.
         fps: Samples per second. By default 1, or the rate of the dataset's earlier videos.
         source_fps: The rate at which the label files' frame numbers count, if they come with none.
+        neutral_ids: A CSV file outside the lake, which is made if need be. Random ids are stored in place of
+            file names and patient ids, and this file is their key. The dataset remembers where it is.
+        keep_column: Columns of `videos.csv` to store although they may identify a patient.
         offline: Let the model look at later frames. It then cannot stream.
         seed: Seeds the weights, the order of examples and the augmentation.
         workers: Data-parallel workers, with one GPU each if there are any.
@@ -124,6 +129,8 @@ def fit(
             dataset=dataset,
             fps=fps,
             source_fps=source_fps,
+            neutral_ids=neutral_ids,
+            keep_column=keep_column,
             settings=for_ingest,
             allow_failures=True,
         )

@@ -12,6 +12,7 @@ from surglake.lake.rows import Key, Row
 from surglake.readers.collection import Collection
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.records import Dataset
+from surglake_schemas.settings.ingest import IngestSettings
 from surglake_schemas.tables import DATASETS, GROUND_TRUTH, MASKS
 
 
@@ -33,7 +34,9 @@ def phases_in_use(lake: Lake, dataset: str) -> set[str]:
     }
 
 
-def save_dataset(lake: Lake, name: str, collection: Collection, retired: Set[str] = frozenset()) -> None:
+def save_dataset(
+    lake: Lake, name: str, collection: Collection, settings: IngestSettings, retired: Set[str] = frozenset()
+) -> None:
     """`retired` phases, such as a typing error that has been mended, go once no correction uses them."""
 
     def decide(current: pa.Table) -> tuple[list[Row], list[Key]]:
@@ -45,6 +48,8 @@ def save_dataset(lake: Lake, name: str, collection: Collection, retired: Set[str
             phases=list(dict.fromkeys([*old.phases, *collection.phases])),
             added_phases=[phase for phase in old.phases if phase in undeclared] or None,
             tools=list(dict.fromkeys([*old.tools, *collection.tools])),
+            key_file=settings.neutral_ids or old.key_file,
+            kept_columns=settings.keep_columns or None,
         )
         if classes := collection.classes:
             new = replace(

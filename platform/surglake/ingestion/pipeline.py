@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from functools import partial
 
 from natsort import natsorted
 
@@ -11,6 +10,7 @@ from surglake.ingestion.committing import Committer
 from surglake.ingestion.datasets import check_classes, phases_in_use, save_dataset
 from surglake.ingestion.feature_files import orient_features
 from surglake.ingestion.leaks import leak_warnings
+from surglake.ingestion.neutral_ids import NeutralIds
 from surglake.ingestion.phase_names import PhaseNames
 from surglake.ingestion.planning import Planning
 from surglake.ingestion.renaming import remove_videos
@@ -23,8 +23,10 @@ from surglake.lake import Lake
 from surglake.lake.footage import footage_groups
 from surglake.lake.repair import mending
 from surglake.readers import read_collection
+from surglake.readers.collection import Collection
 from surglake.readers.folder import Folder
 from surglake.readers.names import tidy
+from surglake.readers.sheets.sheet import SHEET_SUFFIXES
 from surglake.scheduling import Mapper, WriteResult, write_videos
 from surglake.storage import Location
 from surglake_schemas.errors import UsageError
@@ -57,10 +59,29 @@ def ingest(
     stored = {video.video_id: video for video in lake.videos(name, status=None)}
     settings = _following(stored.values(), settings)
     names = PhaseNames(lake, known, settings.phase_names)
+    neutral = NeutralIds(lake, known, stored, settings.neutral_ids)
+    kept_columns = known.kept_columns if settings.keep_columns is None else settings.keep_columns
+    settings = settings.model_copy(
+        update={"neutral_ids": neutral.location and neutral.location.uri, "keep_columns": kept_columns}
+    )
     reading = settings.model_copy(update={"phase_names": names.renames})
     loaded = [video_id for video_id, video in stored.items() if video.status == "ready"]
+
+    def named_and_admitted(collection: Collection) -> None:
+        neutral.give(collection, folder.root, dataset is None and not stored, dry_run)
+        admit(stored, collection)
+
+    is_one_video = source != folder.root and source.suffix not in SHEET_SUFFIXES
+    folder = folder.with_sheets_beside() if is_one_video else folder
     collection = read_collection(
-        folder, reading, names.spellings, known.tools, stored_ids=loaded, admit=partial(admit, stored)
+        Folder(folder.root, [entry for entry in folder.entries if entry.file.location != neutral.location]),
+        reading,
+        names.spellings,
+        known.tools,
+        stored=neutral.names_of(loaded),
+        is_partial=is_one_video,
+        dataset=name,
+        admit=named_and_admitted,
     )
     if not collection.recordings and not loaded:
         raise UsageError(
@@ -72,6 +93,7 @@ def ingest(
     report = IngestReport(
         name, collection.layout, dry_run, problems=collection.problems, warnings=collection.warnings
     )
+    report.notices = [*collection.notices, *neutral.notices(collection)]
     planning = Planning(lake, source, folder.root, collection, settings, report, stored)
     planning.run(mapper)
     plan_splits(planning, footage_groups(lake))
@@ -84,12 +106,12 @@ def ingest(
         committer.flush()
     else:
         used_before = phases_in_use(lake, name)
-        save_dataset(lake, name, collection)
+        save_dataset(lake, name, collection, settings)
         names.remember()
         _load(planning, committer, mapper)
         _split_look_alikes(planning, committer)
         remove_videos(lake, name, report.cleared)
-        save_dataset(lake, name, collection, retired=used_before - phases_in_use(lake, name))
+        save_dataset(lake, name, collection, settings, retired=used_before - phases_in_use(lake, name))
     videos = {(video.dataset, video.video_id): video for video in lake.videos()}
     if dry_run:
         videos |= {(name, video_id): plan.video for video_id, plan in planning.plans.items()}
@@ -102,6 +124,7 @@ def ingest(
             if video_id in loaded and video_id not in report.failed:
                 report.note(video_id, "updated")
     report.warnings += leak_warnings(name, ready, footage_groups(lake))
+    neutral.name_failures(report)
     report.finish()
     return report
 

@@ -15,7 +15,6 @@ from surglake.ingestion.replacements import check_replacements
 from surglake.ingestion.report import IngestReport
 from surglake.lake import Lake
 from surglake.readers.collection import Collection
-from surglake.readers.records import Recording
 from surglake.scheduling import Mapper, map_in_batches
 from surglake.storage import Location
 from surglake_schemas.records import Video, video_key
@@ -166,7 +165,7 @@ class Planning:
         if recording.has_neutral_id:
             return replace(video, source=None)
         is_its_own = recording.videos or recording.stills or video.source is None
-        return replace(video, source=_source(recording)) if is_its_own else video
+        return replace(video, source=recording.source) if is_its_own else video
 
     def _catch_copies(self) -> None:
         recordings = self.collection.recordings
@@ -212,10 +211,3 @@ class Planning:
         """Report it, and leave the stored video of that id as it is."""
         self.report.fail(video_id, why)
         del self.plans[video_id]
-
-
-def _source(recording: Recording) -> str | None:
-    if not (content := recording.content):
-        return None
-    is_file = recording.videos or content == [recording.features]
-    return str(content[0].location if is_file else content[0].location.parent)

@@ -29,6 +29,7 @@ class IngestReport:
         cleared: Those that had failed, and whose files have since left the source.
         problems: Errors that belong to no one video, such as labels for a video that is not there.
         warnings: What was loaded, but deserves a look.
+        notices: What is stored of the patients, and what was kept out.
         tags_changed: How many frames gained, changed or lost tool tags.
     """
 
@@ -44,6 +45,7 @@ class IngestReport:
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     frames_written: int = 0
+    notices: list[str] = field(default_factory=list)
     tags_changed: int = 0
 
     def __post_init__(self) -> None:

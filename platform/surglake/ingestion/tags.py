@@ -113,7 +113,9 @@ class TagLoading:
     def _video(self, sheet: TagSheet, written: str, stored_names: VideoNames) -> Video | None:
         """None if it has failed or was erased, which the report says already."""
         recordings = self.collection.candidates(written)
-        ids = [recording.video_id for recording in recordings] or sorted(stored_names.find(written))
+        ids = [recording.video_id for recording in recordings] or sorted(
+            stored_names.find(written) or self.collection.stored.find(written)
+        )
         if len(ids) == 1:
             if recordings and len(recordings[0].videos) > 1 and fold(written) != fold(ids[0]):
                 raise SurglakeError(

@@ -28,6 +28,8 @@ class Collection:
     problems: list[str] = field(default_factory=list)
     """Those that belong to no one recording."""
     warnings: list[str] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    """What is stored of the patients, and what is kept out."""
     has_media: bool = False
     """If not, the labels alone say which videos there are."""
     _names: VideoNames = field(default_factory=VideoNames)

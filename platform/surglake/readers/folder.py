@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 from typing import TypeVar
 
 from natsort import natsorted
+from pyarrow import fs
 
 from surglake.storage import File, Location
 from surglake_schemas.errors import UsageError
@@ -45,6 +46,7 @@ VIDEO_SUFFIXES = frozenset(
 )
 IMAGE_SUFFIXES = frozenset((".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"))
 _LITTER = re.compile(r"(^|/)(\.|~\$|__MACOSX/|@eaDir/|\$RECYCLE\.BIN/)")
+_CASE_SHEET = re.compile(r"(videos|splits)\.(csv|tsv|txt|xls[xm]?|ods)", re.IGNORECASE)
 T = TypeVar("T")
 
 
@@ -78,6 +80,13 @@ class Folder:
         lakes = tuple({m[1] for path in paths if (m := re.match(r"(.*/)videos/_delta_log/", path))})
         kept = [path for path in paths if not _LITTER.search(path) and not path.startswith(lakes)]
         return cls(root, [Entry(PurePosixPath(path), paths[path]) for path in natsorted(kept)])
+
+    def with_sheets_beside(self) -> "Folder":
+        """For one video: with the sheets in its folder that would describe it, were the folder ingested."""
+        listing = self.root.filesystem.get_file_info(fs.FileSelector(self.root.path))
+        names = (info.base_name for info in listing if info.is_file and _CASE_SHEET.fullmatch(info.base_name))
+        sheets = [Entry(PurePosixPath(name), (self.root / name).stat()) for name in sorted(names)]
+        return Folder(self.root, [*self.entries, *sheets])
 
     def matching(self, pattern: str) -> list[tuple[Entry, re.Match[str]]]:
         """The files whose path ends in `pattern`, from the start of a name and in any letter case."""

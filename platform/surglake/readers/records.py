@@ -64,6 +64,17 @@ class Annotation:
         return any(interval.end_s == math.inf for interval in self.intervals)
 
 
+class Identity(NamedTuple):
+    """Whose a video is, as its source says. Whatever is not known is empty."""
+
+    patient: str = ""
+    """From the column of that name, which is meant for a study's own patient ids."""
+    number: str = ""
+    """The hospital's."""
+    name: str = ""
+    born: str = ""
+
+
 @dataclass
 class Recording:
     """One surgery: its files, its labels and what is wrong with them."""
@@ -90,6 +101,8 @@ class Recording:
     stated_frames: int | None = None
     split: Split | None = None
     patient: str | None = None
+    identity: Identity | None = None
+    """It goes to the key, if there is one, and never to the lake."""
     metadata: dict[str, str] = field(default_factory=dict)
     has_neutral_id: bool = False
     """Its files' names may name the patient, and must not reach the lake."""
@@ -103,6 +116,14 @@ class Recording:
         return (
             self.videos or [images[n] for n in sorted(images)] or ([self.features] if self.features else [])
         )
+
+    @property
+    def source(self) -> str | None:
+        """Its first file, or the folder of its images."""
+        if not (content := self.content):
+            return None
+        is_file = self.videos or content == [self.features]
+        return str(content[0].location if is_file else content[0].location.parent)
 
     @property
     def is_labelled(self) -> bool:

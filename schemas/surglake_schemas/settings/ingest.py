@@ -54,6 +54,12 @@ class IngestSettings(Sampling):
     test_fraction: float = Field(0.15, ge=0, lt=1, description="In a random split")
     seed: int = Field(0, ge=0, description="Of a random split")
     replace: list[str] = Field([], description="Ids whose stored video may give way to other footage")
+    neutral_ids: str | None = Field(
+        None, min_length=1, description="The key of the ids that are stored in place of file names"
+    )
+    keep_columns: list[str] | None = Field(
+        None, description="Columns of videos.csv to store, though they may identify a patient"
+    )
 
     @field_validator("layout", "label_level", "split", mode="before")
     @classmethod

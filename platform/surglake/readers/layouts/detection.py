@@ -1,6 +1,6 @@
 """Tell which layout a source has, and read it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from types import ModuleType
 
 from surglake.readers.collection import Collection
@@ -22,6 +22,7 @@ from surglake.readers.layouts import (
     plain,
 )
 from surglake.readers.names import VideoNames
+from surglake.readers.sheets.case_details import CaseDetails
 from surglake.readers.sheets.tag_sheets import split_off_tags
 from surglake.readers.sheets.video_sheets import describe, give_ids, read_video_sheet, withhold_unnamed
 from surglake.readers.vocabulary import unify_names
@@ -50,11 +51,14 @@ def read_collection(
     known_phases: Sequence[str] = (),
     known_tools: Sequence[str] = (),
     predictions: bool = False,
-    stored_ids: Iterable[str] = (),
+    stored: VideoNames | None = None,
+    is_partial: bool = False,
+    dataset: str = "",
     admit: Callable[[Collection], None] = lambda _: None,
 ) -> Collection:
     """Reads label files and opens no video. Known names keep their spelling.
 
+    `stored` finds the videos that the lake has. `is_partial` says that the folder holds more than is listed.
     `admit` may leave recordings out, before their phases and tools are listed.
     """
     layout: str = settings.layout or next(
@@ -63,7 +67,7 @@ def read_collection(
     own_files = ROOT_TABLES if layout == "plain" else f"{_READERS[layout].LABEL_FILES}|{ROOT_TABLES}"
     folder, tag_sheets = split_off_tags(folder, folder.without(own_files).entries, settings, known_tools)
     if layout == "plain":
-        collection = plain.read(folder, settings, predictions, VideoNames(stored_ids))
+        collection = plain.read(folder, settings, predictions, stored or VideoNames())
     else:
         collection = _READERS[layout].read(folder, settings)
         name_unread(collection, folder, folder.without(own_files).entries)
@@ -77,11 +81,15 @@ def read_collection(
             recording.split = None
     if videos := read_video_sheet(folder, "videos"):
         give_ids(collection, videos)
-        describe(collection, videos, as_metadata=True)
+        details = CaseDetails(
+            videos, dataset, settings.keep_columns or (), hides_patients=bool(settings.neutral_ids)
+        )
+        describe(collection, videos, details, True, is_partial)
+        collection.notices += details.notices()
         collection.has_video_sheet = True
     if splits := read_video_sheet(folder, "splits", "split"):
-        describe(collection, splits, as_metadata=False)
-    if videos:
+        describe(collection, splits, CaseDetails(splits, dataset), False, is_partial)
+    if videos and not settings.neutral_ids:
         withhold_unnamed(collection, videos)
     set_image_rates(collection, settings)
     admit(collection)

@@ -1,26 +1,38 @@
 """`videos.csv` and `splits.csv`, which any dataset may have in its root."""
 
 from collections import defaultdict
+from pathlib import PurePosixPath
 
 from natsort import natsorted
 
 from surglake.readers.collection import Collection
-from surglake.readers.folder import Folder
+from surglake.readers.folder import Entry, Folder
 from surglake.readers.names import SPLIT_NAMES, fold, tidy
 from surglake.readers.records import Recording
+from surglake.readers.sheets.case_details import CaseDetails
 from surglake.readers.sheets.label_columns import VIDEO_COLUMNS
-from surglake.readers.sheets.sheet import Sheet, root_sheet
+from surglake.readers.sheets.sheet import Sheet, require_sheet, root_sheet
 from surglake.readers.sheets.times import parse_frames, parse_times
+from surglake.storage import Location
 
 _ROLES = {
     "video": (*VIDEO_COLUMNS, "name|id"),
-    "id": ("(neutral|study|new)?id|alias|pseudonym", "videoid"),
+    "id": (
+        "(neutral|study|new)?id|alias|pseudonym",
+        "(anon(ymous|ymi[sz]ed)?|deid(entified)?|pseudo(nym)?|research|study)(case|video)?(id|code|no|number)",
+        "(video|case|surgery|recording)id",
+    ),
     "part": ("part",),
     "patient": ("(patient|subject)(id|no|number)?",),
     "split": ("split|set|subset|partition",),
     "fps": ("fps|framerate",),
     "frames": ("frames",),
 }
+
+
+def read_any_video_sheet(file: Location) -> Sheet:
+    """Whatever it is called."""
+    return require_sheet(Entry(PurePosixPath(file.name), file.stat()), _ROLES, "video")
 
 
 def read_video_sheet(folder: Folder, stem: str, *needed: str) -> Sheet | None:
@@ -60,10 +72,13 @@ def withhold_unnamed(collection: Collection, sheet: Sheet) -> None:
             collection.leave_out(video_id, f"{sheet.name} gives it no id")
 
 
-def describe(collection: Collection, sheet: Sheet, as_metadata: bool) -> None:
-    """Take each video's split, patient and rate from the sheet, and with `as_metadata` its other columns."""
-    hidden = {sheet.roles.get(role) for role in ("video", "id", "part", "patient", "split")}
-    kept = [i for i, name in enumerate(sheet.header) if name and i not in hidden and as_metadata]
+def describe(
+    collection: Collection, sheet: Sheet, details: CaseDetails, as_metadata: bool, is_partial: bool = False
+) -> None:
+    """Take each video's split, patient and rate from the sheet, and with `as_metadata` its other columns.
+
+    `is_partial` says that only some of the sheet's videos are being read.
+    """
     unknown = []
     split_rows: dict[str, int] = {}
     rates, _ = parse_times([cell.replace(",", ".") for cell in sheet["fps"]], 1.0, ".")
@@ -71,7 +86,7 @@ def describe(collection: Collection, sheet: Sheet, as_metadata: bool) -> None:
     for row, name in enumerate(sheet["video"]):
         recording = collection.find(name) or collection.find(sheet["id"][row])
         if recording is None:
-            if not collection.has_left(name):
+            if not is_partial and not collection.has_left(name):
                 unknown.append(f"{sheet.where(row)} ({name!r})")
             continue
         if sheet["id"][row] and not collection.find(name) and recording.videos:
@@ -87,12 +102,9 @@ def describe(collection: Collection, sheet: Sheet, as_metadata: bool) -> None:
                 )
             else:
                 recording.split, split_rows[recording.video_id] = split, row
-        recording.patient = tidy(sheet["patient"][row]) or recording.patient
-        recording.metadata |= {
-            "_".join(tidy(sheet.header[i]).lower().split()): sheet.columns[i][row]
-            for i in kept
-            if sheet.columns[i][row]
-        }
+        if any(identity := details.identities[row]) and (as_metadata or recording.identity is None):
+            recording.identity, recording.patient = identity, details.patient(row) or recording.patient
+        recording.metadata |= details.metadata(row) if as_metadata else {}
         fps, frames = rates[row], frame_counts[row]
         recording.source_fps = float(fps) if fps > 0 else recording.source_fps
         recording.stated_frames = int(frames) if frames > 0 else recording.stated_frames
