@@ -29,6 +29,7 @@ def no_aws_settings(monkeypatch, tmp_path):
     monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "aws-config"))
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "aws-credentials"))
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setattr(s3, "_patience", s3._OF_A_JOB)  # An earlier test may have run a server here.
     s3._bucket_of_process.cache_clear()
     yield
     s3._bucket_of_process.cache_clear()

@@ -101,8 +101,7 @@ class Log:
     )
     def commit(self, decide: Callable[[list[DataFile]], Change], even_if_empty: bool = False) -> None:
         """Apply `decide(current files)` atomically. If another writer gets in first, it is asked again."""
-        if not self.location.is_local:
-            self.location.bucket.require_conditional_put(self.location.parent.prefix)
+        self._try_store()
         with self._held():
             delta = self._latest() or self._create()
             files = self.files()
@@ -138,6 +137,7 @@ class Log:
 
     def checkpoint(self) -> int | None:
         """Sum the log up, so that the next reader starts here. Returns the version."""
+        self._try_store()
         with self._held():
             if (delta := self._latest()) is None:
                 return None
@@ -176,6 +176,11 @@ class Log:
         # delta-rs draws its chain of causes in colour, over many lines.
         causes = re.sub(r"\s*\x1b\[\d+m↳\x1b\[0m", ":", str(error)).strip()
         return StorageError(f"Cannot use the table {self.location}: {causes}")
+
+    def _try_store(self) -> None:
+        """Before a write, for it decides the options."""
+        if not self.location.is_local:
+            self.location.bucket.require_conditional_put(self.location.parent.prefix)
 
     def _options(self) -> dict[str, str] | None:
         return None if self.location.is_local else self.location.bucket.delta_options()

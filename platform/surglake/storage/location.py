@@ -14,6 +14,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from surglake.storage import s3
+from surglake.storage.upload import Upload
 from surglake_schemas.errors import UsageError
 
 _LOCAL = fs.LocalFileSystem()
@@ -112,9 +113,12 @@ class Location:
         """Seekable, for reading."""
         return _LOCAL.open_input_file(self.path) if self.is_local else self.bucket.open(self.path)
 
-    def create(self) -> pa.NativeFile:
+    def create(self) -> "pa.NativeFile | Upload":
+        """For a `with` block."""
+        if not self.is_local:
+            return self.bucket.create(self.prefix.removesuffix("/"))
         self.parent.make_folder()
-        return self.filesystem.open_output_stream(self.path, compression=None)
+        return _LOCAL.open_output_stream(self.path, compression=None)
 
     def make_folder(self) -> None:
         if self.is_local and not os.path.isdir(self.path):
