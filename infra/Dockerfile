@@ -25,4 +25,10 @@ ENV HF_HUB_DISABLE_TELEMETRY=1
 # Ray runs any code it is sent, and its processes listen on every interface.
 ENV RAY_AUTH_MODE=token
 
+# GKE mounts the driver in these folders, and leaves it to the image to look there.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
+ENV PATH=$PATH:/usr/local/nvidia/bin
+# What NVIDIA's container toolkit mounts elsewhere. Which cards a container gets is for its runner to say.
+ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
+
 CMD ["surglake", "--help"]

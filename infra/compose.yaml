@@ -69,6 +69,26 @@ services:
     <<: *node
     command: ray start --block --address=head:6379 --num-cpus=${WORKER_CPUS:-2}
     deploy: { replicas: 2 }
+    # The server is sized to the nodes that have joined, and refused if it does not fit on them.
+    healthcheck: &joined
+      test: wget --quiet --output-document=- http://127.0.0.1:52365/api/local_raylet_healthz
+      interval: 5s
+      retries: 40
+    depends_on:
+      head: { condition: service_healthy }
+    restart: unless-stopped
+
+  # docker compose --profile gpu. One node with all of the machine's cards; it needs NVIDIA's container toolkit.
+  gpu-worker:
+    <<: *node
+    profiles: [gpu]
+    command: ray start --block --address=head:6379 --num-cpus=${GPU_WORKER_CPUS:-8}
+    deploy:
+      resources:
+        reservations:
+          devices:
+            - { driver: nvidia, count: all, capabilities: [gpu] }
+    healthcheck: *joined
     depends_on:
       head: { condition: service_healthy }
     restart: unless-stopped
@@ -79,7 +99,8 @@ services:
     volumes:
       - ./serve.yaml:/opt/surglake/infra/serve.yaml:ro
     depends_on:
-      worker: { condition: service_started }
+      worker: { condition: service_healthy }
+      gpu-worker: { condition: service_healthy, required: false }
 
 volumes:
   store:

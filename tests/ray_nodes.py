@@ -17,7 +17,9 @@ from tests.pretend_cards import environment_with
 from tests.seaweed import free_ports
 
 ROOT = Path(__file__).parents[1]
-SAFEGUARDS = dict(re.findall(r"^ENV (\w+)=(\S+)$", (ROOT / "infra/Dockerfile").read_text(), re.MULTILINE))
+SAFEGUARDS = dict(
+    re.findall(r"^ENV ((?:RAY|HF)_\w+)=(\S+)$", (ROOT / "infra/Dockerfile").read_text(), re.MULTILINE)
+)
 
 
 class RayNodes:

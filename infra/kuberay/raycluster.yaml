@@ -6,7 +6,12 @@ spec:
   rayVersion: 2.61.0
   authOptions:
     mode: token
-  # A job sizes itself to the nodes that are up when it starts, so the groups do not autoscale.
+  enableInTreeAutoscaling: true
+  autoscalerOptions:
+    # Only this version tells a job that it will never get what it asks for.
+    version: v2
+    # A GPU node outlasts the steps of a `fit` that need none.
+    idleTimeoutSeconds: 600
   headGroupSpec:
     rayStartParams:
       num-cpus: "0"
@@ -29,9 +34,9 @@ spec:
               limits: { cpu: "2", memory: 8Gi }
   workerGroupSpecs:
     - groupName: cpu
-      replicas: 2
-      minReplicas: 0
-      maxReplicas: 64
+      replicas: 1
+      minReplicas: 1
+      maxReplicas: 16
       rayStartParams: {}
       template:
         spec:
@@ -43,9 +48,9 @@ spec:
               resources:
                 limits: { cpu: "8", memory: 32Gi }
     - groupName: gpu
-      replicas: 2
+      replicas: 0
       minReplicas: 0
-      maxReplicas: 64
+      maxReplicas: 8
       rayStartParams: {}
       template:
         spec:
@@ -56,8 +61,5 @@ spec:
             - name: ray
               image: surglake
               envFrom: *settings
-              env:
-                # Where GKE mounts the driver.
-                - { name: LD_LIBRARY_PATH, value: /usr/local/nvidia/lib64 }
               resources:
                 limits: { cpu: "8", memory: 32Gi, nvidia.com/gpu: "1" }

@@ -43,3 +43,22 @@ def test_manifests_fit_the_kubernetes_schemas(name):
         ]
     for resource in resources:
         kubernetes_validate.validate(resource, kubernetes_validate.latest_version(), strict=True)
+
+
+def test_rays_own_autoscaler_reads_a_gpu_group_that_starts_at_zero():
+    from ray.autoscaler._private.kuberay.autoscaling_config import _derive_autoscaling_config_from_ray_cr
+
+    cluster = load("kuberay/raycluster.yaml")
+    cluster["metadata"]["namespace"] = "default"
+    groups = _derive_autoscaling_config_from_ray_cr(cluster)["available_node_types"]
+    assert cluster["spec"]["enableInTreeAutoscaling"] is True
+    assert (groups["gpu"]["min_workers"], groups["gpu"]["resources"]["GPU"]) == (0, 1)
+    assert groups["gpu"]["max_workers"] > 0 and groups["gpu"]["resources"]["CPU"] > 1
+    assert not groups["headgroup"]["resources"]["CPU"] and "GPU" not in groups["cpu"]["resources"]
+
+
+def test_only_the_gpu_profile_of_compose_needs_a_gpu():
+    services = load("compose.yaml")["services"]
+    with_cards = [name for name, service in services.items() if "nvidia" in str(service.get("deploy"))]
+    assert [services[name].get("profiles") for name in with_cards] == [["gpu"]]
+    assert not services["serve"]["depends_on"][with_cards[0]]["required"]
