@@ -13,7 +13,7 @@ from surglake.scoring import Result, score_model
 from surglake.scoring.coverage import NothingToScore
 from surglake.storage import Location
 from surglake.training.plan import Request, check_plug_in, settings_for, with_start
-from surglake_jobs.extract import Product, extract, require_extracted
+from surglake_jobs.extract import Product, extract, failures_of, require_extracted
 from surglake_jobs.predict import predict_dataset
 from surglake_jobs.train import train
 from surglake_schemas.errors import UsageError
@@ -100,6 +100,7 @@ class Recipe:
 @dataclass(frozen=True)
 class Fitted:
     model: Bundle
+    """The phase model; or the spotter, while there are tool tags and no phases to learn from."""
     result: Result | None
     """On the test split, or else the validation split; None if neither has labels."""
     report: Location | None
@@ -132,8 +133,11 @@ def fit(lake: Lake, dataset: str, recipe: Recipe) -> Fitted:
             part = None
         else:
             part = train(lake, recipe.request(role, dataset, {}), recipe.workers, part_of=recipe.name)
+        steps = {each: extract(lake, _PRODUCTS[role], each, part) for each in datasets}
         for each in datasets:
-            require_extracted(extract(lake, _PRODUCTS[role], each, part), _learnt_from(lake, each))
+            require_extracted(steps[each], _learnt_from(lake, each))
+        if part and part.manifest.tag_count and not any(_has_phases(lake, each) for each in datasets):
+            return Fitted(part, None, None, failures_of(steps[dataset]))
         parents[role] = part.id if part else GROUND_TRUTH
 
     model = train(lake, recipe.request(recipe.kind, dataset, parents, **inputs), recipe.workers)
@@ -145,6 +149,15 @@ def fit(lake: Lake, dataset: str, recipe: Recipe) -> Fitted:
             continue
         return Fitted(model, result, save_report(lake, result), failed)
     return Fitted(model, None, None, failed)
+
+
+def _has_phases(lake: Lake, dataset: str) -> bool:
+    labelled = {
+        video_id
+        for video_id, labels in lake.labels.read(dataset).items()
+        if labels.phases or labels.timestamps
+    }
+    return bool(labelled - {video.video_id for video in lake.videos(dataset, "test")})
 
 
 def _learnt_from(lake: Lake, dataset: str) -> set[str]:

@@ -86,9 +86,11 @@ def fit(
     live, in_service = live_version(opened, model)
     result = {**fitted_json(report), "live": live, "ingest": ingested_json(report.ingested)}
     scores = [*score_text(scored.result), f"Report: {scored.html}"] if scored else [report.outcome]
-    emit(result, as_json, str(report.ingested), *scores, in_service)
+    emit(result, as_json, str(report.ingested), *scores, in_service if report.knows_phases else "")
     exit_if_failed(report.failed)
-    if live == model.id:
+    if not report.knows_phases:
+        next_step(lake, "suggest", "--what", "videos", "--count", "5", "--dataset", report.ingested.dataset)
+    elif live == model.id:
         next_step(lake, *(["predict", "VIDEO", "--model"] if model.parents else ["evaluate"]), name)
     else:
         next_step(lake, "models", "promote", model.id)

@@ -25,12 +25,14 @@ class FitReport:
         ingested: What was loaded.
         evaluation: On the test split, or else on the validation split. None if neither has labels.
         failed: The loaded videos that the model could not answer, each with the cause.
+        knows_phases: False while there are tool tags and no phase labels. `model` is then the spotter.
     """
 
     model: str
     ingested: IngestReport
     evaluation: EvaluationReport | None
     failed: dict[str, str]
+    knows_phases: bool = True
 
     @property
     def failures(self) -> list[str]:
@@ -40,6 +42,8 @@ class FitReport:
     @property
     def outcome(self) -> str:
         """The main scores, or why there are none."""
+        if not self.knows_phases:
+            return f"{self.model} has learnt the tool tags. A phase model needs phase labels too"
         unscored = f"{self.model} is ready, but not scored: no test or validation video has labels"
         return str(self.evaluation or unscored)
 
@@ -50,7 +54,9 @@ class FitReport:
 
 def report_of(fitted: Fitted, ingested: IngestReport) -> FitReport:
     evaluation = EvaluationReport(fitted.result, str(fitted.report)) if fitted.result else None
-    return FitReport(fitted.model.id, ingested, evaluation, fitted.failed)
+    return FitReport(
+        fitted.model.id, ingested, evaluation, fitted.failed, fitted.model.manifest.is_phase_model
+    )
 
 
 def fit(

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import safetensors.torch
 import torch
 from torch import Tensor
 
@@ -16,6 +17,7 @@ from surglake.kinds.networks import build_network
 from surglake.lake import Lake
 from surglake.models.fast.preparing import for_inference
 from surglake.models.pixels import decode
+from surglake.models.spotter import Spotter
 from surglake.video.finder import Box
 from surglake.video.hiding import Rectangle
 from surglake.video.images import open_image
@@ -62,6 +64,19 @@ class PatchNetwork:
                 for tool, found in zip(manifest.tools, shares.tolist(), strict=True)
             },
         )
+
+
+def load_spotter(backbone: Bundle) -> Spotter | None:
+    """Without its trunk, on the CPU."""
+    if not backbone.manifest.spots_tools:
+        return None
+    weights = safetensors.torch.load(backbone.read_weights())
+    own = {
+        name.removeprefix("spotter."): value for name, value in weights.items() if name.startswith("spotter.")
+    }
+    spotter = Spotter(own["members.0.0.weight"].shape[1], len(backbone.manifest.tools))
+    spotter.load_state_dict(own)
+    return spotter.eval().requires_grad_(False)
 
 
 def _patch_shares(patches: Tensor, side: int, box: Box, size: tuple[int, int]) -> np.ndarray:

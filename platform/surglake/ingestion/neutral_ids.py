@@ -42,7 +42,7 @@ class NeutralIds:
         self, collection: Collection, folder: Location, is_named_after_folder: bool, dry_run: bool
     ) -> None:
         if self.location is None:
-            return None
+            return
         has_pixels = any(recording.videos or recording.stills for recording in collection.recordings.values())
         if not has_pixels and any(video.max_short_side_px for video in self._stored.values()):
             self._follow(collection)

@@ -21,6 +21,7 @@ from surglake.ingestion.tags import TagLoading
 from surglake.ingestion.tasks import run_task
 from surglake.lake import Lake
 from surglake.lake.footage import footage_groups
+from surglake.lake.patches import drop_stale_patches
 from surglake.lake.repair import mending
 from surglake.readers import read_collection
 from surglake.readers.collection import Collection
@@ -112,6 +113,7 @@ def ingest(
         _split_look_alikes(planning, committer)
         remove_videos(lake, name, report.cleared)
         save_dataset(lake, name, collection, settings, retired=used_before - phases_in_use(lake, name))
+        drop_stale_patches(lake)
     videos = {(video.dataset, video.video_id): video for video in lake.videos()}
     if dry_run:
         videos |= {(name, video_id): plan.video for video_id, plan in planning.plans.items()}

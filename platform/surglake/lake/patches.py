@@ -132,11 +132,12 @@ def stale_patches(lake: "Lake") -> list[Location]:
     return sorted(folder for folder in folders if (folder.parent.name, folder.name) not in current)
 
 
-def drop_stale_patches(lake: "Lake") -> None:
-    for folder in stale_patches(lake):
+def drop_stale_patches(lake: "Lake") -> list[Location]:
+    for folder in (stale := stale_patches(lake)):
         folder.delete_folder()
         if not folder.parent.walk():
             folder.parent.delete_folder()
+    return stale
 
 
 def altered_patches(lake: "Lake") -> list[Location]:

@@ -24,7 +24,12 @@ class Progress:
 
 def save_checkpoint(file: Location, progress: Progress, model: nn.Module, optimizer: Optimizer) -> None:
     notes = json.dumps({"history": progress.history, "best_epoch": progress.best_epoch}).encode()
-    groups = {"model": model.state_dict(), "best": progress.best_weights, **optimizer.state_dict()["state"]}
+    frozen = _frozen(model)
+    weights = {"model": model.state_dict(), "best": progress.best_weights}
+    groups = {
+        group: {n: v for n, v in values.items() if n not in frozen} for group, values in weights.items()
+    }
+    groups |= optimizer.state_dict()["state"]
     tensors = {f"{group}/{name}": value for group, values in groups.items() for name, value in values.items()}
     file.write_bytes(
         dump_tensors({**tensors, "notes/json": torch.frombuffer(bytearray(notes), dtype=torch.uint8)})
@@ -41,7 +46,7 @@ def load_checkpoint(file: Location, model: nn.Module, optimizer: Optimizer) -> P
     for key, value in tensors.items():
         group, _, name = key.partition("/")
         groups[group][name] = value
-    model.load_state_dict(groups["model"])
+    model.load_state_dict(_frozen(model) | groups["model"])
     parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
     moments = {
         int(index): {name: _laid_out_like(parameters[int(index)], value) for name, value in values.items()}
@@ -49,7 +54,13 @@ def load_checkpoint(file: Location, model: nn.Module, optimizer: Optimizer) -> P
         if index.isdecimal()
     }
     optimizer.load_state_dict({**optimizer.state_dict(), "state": moments})
-    return Progress(**json.loads(groups["notes"]["json"].numpy().tobytes()), best_weights=groups["best"])
+    notes = json.loads(groups["notes"]["json"].numpy().tobytes())
+    return Progress(**notes, best_weights=_frozen(model) | groups["best"])
+
+
+def _frozen(model: nn.Module) -> dict[str, Tensor]:
+    """A rerun builds these again. A spotter's trunk is 200 times its own size."""
+    return {name: value.data for name, value in model.named_parameters() if not value.requires_grad}
 
 
 def _laid_out_like(parameter: Tensor, value: Tensor) -> Tensor:

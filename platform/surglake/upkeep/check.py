@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from surglake.lake import Lake
+from surglake.lake.layout import PATCHES
 from surglake.lake.log_files import broken_entries, in_parallel
+from surglake.lake.patches import altered_patches, drop_stale_patches, stale_patches
 from surglake.lake.repair import repair, unreadable_files
 from surglake.lake.samples import Slot, Stored
 from surglake.upkeep.subject import past_rows
@@ -49,10 +51,13 @@ def check(lake: Lake, read_samples: bool = True) -> list[Damage]:
     if damaged_tables := list(_damaged_tables(lake)):
         return damaged_tables  # What they say of the other files cannot be trusted.
     altered = _altered_samples(lake) if read_samples else {}
+    altered_files = altered_patches(lake) if read_samples else []
     return [
         *(_about(slot, problem, REPAIR) for slot, problem in altered.items()),
         *listed_damage(lake),
         *_unfinished_erasures(lake),
+        *(Damage(PATCHES, f"{folder} is of frames that are gone", REPAIR) for folder in stale_patches(lake)),
+        *(Damage(PATCHES, f"{file} is cut off or altered", REPAIR) for file in altered_files),
         *(Damage("models", problem, []) for bundle in lake.models.all() if (problem := bundle.damage())),
     ]
 
@@ -64,6 +69,10 @@ def check_and_repair(lake: Lake) -> list[str]:
     for slot, problem in (final | _altered_samples(lake)).items():
         lake.samples.remove(slot.table, slot.dataset, [slot.video_id], slot.maker)
         done.append(f"{problem}, so {slot.video_id} was taken out of {slot.table.name}")
+    done += [f"{folder} was of frames that are gone, and was deleted" for folder in drop_stale_patches(lake)]
+    for file in altered_patches(lake):
+        file.delete()
+        done.append(f"{file} was cut off or altered, and was deleted")
     return done
 
 

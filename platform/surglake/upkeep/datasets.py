@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from surglake.lake import Lake
 from surglake.lake.datasets import phase_aliases, with_current_names
+from surglake.lake.patches import drop_stale_patches
 from surglake.lake.reports import delete_reports
 from surglake.upkeep.phase_names import rename_predictions
 from surglake_schemas.errors import UsageError
@@ -72,6 +73,7 @@ def remove_dataset(lake: Lake, name: str) -> None:
         else:
             lake.rows.delete(table, ("dataset",), [(name,)])
     delete_reports(lake.root, name)
+    drop_stale_patches(lake)
     rename_predictions(lake, _names_as_trained(lake, name))
     lake.rows.delete(DATASETS, ("dataset",), [(name,)])
 

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from surglake.lake import Lake, served
-from surglake.lake.layout import REPORTS, RUNS
+from surglake.lake.layout import PATCHES, REPORTS, RUNS
 from surglake.lake.mentions import MESSAGE_COLUMNS
+from surglake.lake.patches import drop_stale_patches
 from surglake.lake.reports import delete_reports
 from surglake.lake.unfinished_runs import unfinished_runs
 from surglake.storage import Location
@@ -54,10 +55,13 @@ def erase(lake: Lake, subject: Subject) -> Erasure:
     for table in TABLES.values():
         if isinstance(table, SampleTable):
             purge.delete_samples(table)
+    for video in subject.videos:
+        (lake.root / PATCHES / video_key(*video)).delete_folder()
+    drop_stale_patches(lake)
     lost = [table.name for table in tables if purge.delete_past(table)]
 
     if not lake.root.is_local:
-        for name in (*TABLES, REPORTS, RUNS, served.ANALYSES, served.RECORDINGS):
+        for name in (*TABLES, PATCHES, REPORTS, RUNS, served.ANALYSES, served.RECORDINGS):
             lake.root.bucket.delete_old_versions((lake.root / name).prefix)
     still_traceable = set(traceable_models(lake))
     lost_pins = [model for model in traceable if model not in still_traceable]
