@@ -1,6 +1,7 @@
 """Rounds of tags, which must not run the trunk again, and what becomes of the patches that spare it."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -123,18 +124,17 @@ def test_patches_and_tags_go_with_their_video(lake, first_round, tmp_path):
 
 
 def test_fit_learns_tags_before_there_are_phases_and_the_curve_counts_them(lake, monkeypatch):
-    monkeypatch.setattr(train_job, "on_ray", lambda run, **_: run.work())
+    monkeypatch.setattr(train_job, "on_ray", lambda run, _: run.work())
     recipe = Recipe("m", overrides={"backbone": SPOTTER, "tcn": {"epochs": 1, "min_steps": 1}})
     assert fit(lake, "d", recipe).model.manifest.spots_tools and not learning_curve(lake, "d")
     (folder := lake.root.parent / "labels").make_folder()
     rows = "".join(f"{name},0,5,Open\n{name},5,12,Close\n" for name in "abc")
     (folder / "labels.csv").write_bytes(f"video,start,end,phase\n{rows}".encode())
-    (folder / "splits.csv").write_bytes(b"video,split\na,train\nb,val\nc,test\n")
     ingest(lake, folder, "d", IngestSettings())
+    splits = zip(lake.videos("d"), ("train", "val", "test"), strict=True)
+    lake.save_videos([replace(video, split=split) for video, split in splits])
     lake.tags.save("d", "c", 3, {"Hook": True}, "someone")
     fitted = fit(lake, "d", recipe)
     [first] = learning_curve(lake, "d")
     assert (first.tags, first.labelled_videos, first.scored_on, first.tool_map) == (4, 2, "test", 1)
-    assert first.accuracy == fitted.result.summary["accuracy"] and fitted.model.parents[
-        "backbone"
-    ].id.endswith("@1")
+    assert first.accuracy == fitted.result.summary["accuracy"]

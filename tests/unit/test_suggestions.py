@@ -88,6 +88,15 @@ def test_with_no_model_it_passes_over_all_that_is_not_surgery(test_data, tmp_pat
     assert len(times_s) > 45 and len(others) <= min(times_s) and max(times_s) < len(frames) - len(blank)
 
 
+@pytest.mark.acceptance
+def test_a_camera_with_another_white_balance_is_not_passed_over(test_data, tmp_path):
+    (folder := tmp_path / "d").mkdir()
+    for name in ("chole-1", "chole-4"):
+        shutil.copy(next((test_data / "clips").glob(f"{name}.*")), folder)
+    ingest(lake := Lake(tmp_path / "new"), Location.of(folder), "d", IngestSettings())
+    assert sorted(dict(moments(suggest(lake, "d", 5, "videos")))) == ["chole-1", "chole-4"]
+
+
 def candidates(looks, tools=(), tool_logits=None, phase=""):
     count = len(looks)
     yes, rows = np.ones(count, bool), np.arange(count)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from heapq import merge
 from itertools import islice
 from typing import Literal, get_args
@@ -76,7 +77,7 @@ def suggest(
     for group in filter(None, groups):
         candidates = sources.candidates(group, count, set(skip), random)
         picks = _CHOOSERS[what](candidates, sources.totals(), random)
-        ranked.append(_paced(_checked(picks, candidates, sources), len(group)))
+        ranked.append(_paced(_checked(picks, candidates, sources, what == "videos"), len(group)))
     return [suggestion for _, suggestion in islice(merge(*ranked, key=lambda pair: pair[0]), count)]
 
 
@@ -97,13 +98,16 @@ def _some_of(
 
 
 def _checked(
-    picks: Iterator[tuple[int, str]], candidates: Candidates, sources: Sources
+    picks: Iterator[tuple[int, str]], candidates: Candidates, sources: Sources, once_a_video: bool
 ) -> Iterator[Suggestion]:
-    check = SurgeryCheck([sources.frames[video_id] for video_id in candidates.video_ids])
+    check, offered = cache(lambda video_id: SurgeryCheck(sources.frames[video_id])), set()
     for n, reason in picks:
-        video_id, row = candidates.video_ids[candidates.video[n]], int(candidates.row[n])
-        if candidates.is_judged[n] or check.passes(sources.frames[video_id], row, candidates.time_s[n]):
-            yield Suggestion(video_id, float(candidates.time_s[n]), int(candidates.frame_index[n]), reason)
+        video_id, time_s = candidates.video_ids[candidates.video[n]], float(candidates.time_s[n])
+        if once_a_video and video_id in offered:
+            continue
+        if candidates.is_judged[n] or check(video_id).passes(int(candidates.row[n]), time_s):
+            offered.add(video_id)
+            yield Suggestion(video_id, time_s, int(candidates.frame_index[n]), reason)
 
 
 def _paced(suggestions: Iterator[Suggestion], videos: int) -> Iterator[tuple[float, Suggestion]]:

@@ -22,7 +22,7 @@ _WITH_FEATURES, _WITHOUT_FEATURES, _PER_SUGGESTION = 20_000, 600, 4
 """How many frames are looked at. Those without features have to be decoded."""
 _LEAST_PER_VIDEO = 8
 _STRANGE = 0.5
-"""A frame that is less like the average one than this, as a share of the usual likeness, is no surgery."""
+"""Features that are less like the average than this, as a share of the usual likeness, are of no surgery."""
 _NEAR_S = 1e-3
 
 
@@ -112,7 +112,7 @@ class Sources:
         joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         looks = joined["looks"]
         looks /= np.linalg.norm(looks, axis=1, keepdims=True).clip(min=1e-12)
-        if (usual := joined["may_be_surgery"]).any():
+        if (usual := joined["may_be_surgery"]).any() and has_features:
             likeness = looks @ np.median(looks[usual], axis=0)
             usual &= joined["is_judged"] | (likeness >= _STRANGE * np.median(likeness[usual]))
         video = np.repeat(np.arange(len(videos)), [len(part["row"]) for part in parts])

@@ -14,6 +14,7 @@ _TOOLS_APART_S, _PHASES_APART_S = 2.0, 30.0
 _EXPLORE_EVERY = 8
 """A spotter cannot be unsure of a tool that it has never seen, so some frames are chosen by their look."""
 _FEW_FRAMES = 10
+_MOMENTS_OF_A_VIDEO = 20
 _NEW = "unlike what is labelled"
 
 
@@ -101,7 +102,7 @@ def moments_to_label(found: Candidates, totals: Totals, random: np.random.Genera
 
 
 def videos_to_label(found: Candidates, totals: Totals, random: np.random.Generator) -> Picks:
-    """Videos with no phase label, by their average frame. Each is given by its most doubtful moment."""
+    """Videos with no phase label, by their average frame. Each comes as its most doubtful few moments."""
     usable, worth = _open(found, found.has_phase), _phase_worth(found, totals)
     members = np.split(np.arange(len(found.video)), np.flatnonzero(np.diff(found.video)) + 1)
     is_labelled = np.array([found.has_phase[rows].any() for rows in members])
@@ -113,14 +114,10 @@ def videos_to_label(found: Candidates, totals: Totals, random: np.random.Generat
     while coverage.is_open.any():
         video = coverage.draw(average) if worth is None else coverage.best(average)
         rows = members[video]
-        if worth is None:
-            yield int(rows[(found.looks[rows] @ looks[video]).argmax()]), _NEW
-        else:
-            doubt = found.doubt[rows].mean()
-            yield (
-                int(rows[worth[rows].argmax()]),
-                _NEW if np.isnan(doubt) else f"{1 - doubt:.0%} sure on average",
-            )
+        doubt = found.doubt[rows].mean()
+        reason = _NEW if np.isnan(doubt) else f"{1 - doubt:.0%} sure on average"
+        order = np.argsort(-(found.looks[rows] @ looks[video] if worth is None else worth[rows]))
+        yield from ((int(n), reason) for n in rows[order[:_MOMENTS_OF_A_VIDEO]])
 
 
 def frames_to_score(found: Candidates, totals: Totals, random: np.random.Generator) -> Picks:

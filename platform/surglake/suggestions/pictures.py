@@ -1,9 +1,6 @@
 """What can be told of a frame with no model: roughly how it looks, and whether it could be surgery."""
 
 import io
-import math
-from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 from PIL import Image
@@ -13,9 +10,9 @@ from surglake.video.finder import PictureFinder, glance
 from surglake.video.hiding import red_share
 
 _SIDE_PX, _LEVELS, _CELLS = 32, 5, 4
-_LEAST_RED, _OF_USUAL_RED = 0.3, 0.8
+_LEAST_RED, _OF_USUAL_RED = 0.2, 0.8
 """Stricter than for hiding a frame: to pass over one that is surgery costs little."""
-_USUAL_FROM_VIDEOS, _USUAL_FROM_FRAMES = 16, 64
+_USUAL_FROM_FRAMES = 16
 _EARLIER_S = 5
 
 
@@ -29,33 +26,30 @@ def look_of(jpeg: bytes) -> np.ndarray:
 
 
 class SurgeryCheck:
-    """In place of a model's judgement: surgery is a live picture, nearly as red as is usual here."""
+    """In place of a model's judgement: surgery is a live picture, nearly as red as is usual in its video."""
 
-    def __init__(self, videos: Sequence[Stored]) -> None:
-        self._videos = videos[:: math.ceil(len(videos) / _USUAL_FROM_VIDEOS)]
+    def __init__(self, frames: Stored) -> None:
+        rows = (np.arange(_USUAL_FROM_FRAMES) + 0.5) * len(frames) / _USUAL_FROM_FRAMES
+        shares = [
+            _redness(jpeg, PictureFinder(), 0) for jpeg in frames.take("jpeg", rows.astype(int).tolist())
+        ]
+        # Cameras differ: under one white balance nearly all of a picture is red, and under another a quarter.
+        middle, usual = np.nanquantile([*shares, 0], [0.6, 0.8])
+        self._frames = frames
+        self._least = max(_LEAST_RED, _OF_USUAL_RED * usual) if middle >= _LEAST_RED else np.inf
 
-    def passes(self, frames: Stored, row: int, time_s: float) -> bool:
+    def passes(self, row: int, time_s: float) -> bool:
         """It must pass a little earlier too, which also shows whether it is frozen."""
         earlier = max(0, row - round(_EARLIER_S * row / time_s)) if time_s else row
-        finder, jpegs = PictureFinder(), frames.take("jpeg", sorted({earlier, row}))
+        finder, jpegs = PictureFinder(), self._frames.take("jpeg", sorted({earlier, row}))
         return all(_redness(jpeg, finder, n * _EARLIER_S) >= self._least for n, jpeg in enumerate(jpegs))
-
-    @cached_property
-    def _least(self) -> float:
-        each = _USUAL_FROM_FRAMES // len(self._videos)
-        shares = [
-            _redness(jpeg, PictureFinder(), 0)
-            for frames in self._videos
-            for jpeg in frames.take("jpeg", [(2 * n + 1) * len(frames) // (2 * each) for n in range(each)])
-        ]
-        return max(_LEAST_RED, _OF_USUAL_RED * float(np.quantile(shares, 0.8)))
 
 
 def _redness(jpeg: bytes, finder: PictureFinder, time_s: float) -> float:
-    """0 if it has no signal."""
+    """NaN if it has no signal."""
     view = finder.see(seen := glance(jpeg), time_s)
     if not view.has_signal:
-        return 0
+        return np.nan
     image = _thumbnail(jpeg)
     picture = image.crop(tuple(np.multiply(view.box, image.width / seen.size[0]).tolist()))
     return red_share(picture, Image.new("1", picture.size, 1))
