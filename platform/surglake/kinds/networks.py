@@ -22,7 +22,7 @@ def build_network(manifest: Manifest, pretrained: bool = False) -> Any:
     match kind.task:
         case "temporal":
             context: Any = _context(manifest, settings)
-            if settings.learn_gaps:
+            if settings.reads_gaps:
                 context = Gaps(context)
             count = manifest.network["members"]
             members = [kind.build(settings, context.out_width, phase_count) for _ in range(count)]

@@ -25,8 +25,6 @@ _MOST_VIDEOS = 100
 _VIDEOS_TO_SEARCH = 8
 """On fewer videos the search fits their noise, and can cost ten points. A mild, fixed decoder does not."""
 _MILD_COST_PER_NAT = 2
-_HIGHEST_COST_WITH_GAPS = 60
-"""In nats x seconds. A decoder that missed a phase, or ran ahead, needs a change that no label has shown."""
 
 
 def calibrate(
@@ -40,9 +38,8 @@ def calibrate(
     logits, truths = [logits_of(n) for n in chosen], [truths[n] for n in chosen]
     temperature = fit_temperature(logits, truths)
     logits = [video / temperature for video in logits]
-    highest = _HIGHEST_COST_WITH_GAPS if manifest.settings.get("learn_gaps") else math.inf
     penalties = fit_penalties(
-        logits, truths, manifest.phases, manifest.sampling.fps, manifest.offline, highest
+        logits, truths, manifest.phases, manifest.sampling.fps, manifest.offline
     )
     ensemble.temperature.fill_(temperature)
     ensemble.switch_costs.copy_(torch.from_numpy(penalties.switches[0]))
@@ -71,14 +68,12 @@ def fit_penalties(
     phases: list[str],
     fps: float,
     offline: bool,
-    highest_cost: float = math.inf,
 ) -> Penalties:
     """The one decoder that best trades accuracy for steadiness."""
     if len(truths) < _VIDEOS_TO_SEARCH:
         return _penalties(truths, len(phases), fps, [(0, _MILD_COST_PER_NAT, 0)])
     grid = list(product(_BASE_COSTS, _COSTS_PER_NAT, (0,) if offline else _RETURN_PENALTIES))
     candidates = _penalties(truths, len(phases), fps, grid)
-    np.minimum(candidates.switches, highest_cost * fps, out=candidates.switches)
     paths = [decode(video, candidates, offline) for video in logits]
     named = {str(video): truth for video, truth in enumerate(truths)}
 

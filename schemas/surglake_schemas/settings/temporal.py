@@ -1,6 +1,6 @@
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from surglake_schemas.settings.base import TrainingSettings
 
@@ -45,15 +45,13 @@ class TemporalSettings(PhaseModelSettings):
     )
     learn_gaps: bool = Field(
         False,
-        description="Learn what minutes that pass unseen may hide, at some cost on whole videos",
+        description="Learn what minutes that pass unseen may hide. An offline model does not",
         exclude_if=lambda wanted: not wanted,
     )
 
-    @model_validator(mode="after")
-    def _gaps_are_online(self) -> Self:
-        if self.learn_gaps and self.offline:
-            raise ValueError("learn_gaps is for online models only")
-        return self
+    @property
+    def reads_gaps(self) -> bool:
+        return self.learn_gaps and not self.offline
 
 
 _CROSS_VALIDATED = {
@@ -71,6 +69,7 @@ _CROSS_VALIDATED = {
     "folds": 5,
     "calibrate": True,
     "min_steps": 15,
+    "learn_gaps": True,
     "judge_footage": True,
 }
 TEMPORAL_PRESETS: dict[str, dict[str, Any]] = {

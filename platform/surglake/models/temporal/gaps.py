@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from surglake.models.protocols import State
 from surglake.models.temporal.context import SignalHistory
 
-SHORTEST_GAP_S = 120
+SHORTEST_GAP_S = 180
 """Less than this is taken for a pause, such as to clean the scope, and changes no answer."""
 LONGEST_GAP_S = 480
 """The longest in training. A longer one counts as this long."""
@@ -28,12 +28,12 @@ class Gaps(nn.Module):
         super().__init__()
         self.inner = inner
         self.history = SignalHistory(1, offline=False)
-        self.out_width = self.history.out_width + self.inner.out_width
+        self.out_width = 3 + self.inner.out_width
 
     def forward(self, x: Tensor) -> Tensor:
         times_s = x[:, -1:]
         gaps = self.history(_signal(times_s.diff(dim=0, prepend=times_s[:1])))
-        return torch.cat([gaps, self.inner(x[:, :-1])], dim=1)
+        return torch.cat([_without_clock(gaps), self.inner(x[:, :-1])], dim=1)
 
     def initial_state(self) -> State:
         """The time before the first sample is no gap."""
@@ -45,7 +45,12 @@ class Gaps(nn.Module):
         gaps, own = self.history.step(_signal(x[:, -1:] - own[_LAST_S]), own)
         described, after = self.inner.step(x[:, :-1], state)
         after |= {_PREFIX + name: value for name, value in (own | {_LAST_S: x[:, -1:]}).items()}
-        return torch.cat([gaps, described], dim=1), after
+        return torch.cat([_without_clock(gaps), described], dim=1), after
+
+
+def _without_clock(history: Tensor) -> Tensor:
+    """What is left is all zeros until there has been a gap."""
+    return torch.cat([history[:, :2], history[:, 3:]], dim=1)
 
 
 def _signal(waits_s: Tensor) -> Tensor:

@@ -10,15 +10,15 @@ from surglake.timeline import UNLABELLED
 
 _BORROW_CHANCE = 0.5
 _CUT_CHANCE = 0.3
-"""Of a late start, and again of a gap."""
-_KNOWN_GAP_CHANCE, _HIDDEN_CUT_CHANCE = 0.5, 0.25
-_CENTRING = 12
+"""Of a late start, and again of a cut that nothing shows."""
+_KNOWN_GAP_CHANCE = 0.4
+_CENTRING = 6
 """Of the beta distribution that places a cut. Evenly spread cuts seldom hide a phase, and teach little."""
 _LOG_PACES, _WIDE_LOG_PACES = (-0.6, 0.6), (-1.5, 1.0)
 
 
 def retimed(
-    targets: Sequence[np.ndarray], random: np.random.Generator, widely: bool = False, gap: bool = True
+    targets: Sequence[np.ndarray], random: np.random.Generator, widely: bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
     """A variation on the first of these videos: for each new sample, its video and its position there."""
     runs = [Runs.of(video) for video in targets]
@@ -40,18 +40,18 @@ def retimed(
     kept = np.arange(sum(map(len, positions)))
     if random.random() < _CUT_CHANCE:
         kept = kept[random.integers(len(kept) // 2 + 1) :]
-    if gap and random.random() < _CUT_CHANCE:
+    if random.random() < _CUT_CHANCE:
         first = random.integers(len(kept))
         kept = np.delete(kept, np.s_[first : first + random.integers(len(kept) // 6 + 1)])
     return np.concatenate(videos)[kept], np.concatenate(positions)[kept]
 
 
 def with_gap(targets: np.ndarray, fps: float, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """For a model that learns gaps: the samples of a video to keep, and their times, which may hide a cut."""
-    kept, draw = np.arange(len(targets)), random.random()
-    if draw < _KNOWN_GAP_CHANCE + _HIDDEN_CUT_CHANCE:
-        length = min(round(random.uniform(SHORTEST_GAP_S, LONGEST_GAP_S) * fps), len(kept) // 3)
+    """For a model that learns gaps: the samples of a video to keep, and their times."""
+    kept = np.arange(len(targets))
+    length = round(random.uniform(SHORTEST_GAP_S, LONGEST_GAP_S) * fps)
+    if random.random() < _KNOWN_GAP_CHANCE and length < len(kept) / 3:
         first = int(random.beta(_CENTRING, _CENTRING) * (len(kept) - length))
         rest = np.delete(kept, np.s_[first : first + length])
         kept = rest if (targets[rest] != UNLABELLED).any() else kept
-    return kept, (kept if draw < _KNOWN_GAP_CHANCE else np.arange(len(kept))) / fps
+    return kept, kept / fps

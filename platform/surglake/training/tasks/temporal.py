@@ -77,7 +77,8 @@ class TemporalTask:
             means, variances = torch.from_numpy(moments).unbind(dim=1)
             centre.set_statistics(means.mean(0), variances.mean(0) + means.var(0, correction=0))
         self.model.to(group.device)
-        has_clock = any(isinstance(part, SignalHistory) for part in self.model.context.modules())
+        self.described = self.model.context.inner if settings.reads_gaps else self.model.context
+        has_clock = isinstance(self.described, SignalHistory | SpottedTools)
         self.retime_widely = has_clock and len(learnt) < _FEW_VIDEOS
         targets = [self.videos[video].targets for video in learnt]
         self.weights = class_weights(targets, len(manifest.phases), settings.balance).to(group.device)
@@ -137,8 +138,8 @@ class TemporalTask:
         context, dropout = self.model.context, self.settings.input_dropout
         if not dropout or self.settings.input == "tools":
             return cast(Tensor, context(x))
-        first, scale = 0, 1 / (1 - dropout)
-        if isinstance(spotted := context.inner if self.settings.learn_gaps else context, SpottedTools):
+        first, scale = context.out_width - self.described.out_width, 1 / (1 - dropout)
+        if isinstance(spotted := self.described, SpottedTools):
             # The spotter has seen these videos. On others it is off by a nat for a frame, and for a patient.
             count, first = spotted.tools.width, context.out_width - spotted.features.out_width
             errors = torch.randn(len(x) + 1, count, device=x.device)
@@ -151,7 +152,7 @@ class TemporalTask:
 
     def _logits(self, video: int, member: int) -> Tensor:
         inputs = torch.from_numpy(self.videos[video].inputs()).to(self.group.device)
-        if self.settings.learn_gaps:
+        if self.settings.reads_gaps:
             inputs = with_times(inputs, torch.arange(len(inputs)) / self.manifest.sampling.fps)
         logits: Tensor = self.model.members[member](self.model.context(inputs))[-1]
         return logits.cpu()
@@ -164,7 +165,6 @@ class TemporalTask:
                 [sequence.targets for sequence in sequences],
                 random,
                 self.retime_widely,
-                not self.settings.learn_gaps,
             )
             new_inputs = np.empty((len(origins), inputs.shape[1]), np.float32)
             new_targets = np.empty(len(origins), np.int64)
@@ -176,7 +176,7 @@ class TemporalTask:
                 )
             if (new_targets != UNLABELLED).any():
                 inputs, targets = new_inputs, new_targets
-        if self.settings.learn_gaps:
+        if self.settings.reads_gaps:
             kept, times_s = with_gap(targets, self.manifest.sampling.fps, random)
             inputs = with_times(torch.from_numpy(inputs[kept]), torch.from_numpy(times_s)).numpy()
             targets = targets[kept]
