@@ -1,6 +1,6 @@
 """Recipes on Cholec80's tool labels, tested on videos 49-64: whole, started late, and with a gap.
 
-python -m benchmarks.signals FOLDER [default] [offline] [tecno] [gaps]
+python -m benchmarks.signals FOLDER [default] [offline] [tecno]
 """
 
 import os
@@ -10,11 +10,13 @@ from statistics import mean
 import numpy as np
 
 from surglake.evaluation import score
+from surglake.extraction.predictions import extract_predictions
 from surglake.inference.encoding import Encoding
 from surglake.inference.inputs import video_inputs
 from surglake.inference.recognizer import Recognizer
 from surglake.ingestion import ingest
 from surglake.lake import Lake
+from surglake.scoring.models import score_models
 from surglake.storage import Location
 from surglake.timeline import phase_ids
 from surglake.training.plan import Request, make_plan
@@ -26,7 +28,6 @@ RECIPES = {
     "default": ("default", {}),
     "offline": ("default", {"offline": True}),
     "tecno": ("tecno", {}),
-    "gaps": ("default", {"learn_gaps": True}),
 }
 
 
@@ -65,20 +66,37 @@ def scores_on_test(lake, model, cut, is_known):
     return score(truths, phases, manifest.phases, confidences=confidences).summary
 
 
-def seed_scores(lake, recipe):
-    """For each cut, the summary of each of three seeds."""
+def seed_models(lake, recipe):
     preset, settings = RECIPES[recipe]
     requests = (
         Request("tcn", DATASET, f"{recipe}-{seed}", preset, {**settings, "input": "tools", "seed": seed})
         for seed in range(3)
     )
-    models = [train(lake, make_plan(lake, request)) for request in requests]
+    return [train(lake, make_plan(lake, request)) for request in requests]
+
+
+def remaining_scores(lake):
+    """What `evaluate` gives for the default recipe, as the mean of three seeds."""
+    models = seed_models(lake, "default")
+    for model in models:
+        extract_predictions(
+            lake, DATASET, model, [v.video_id for v in lake.videos(DATASET) if v.split == "test"]
+        )
+    summary = score_models(lake, [models], DATASET, "test", "strict").summary
+    return {name: value for name, value in summary.items() if name.startswith(("remaining", "clock"))}
+
+
+def seed_scores(lake, recipe):
+    """For each cut, the summary of each of three seeds."""
+    models = seed_models(lake, recipe)
     return {name: [scores_on_test(lake, model, *cut) for model in models] for name, cut in CUTS.items()}
 
 
 def main(folder, *recipes):
     lake = open_lake(folder, os.environ["SURGLAKE_TEST_DATA"])
     for recipe in recipes or RECIPES:
+        if recipe == "default":
+            print(f"{recipe}, remaining time:", remaining_scores(lake), flush=True)
         for cut, seeds in seed_scores(lake, recipe).items():
             means = (f"{name} {mean(seed[name] for seed in seeds):.4f}" for name in SHOWN)
             print(f"{recipe}, {cut}:", *means, [round(seed["accuracy"], 4) for seed in seeds], flush=True)

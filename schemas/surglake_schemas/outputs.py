@@ -19,6 +19,11 @@ class Outputs(BaseModel):
     footage: Footage | None = Field(
         None, description="What is on screen. With `out_of_body` or `no_signal`, the phase is only held"
     )
+    remaining_s: float | None = Field(
+        None, description="Until the operation ends, which is as likely to come sooner as later"
+    )
+    remaining_low_s: float | None = Field(None, description="One operation in ten ends sooner")
+    remaining_high_s: float | None = Field(None, description="One operation in ten ends later")
 
 
 class SampleAnswer(Outputs):
@@ -33,5 +38,6 @@ class SampleAnswer(Outputs):
 
 
 OUTPUTS = tuple(Outputs.model_fields)
+REMAINING = ("remaining_s", "remaining_low_s", "remaining_high_s")
 IN_VIEW = 0.5
 """A tool whose score is above this counts as seen."""

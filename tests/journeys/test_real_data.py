@@ -47,6 +47,12 @@ def test_confidence_on_tool_signals_is_calibrated(signals_lake):
     assert mean(seed["ece"] for seed in signals.seed_scores(signals_lake, "default")["whole"]) < 0.05
 
 
+def test_remaining_time_beats_the_clock_on_tool_signals(signals_lake):
+    scores = signals.remaining_scores(signals_lake)
+    assert scores["remaining_mae_s"] <= 0.8 * scores["clock_mae_s"]
+    assert 0.75 <= scores["remaining_coverage"] <= 0.85
+
+
 def test_looking_ahead_beats_online_on_tool_signals(signals_lake):
     online, offline = (
         signals.seed_scores(signals_lake, recipe)["whole"] for recipe in ("default", "offline")

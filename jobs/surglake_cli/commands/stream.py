@@ -58,6 +58,11 @@ def stream(
                 phase = "".join(filter(str.isprintable, answer.phase or "-"))
                 line = Text(
                     f"{clock(answer.time_s):>7}  {phase}  {certainty(answer.confidence, answer.footage)}"
+                    + (
+                        ""
+                        if answer.remaining_s is None
+                        else f"  about {answer.remaining_s / 60:.0f} min left"
+                    )
                 )
                 if (now := (answer.phase, answer.footage)) != shown:
                     console.print(line)

@@ -6,6 +6,7 @@ Going back to a phase costs a penalty for each time it has been shown, which end
 Offline, the switch costs give the best path through the whole video. With zero costs both are the argmax.
 """
 
+from collections.abc import Mapping
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -15,6 +16,8 @@ from surglake.timeline import UNLABELLED
 
 _MOST_RETURNS = 4
 """However long a stream runs, it can still change phase."""
+_HIGHEST_COST_AFTER_A_GAP = 20
+"""In nats x seconds. Phases may have gone by unseen, which calls for a change that no label has shown."""
 
 Array = Any
 """NumPy's, which is quicker on a few numbers, or torch's, which exports to ONNX."""
@@ -27,6 +30,9 @@ class Penalties(NamedTuple):
     """(N, phases, phases): to leave the row's phase for the column's."""
     returns: Array
     """(N, phases)"""
+
+    def after_a_gap(self, fps: float) -> "Penalties":
+        return Penalties(self.switches.clip(max=_HIGHEST_COST_AFTER_A_GAP * fps), self.returns)
 
 
 class DecoderState(NamedTuple):
@@ -57,8 +63,13 @@ def hold_step(logits: Array, penalties: Penalties, held: DecoderState, xp: Modul
     return DecoderState(shown, evidence * ~(afresh | switching)[:, None], held.visits + entered)
 
 
-def decode(logits: np.ndarray, penalties: Penalties, offline: bool) -> np.ndarray:
-    """A video's (T, phases) logits under each of N decoders, as (N, T) phase ids."""
+def decode(
+    logits: np.ndarray, penalties: Penalties, offline: bool, later: Mapping[int, Penalties] | None = None
+) -> np.ndarray:
+    """A video's (T, phases) logits under each of N decoders, as (N, T) phase ids.
+
+    Online, the `later` penalties take over from their samples on.
+    """
     count, phase_count = penalties.returns.shape
     paths = np.empty((len(logits), count), np.int64)
     if not (penalties.switches.any() or penalties.returns.any()):
@@ -75,6 +86,7 @@ def decode(logits: np.ndarray, penalties: Penalties, offline: bool) -> np.ndarra
     else:
         held = DecoderState.start(count, phase_count)
         for time, rows in enumerate(np.broadcast_to(logits[:, None], (len(logits), count, phase_count))):
+            penalties = later.get(time, penalties) if later else penalties
             held = hold_step(rows, penalties, held)
             paths[time] = held.shown
     return paths.T

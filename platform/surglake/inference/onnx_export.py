@@ -52,6 +52,7 @@ class _Step(nn.Module):
         self.network = self.recognizer.network  # The tracer looks for weights in submodules.
         self.start = stack_states([self.recognizer.start().tensors])
         self.answers = ["phase_id", "probabilities", "footage", *(["tools"] if tool_count else [])]
+        self.answers += ["remaining_s"] if self.network.remaining else []
 
     def forward(
         self, vector: Tensor, time_s: Tensor, has_signal: Tensor, *state: Tensor
@@ -62,6 +63,8 @@ class _Step(nn.Module):
         if self.tool_count:
             scores = split_features(vector, self.tool_count).tool_logits.sigmoid()
             answers.append(scores * (footage <= UNFAMILIAR)[:, None])
+        if self.network.remaining:
+            answers.append(after["remaining_s"].clone())
         return *answers, *(after[name] for name in self.start)
 
 

@@ -17,10 +17,11 @@ from surglake.inference.loading import with_weights_of
 from surglake.kinds.networks import build_network
 from surglake.models.footage import FootageJudge, SignalOnly
 from surglake.models.protocols import State, split_states, stack_states
-from surglake.models.temporal.gaps import Gaps, with_times
+from surglake.models.temporal.gaps import Gaps, gap_ends, has_met_gap, with_times
 from surglake.timeline import UNLABELLED, Output, Timeline, join_outputs
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.footage import FOOTAGE, UNFAMILIAR
+from surglake_schemas.outputs import REMAINING
 
 _WHOLE_VIDEO_BYTES = 16 * 2**20
 
@@ -47,6 +48,7 @@ class Recognizer:
         self.manifest = bundle.manifest
         self.network = with_weights_of(bundle, build_network(self.manifest))
         self._judge: FootageJudge | SignalOnly = self.network.judge or SignalOnly()
+        self._reads_gaps = isinstance(self.network.context, Gaps)
         self._penalties = Penalties(
             self.network.switch_costs.numpy()[None], self.network.return_tolls.numpy()[None]
         )
@@ -79,9 +81,15 @@ class Recognizer:
             times_s = np.arange(len(is_seen)) / fps
         logits = torch.full((len(is_seen), len(self.manifest.phases)), torch.nan)
         logits[torch.from_numpy(is_seen)] = of_seen
-        decided = decode(of_seen.numpy(), self._penalties, self.manifest.offline)[0]
+        gaps = gap_ends(times_s[is_seen]) if self._reads_gaps else []
+        later = dict.fromkeys(gaps, self._penalties.after_a_gap(fps))
+        decided = decode(of_seen.numpy(), self._penalties, self.manifest.offline, later)[0]
         phase_ids = np.append(UNLABELLED, decided)[is_seen.cumsum()]
-        return self._timeline(times_s, logits, phase_ids, join_outputs(outputs))
+        joined = join_outputs(outputs)
+        if remaining := self.network.remaining:
+            estimates_s = remaining(torch.tensor(decided), torch.tensor(times_s[is_seen])).numpy()
+            joined |= _remaining(np.insert(estimates_s, 0, np.nan, axis=0)[is_seen.cumsum()])
+        return self._timeline(times_s, logits, phase_ids, joined)
 
     def start(self) -> RecognizerState:
         if self.manifest.offline:
@@ -90,6 +98,7 @@ class Recognizer:
             )
         held = DecoderState.start(1, len(self.manifest.phases))._asdict()
         memory = self.network.initial_state() | self._judge.initial_state()
+        memory |= self.network.remaining.initial_state() if self.network.remaining else {}
         return RecognizerState(memory | {k: torch.tensor(v[0]) for k, v in held.items()})
 
     @torch.no_grad()
@@ -109,7 +118,10 @@ class Recognizer:
         )
         for state, tensors in zip(states, split_states(after, len(states)), strict=True):
             state.tensors = tensors
-        return self._timeline(times_s, logits, after["shown"].numpy(), self._outputs(encoding, footage))
+        outputs = self._outputs(encoding, footage)
+        if self.network.remaining:
+            outputs = outputs | _remaining(after["remaining_s"].numpy())
+        return self._timeline(times_s, logits, after["shown"].numpy(), outputs)
 
     def advance(
         self, vectors: Tensor, times_s: Tensor, has_signal: Tensor, before: State
@@ -124,7 +136,12 @@ class Recognizer:
         held = DecoderState(*(memory.pop(name) for name in DecoderState._fields))
         logits, after = self.network.step(self._input(vectors, times_s), memory)
         penalties = Penalties(self.network.switch_costs[None], self.network.return_tolls[None])
+        if self._reads_gaps:
+            eased = penalties.after_a_gap(self.manifest.sampling.fps).switches
+            penalties = penalties._replace(switches=_where(has_met_gap(after), eased, penalties.switches))
         after = after | hold_step(logits, penalties, held, torch)._asdict()
+        if self.network.remaining:
+            after |= self.network.remaining.step(after["shown"], times_s, memory)
         after = {k: _where(seen, v, before[k]) for k, v in after.items()}
         return _where(seen, logits, torch.nan), footage, after | judged
 
@@ -176,13 +193,17 @@ class Recognizer:
         return logits
 
     def _input(self, vectors: Tensor, times_s: Tensor) -> Tensor:
-        return with_times(vectors, times_s) if isinstance(self.network.context, Gaps) else vectors
+        return with_times(vectors, times_s) if self._reads_gaps else vectors
 
     def _checked(self, inputs: np.ndarray) -> Tensor:
         width = self.manifest.network.get("width", inputs.shape[1])
         if inputs.shape[1] != width:
             raise SurglakeError(f"{self.manifest.id} reads {width} numbers per sample, not {inputs.shape[1]}")
         return torch.tensor(inputs, dtype=torch.float32)
+
+
+def _remaining(estimates_s: np.ndarray) -> dict[str, Output]:
+    return dict(zip(REMAINING, map(Output, estimates_s.T), strict=True))
 
 
 def _where(streams: Tensor, chosen: Tensor, otherwise: Tensor | float) -> Tensor:

@@ -8,6 +8,7 @@ from surglake.models.footage import FootageJudge
 from surglake.models.temporal.context import NoContext, RunningCentre, SignalHistory, SpottedTools
 from surglake.models.temporal.ensemble import Ensemble
 from surglake.models.temporal.gaps import Gaps
+from surglake.models.temporal.remaining import RemainingTime
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.temporal import TemporalSettings
 
@@ -26,7 +27,9 @@ def build_network(manifest: Manifest, pretrained: bool = False) -> Any:
                 context = Gaps(context)
             count = manifest.network["members"]
             members = [kind.build(settings, context.out_width, phase_count) for _ in range(count)]
-            return Ensemble(context, members, phase_count, _judge(manifest))
+            has_remaining = manifest.network.get("remaining")
+            remaining = RemainingTime(phase_count, manifest.sampling.fps) if has_remaining else None
+            return Ensemble(context, members, phase_count, _judge(manifest), remaining)
         case "graph":
             network = kind.build(
                 settings, len(manifest.classes), manifest.network["embedding_width"], phase_count

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from surglake.evaluation.remaining import MINUTES_LEFT
+
 
 class Metric(NamedTuple):
     name: str
@@ -27,6 +29,15 @@ METRICS = (
     Metric("missed_changes", "Missed changes", "True phase changes that no switch announced"),
     Metric("ece", "Calibration error", "Mean gap between confidence and accuracy"),
     Metric("tool_map", "Tool mAP", "Mean over the tools of average precision"),
+    *(
+        Metric(f"{who}_mae{when}_s", f"{label}{moment} (s)", meaning, False)
+        for when, moment in (("", ""), *((f"_at_{m}", f", {m} min from the end") for m in MINUTES_LEFT))
+        for who, label, meaning in (
+            ("remaining", "Remaining time error", "Mean gap between the estimate and the time really left"),
+            ("clock", "The clock's error", "The same, going only by how long other operations took"),
+        )
+    ),
+    Metric("remaining_coverage", "Remaining time in its interval", "It should be about 80%"),
     Metric("miou", "mIoU", "Mean intersection over union of all classes"),
     Metric("miou_anatomy", "mIoU, anatomy", "Mean intersection over union of the anatomy classes"),
     Metric("miou_instruments", "mIoU, instruments", "Mean intersection over union of the instruments"),

@@ -11,6 +11,7 @@ from surglake.scoring.answers import read_answers
 from surglake.scoring.coverage import NothingToScore, covered, failed_at_ingest, videos_of
 from surglake.scoring.leaks import find_leaks
 from surglake.scoring.provenance import training_curves
+from surglake.scoring.remaining import score_remaining_times
 from surglake.scoring.result import Result, ScoredModel, listed
 from surglake.scoring.segmenters import score_segmenters
 from surglake.scoring.stored import store_scores
@@ -75,6 +76,7 @@ def score_models(
             sorted(labelled - set(renames[bundle.id].values())),
             tools=tools,
             tool_warnings=tool_warnings,
+            remaining=score_remaining_times(lake, bundle, dataset, {v: stored[bundle.id][v] for v in videos}),
         )
 
     runs = [[run(bundle) for bundle in seeds] for seeds in recipes]

@@ -33,15 +33,17 @@ class ScoredModel:
     """Those in the truth that the model cannot answer."""
     tools: ToolScores | None = None
     tool_warnings: Sequence[str] = ()
+    remaining: Mapping[str, Row] = field(default_factory=dict)
+    """The scores of remaining time, for each video that is a whole operation."""
 
     @property
     def summary(self) -> Row:
-        return self.scores.summary | ({MEAN_AP: self.tools.mean} if self.tools else {})
+        of_tools: Row = {MEAN_AP: self.tools.mean} if self.tools else {}
+        return self.scores.summary | of_tools | mean_row(self.remaining.values())
 
     def of_video(self, video: str) -> Row:
-        return self.scores.per_video[video] | (
-            {MEAN_AP: self.tools.per_video.get(video)} if self.tools else {}
-        )
+        of_tools: Row = {MEAN_AP: self.tools.per_video.get(video)} if self.tools else {}
+        return self.scores.per_video[video] | of_tools | dict(self.remaining.get(video, {}))
 
     def warnings(self, describe: Callable[[Sequence[str]], str]) -> list[str]:
         """`describe` words a list of videos."""
@@ -130,8 +132,8 @@ class Result:
 
     def _recipe_figures(self, seeds: Sequence[ScoredModel]) -> dict[str, Any]:
         scores, tools = [run.scores for run in seeds], [run.tools for run in seeds if run.tools]
-        # Beside a model that spots tools, one that does not has the same scores, without a value.
-        blank: Row = {MEAN_AP: None} if any(run.tools for run in self.runs) else {}
+        # Beside a model with more outputs, one that lacks them has the same scores, without a value.
+        blank: Row = dict.fromkeys(name for run in self.runs for name in run.summary)
         per_tool = mean_row(each.per_tool for each in tools)
         present = {tool: count for each in tools for tool, count in each.present_samples.items()}
         return {

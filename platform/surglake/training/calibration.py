@@ -21,6 +21,8 @@ _COSTS_PER_NAT = (0, 0.5, 2, 5, 12)
 _RETURN_PENALTIES = (0, 8, 24, 64)
 _WORTH = {"accuracy": 2, "jaccard": 1, "edit": 1 / 3}
 """A point of accuracy buys six of edit score."""
+_NOISE_IN_MERIT = 0.01
+"""Decoders this close differ by chance in merit, but by ten points in edit score. The steadiest is kept."""
 _MOST_VIDEOS = 100
 _VIDEOS_TO_SEARCH = 8
 """On fewer videos the search fits their noise, and can cost ten points. A mild, fixed decoder does not."""
@@ -38,9 +40,7 @@ def calibrate(
     logits, truths = [logits_of(n) for n in chosen], [truths[n] for n in chosen]
     temperature = fit_temperature(logits, truths)
     logits = [video / temperature for video in logits]
-    penalties = fit_penalties(
-        logits, truths, manifest.phases, manifest.sampling.fps, manifest.offline
-    )
+    penalties = fit_penalties(logits, truths, manifest.phases, manifest.sampling.fps, manifest.offline)
     ensemble.temperature.fill_(temperature)
     ensemble.switch_costs.copy_(torch.from_numpy(penalties.switches[0]))
     ensemble.return_tolls.copy_(torch.from_numpy(penalties.returns[0]))
@@ -77,11 +77,13 @@ def fit_penalties(
     paths = [decode(video, candidates, offline) for video in logits]
     named = {str(video): truth for video, truth in enumerate(truths)}
 
-    def merit(n: int) -> float:
-        summary = score(named, {str(video): path[n] for video, path in enumerate(paths)}, phases).summary
-        return sum(worth * (summary[name] or 0) for name, worth in _WORTH.items())
-
-    best = [max(range(len(grid)), key=merit)]
+    summaries = [
+        score(named, {str(video): path[n] for video, path in enumerate(paths)}, phases).summary
+        for n in range(len(grid))
+    ]
+    merits = np.array([sum(worth * (row[name] or 0) for name, worth in _WORTH.items()) for row in summaries])
+    as_good = np.flatnonzero(merits >= merits.max() - _NOISE_IN_MERIT)
+    best = [max(as_good, key=lambda n: (summaries[n]["edit"] or 0, merits[n]))]
     return Penalties(candidates.switches[best], candidates.returns[best])
 
 

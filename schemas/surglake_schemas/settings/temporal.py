@@ -48,6 +48,11 @@ class TemporalSettings(PhaseModelSettings):
         description="Learn what minutes that pass unseen may hide. An offline model does not",
         exclude_if=lambda wanted: not wanted,
     )
+    remaining_time: bool = Field(
+        False,
+        description="Also learn the time left, given three whole operations. An offline model does not",
+        exclude_if=lambda wanted: not wanted,
+    )
 
     @property
     def reads_gaps(self) -> bool:
@@ -70,6 +75,7 @@ _CROSS_VALIDATED = {
     "calibrate": True,
     "min_steps": 15,
     "learn_gaps": True,
+    "remaining_time": True,
     "judge_footage": True,
 }
 TEMPORAL_PRESETS: dict[str, dict[str, Any]] = {
@@ -81,6 +87,7 @@ TEMPORAL_PRESETS: dict[str, dict[str, Any]] = {
         "learning_rate": 3e-3,
         "schedule": "cosine",
         "calibrate": True,
+        "remaining_time": True,
         "judge_footage": True,
     },
 }

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from surglake.models.footage import FootageJudge
 from surglake.models.protocols import State
+from surglake.models.temporal.remaining import RemainingTime
 
 
 class Ensemble(nn.Module):
@@ -25,10 +26,11 @@ class Ensemble(nn.Module):
         members: Sequence[nn.Module],
         phase_count: int,
         judge: FootageJudge | None = None,
+        remaining: RemainingTime | None = None,
     ) -> None:
-        """The `judge` is only stored here. The recognizer asks it which samples the network may see."""
+        """The last two are only stored here. The recognizer runs them, before the network and after it."""
         super().__init__()
-        self.judge = judge
+        self.judge, self.remaining = judge, remaining
         self.context: Any = context
         self.members: Any = nn.ModuleList(members)
         self.register_buffer("temperature", torch.ones(()))

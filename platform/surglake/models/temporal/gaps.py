@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -19,6 +20,16 @@ _LAST_S = "last_seen_s"
 def with_times(vectors: Tensor, times_s: Tensor) -> Tensor:
     """The input of `Gaps`."""
     return torch.cat([vectors, times_s[:, None].to(vectors)], dim=1)
+
+
+def gap_ends(times_s: np.ndarray) -> list[int]:
+    """The first sample after each gap."""
+    return [int(index) + 1 for index in np.flatnonzero(np.diff(times_s) >= SHORTEST_GAP_S)]
+
+
+def has_met_gap(ensemble_state: State) -> Tensor:
+    """For each stream."""
+    return ensemble_state[f"0/{_PREFIX}totals"][:, 0] > 0
 
 
 class Gaps(nn.Module):

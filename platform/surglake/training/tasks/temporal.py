@@ -9,16 +9,19 @@ import torch
 from torch import Tensor
 
 from surglake.bundle import Bundle
+from surglake.inference.decoder import Penalties, decode
 from surglake.inference.inputs import VideoInputs
 from surglake.kinds import find_kind
+from surglake.lake.operations import whole_operations
 from surglake.models.runtime import to_device
 from surglake.models.temporal.context import RunningCentre, SignalHistory, SpottedTools
 from surglake.models.temporal.gaps import with_times
-from surglake.timeline import UNLABELLED
+from surglake.timeline import UNLABELLED, covered_by
 from surglake.training.data.retiming import retimed, with_gap
 from surglake.training.data.sequences import labelled_sequences
 from surglake.training.footage import learn_footage
 from surglake.training.losses import class_weights, count_correct, mean_accuracy, phase_loss, smoothing_loss
+from surglake.training.remaining import Operation, fit_remaining
 from surglake.training.starting import initial_network
 from surglake.training.worker_group import WorkerGroup
 from surglake_schemas.errors import SurglakeError
@@ -132,6 +135,22 @@ class TemporalTask:
 
             truths = [truth for *_, truth in self.tests]
             calibrate(self.model, self.manifest, truths, lambda n: self._logits(*self.tests[n][:2]).numpy())
+        if self.model.remaining:
+            fit_remaining(self.model.remaining.cpu(), list(self._operations()))
+
+    def _operations(self) -> Iterator[Operation]:
+        """Each as the member that has not learnt from it shows it, where there is one."""
+        model, sources = self.model, [video.source for video in self.videos]
+        penalties = Penalties(
+            *(part.numpy(force=True)[None] for part in (model.switch_costs, model.return_tolls))
+        )
+        spans = whole_operations((source.video, source.labels) for source in sources)
+        for index, source in enumerate(sources):
+            if span := spans.get(key := source.video.key):
+                during = covered_by([span], times_s := source.grid()[1])
+                logits = self._logits(index, self.manifest.held_out.get(key, 0)) / model.temperature.item()
+                shown = decode(logits.numpy()[during], penalties, offline=False)[0]
+                yield Operation(shown, times_s[during], span.end_s, source.video.patient or key)
 
     def _disturbed(self, x: Tensor) -> Tensor:
         """The members' input, with the faults that an unseen surgery will bring."""

@@ -9,10 +9,12 @@ from surglake.bundle import Bundle
 from surglake.graphs.descriptor import descriptor_width
 from surglake.inference.inputs import VideoInputs
 from surglake.lake import Lake
+from surglake.lake.operations import whole_operations
 from surglake.lake.subjects import subjects
 from surglake.training.data.sequences import training_sources
 from surglake.training.footage import plan_judge
 from surglake.training.plan import Plan, Request, draft_manifest, settings_for
+from surglake.training.remaining import FEWEST_OPERATIONS
 from surglake.training.tasks.temporal import TemporalTask
 from surglake_schemas.errors import UsageError
 from surglake_schemas.manifest import Manifest, Role
@@ -44,12 +46,15 @@ def plan(lake: Lake, request: Request) -> Plan:
     held_out = assign_folds(videos, settings.folds, settings.seed, patients, earlier)
     members = max(held_out.values(), default=0) + 1
     spotter = parents["backbone"].manifest if "backbone" in parents else None
+    operations = whole_operations((source.video, source.labels) for source in sources)
+    has_remaining = settings.remaining_time and not settings.offline and len(operations) >= FEWEST_OPERATIONS
     found = {
         "network": {
             "width": _input_width(manifest, sources),
             "embedding_width": 0,
             "members": members,
             "spotted_tools": len(spotter.tools) if spotter and spotter.spots_tools else 0,
+            **({"remaining": True} if has_remaining else {}),
         },
         "offline": settings.offline,
         "held_out": held_out,

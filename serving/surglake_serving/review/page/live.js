@@ -3,7 +3,7 @@ import { card, clock, h, percent, show } from "../charts/dom.js";
 import { bars, colouring, footageChip, phaseChip } from "../charts/ribbons.js";
 import { getImage, getJson } from "./api.js";
 import { note } from "./navigation.js";
-import { age, createRooms, hasAnswered, heldAgainst, isStalled, roomName } from "./rooms.js";
+import { age, createRooms, hasAnswered, heldAgainst, isStalled, roomName, timeLeft } from "./rooms.js";
 import { growingTimeline, keepPolling, noModel, promptly, servedModels } from "./served.js";
 import { empty, loading, shellWord } from "./states.js";
 import { liveTools } from "./tools.js";
@@ -30,6 +30,7 @@ function reading(stream, phases) {
   return [
     h("div", { class: "reading large" }, h("small", {}, `${stream.model} at ${clock(stream.time_s)}${sure}`), phase),
     footageChip(stream.footage),
+    timeLeft(stream) && h("p", { class: "time-left" }, timeLeft(stream)),
     h("p", { class: "held" }, heldAgainst(stream)),
     liveTools(stream.tools),
     stream.probabilities &&

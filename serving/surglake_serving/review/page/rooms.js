@@ -27,6 +27,13 @@ export function heldAgainst({ phase, probabilities }) {
   return share > probabilities[phase] ? `Held: ${name} is more probable (${percent(share)})` : null;
 }
 
+/** Such as "About 12 min left (8 to 21)". Null from a model that gives no remaining time. */
+export function timeLeft({ remaining_s, remaining_low_s, remaining_high_s }) {
+  if (typeof remaining_s !== "number") return null;
+  const [likely, low, high] = [remaining_s, remaining_low_s, remaining_high_s].map((s) => Math.round(s / 60));
+  return high < 1 ? "Under a minute left" : `About ${Math.max(likely, 1)} min left (${low} to ${high})`;
+}
+
 function freshness(stream) {
   if (!hasAnswered(stream)) return `No frame in ${age(stream.silent_s)}`;
   return isStalled(stream) ? `Silent for ${age(stream.silent_s)}` : `${age(stream.silent_s)} ago`;
@@ -43,12 +50,13 @@ export function createRooms(coloured, picture, onchoose) {
 
   function tile() {
     const canvas = h("canvas", { class: "picture", width: 0, height: 0 });
-    const [name, phase, footage, held, seen] = ["b", "span", "span", "small", "small"].map((tag) => h(tag));
+    const [name, phase, footage, left] = ["b", "span", "span", "span"].map((tag) => h(tag));
+    const [held, seen] = [h("small"), h("small")];
     const button = h(
       "button",
       { type: "button", class: "room", onclick: () => onchoose(stream) },
       canvas,
-      h("span", { class: "about" }, name, phase, footage, held, seen),
+      h("span", { class: "about" }, name, phase, footage, left, held, seen),
     );
     let [stream, painted_s, fetching] = [null, null, false];
 
@@ -72,6 +80,7 @@ export function createRooms(coloured, picture, onchoose) {
       show(name, roomName(stream));
       show(phase, stream.phase && phaseChip(stream.phase, colouring(coloured(stream.phases))));
       show(footage, footageChip(stream.footage));
+      show(left, timeLeft(stream));
       show(held, heldAgainst(stream));
       show(seen, freshness(stream));
       if (isCurrent) refreshPicture();
