@@ -6,19 +6,22 @@ import numpy as np
 import pytest
 import torch
 
+from surglake import load_model
 from surglake.inference.decoder import decode
 from surglake.inference.encoding import Encoding
 from surglake.inference.inputs import video_inputs
-from surglake.inference.recognizer import Recognizer
+from surglake.inference.recognizer import Recognizer, RecognizerState
 from surglake.kinds.networks import build_network
 from surglake.lake import Lake
-from surglake.models.temporal.gaps import Gaps
+from surglake.models.protocols import stack_states
+from surglake.models.temporal.gaps import Gaps, has_met_gap
 from surglake.timeline import UNLABELLED
 from surglake.training.calibration import fit_penalties
 from surglake.training.data.retiming import with_gap
 from surglake.training.plan import Request, make_plan
 from surglake.training.runs import train
 from tests.interruptions import interrupted, streamed
+from tests.served import copy_of, jpegs_of
 
 
 @pytest.fixture(params=["phases", "graph"])
@@ -147,3 +150,19 @@ def test_of_decoders_that_are_as_good_the_steadiest_is_kept():
 def test_an_offline_model_reads_no_gaps(phantom_lake):
     plan = make_plan(phantom_lake, Request("tcn", "phantom", "gaps", overrides={"offline": True}))
     assert plan.settings.learn_gaps and not isinstance(build_network(plan.manifest).context, Gaps)
+
+
+def test_a_jump_in_a_streams_timestamps_is_a_gap(spotting_lake, phantom_folder, tmp_path):
+    lake, settings = copy_of(spotting_lake, tmp_path), {"epochs": 1, "folds": 2, "min_steps": 1, "layers": 2}
+    train(
+        lake, make_plan(lake, Request("tcn", "phantom", "live", "default", settings, {"backbone": "spots"}))
+    )
+    stream, met = load_model("live", lake).stream(), []
+    for jpeg, time_s in zip(
+        jpegs_of(phantom_folder / "videos/eye01.mp4"), [0, 1, 2, 60, 61, 300], strict=False
+    ):
+        stream.push(jpeg, time_s)
+        met.append(
+            has_met_gap(stack_states([RecognizerState.from_bytes(stream.state.memory).tensors])).item()
+        )
+    assert met == [False] * 5 + [True]
