@@ -168,9 +168,9 @@ def test_a_bad_setting_is_named(pair, message):
 def test_a_part_is_shared_only_under_a_new_name_with_the_same_settings(phantom_lake, tmp_path):
     lake = Lake(shutil.copytree(phantom_lake.root.path, tmp_path / "lake"))
 
-    def backbone(name, size_px, any_name=True):
+    def backbone(name, size_px, part_of="whole"):
         request = Request("backbone", "phantom", name, "tiny", {"epochs": 0, "size_px": size_px})
-        return train(lake, request, any_name=any_name).id
+        return train(lake, request, part_of=part_of).id
 
     assert [backbone("a", 32), backbone("b", 32), backbone("c", 64)] == ["a@1", "a@1", "c@1"]
-    assert [backbone("c", 32), backbone("d", 32, any_name=False)] == ["c@2", "d@1"]
+    assert [backbone("c", 32), backbone("d", 32, part_of=None)] == ["c@2", "d@1"]
