@@ -76,6 +76,9 @@ class NewStream(BaseModel):
         None,
         description="Any text that stands for the camera or file. Only the same one carries a recording on",
     )
+    patient: _Name | None = Field(
+        None, description="Whose surgery it is, for `erase --patient`. A recording stores it as given"
+    )
 
 
 class GraphNode(BaseModel):

@@ -156,6 +156,8 @@ class Video:
     tools_key: str | None = None
     split_chosen: bool | None = None
     """True if a person chose its split, which then stands in place of what the source's files say."""
+    redactions: int | None = None
+    """How many of its content's rows in the table of that name have been carried out on its frames."""
 
     @property
     def key(self) -> str:

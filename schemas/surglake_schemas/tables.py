@@ -27,7 +27,7 @@ class Table:
 
     @property
     def is_about_videos(self) -> bool:
-        return "video_id" in self.schema.names or self.name == "signatures"
+        return "video_id" in self.schema.names or self.name in ("signatures", "redactions")
 
 
 @dataclass(frozen=True)
@@ -106,6 +106,7 @@ VIDEOS = _video_table(
     phases_key=TEXT,
     tools_key=TEXT,
     split_chosen=pa.bool_(),
+    redactions=INT,
 )
 
 _PROVENANCE = {"label_version": INT, "origin": TEXT, "author": TEXT, "labelled_at": TIME}
@@ -256,7 +257,41 @@ SIGNATURES = Table(
 )
 
 ERASURES = Table(
-    "erasures", pa.schema({"content_hash": TEXT, "erased_at": TIME, "bans_id": pa.bool_()}), ("content_hash",)
+    "erasures",
+    pa.schema({"content_hash": TEXT, "erased_at": TIME, "bans_id": pa.bool_(), "receipt": TEXT}),
+    ("content_hash",),
+)
+
+RECEIPTS = Table(
+    "receipts",
+    pa.schema(
+        {
+            "receipt": TEXT,
+            "erased_at": TIME,
+            "operator": TEXT,
+            "reason": TEXT,
+            **dict.fromkeys(
+                ("videos", "recordings", "uploads", "files_deleted", "files_searched", "traces"), INT
+            ),
+            "models": pa.list_(TEXT),
+        }
+    ),
+    ("receipt",),
+)
+
+REDACTIONS = Table(
+    "redactions",
+    pa.schema(
+        {
+            "content_hash": TEXT,
+            "position": INT,
+            "surround": pa.bool_(),
+            "stretches": pa.list_(pa.list_(REAL)),
+            "rectangles": pa.list_(pa.list_(REAL)),
+            "redacted_at": TIME,
+        }
+    ),
+    ("content_hash",),
 )
 
 TOKENS = Table(
@@ -304,7 +339,7 @@ TABLES: dict[str, Table] = {
             ANNOTATOR_PHASES,
             PHASE_TIMESTAMPS,
         ),
-        *(TOKENS, ACCESS_LOG),
+        *(RECEIPTS, REDACTIONS, TOKENS, ACCESS_LOG),
         *(FRAMES, FEATURES, MASKS, SCENE_GRAPHS, PREDICTIONS),
         *(MODELS, MODEL_EVENTS, METRICS, FAILURES, TRIALS, SIGNATURES, ERASURES),
     )

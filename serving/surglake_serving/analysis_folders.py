@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from surglake.lake import Lake
 from surglake.lake.layout import ANALYSES
-from surglake.lake.served import UPLOAD_NOTE, UPLOAD_VIDEO, uploads
+from surglake.lake.served import UPLOAD_NOTE, UPLOAD_PATIENT, UPLOAD_VIDEO, uploads
 from surglake.storage import Location
 from surglake_schemas.http import Analysis, Refusal
 
@@ -17,6 +17,7 @@ class AnalysisFolder:
     def __init__(self, lake: Lake, analysis_id: str) -> None:
         self._folder = lake.root / ANALYSES / analysis_id
         self.video, self._request = self._folder / UPLOAD_VIDEO, self._folder / UPLOAD_NOTE
+        self.patient = self._folder / UPLOAD_PATIENT
 
     def result(self, extension: str) -> Location:
         return self._folder / f"result.{extension}"

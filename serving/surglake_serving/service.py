@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from surglake.lake import Lake
@@ -80,6 +81,9 @@ class Service:
             self.catalog.refresh: FOLLOW_EVERY_S,
             self.analyses.expire: min(600, self._settings.keep_analyses_s / 4),
         }
+        if days := self._settings.keep_recordings_days:
+            expire = partial(self._deployments.ask, "background", "expire_recordings", days, timeout_s=None)
+            periods_s[expire] = min(3600, days * 86400 / 4)
         self._chores = [
             asyncio.create_task(_repeat(chore, period_s)) for chore, period_s in periods_s.items()
         ]

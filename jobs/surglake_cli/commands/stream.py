@@ -25,6 +25,9 @@ def stream(
     room: Annotated[
         str | None, typer.Option(metavar="NAME", help="What Live calls it. Default: its --record-as.")
     ] = None,
+    patient: Annotated[
+        str | None, typer.Option(metavar="ID", help="Stored with the recording, for `erase --patient`.")
+    ] = None,
     speed: Annotated[float, typer.Option(min=0, help="For a file: times real time. 0 does not wait.")] = 1.0,
     lake: LakeUri = DEFAULT_LAKE,
     as_json: AsJson = False,
@@ -48,7 +51,7 @@ def stream(
     console = Console(stderr=True)
     answers: list[dict[str, object]] = []
     shown = None
-    with Client(server) as client, Sender(client, source, model, record_as, room) as sender:
+    with Client(server) as client, Sender(client, source, model, record_as, room, patient) as sender:
         remote = sender.stream
         with (
             Live(console=console, transient=True, auto_refresh=False) as display,

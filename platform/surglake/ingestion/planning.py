@@ -17,6 +17,7 @@ from surglake.lake import Lake
 from surglake.readers.collection import Collection
 from surglake.scheduling import Mapper, map_in_batches
 from surglake.storage import Location
+from surglake.upkeep.receipts import patient_mark
 from surglake_schemas.records import Video, video_key
 from surglake_schemas.settings.ingest import IngestSettings
 from surglake_schemas.tables import MASKS
@@ -144,6 +145,7 @@ class Planning:
         for video_id, plan in list(self.plans.items()):
             key = video_key(self.report.dataset, video_id)
             has_erased_id = key in (erased.ids if video_id in self.stored else erased.digests)
+            patient = self.collection.recordings[video_id].patient
             has_erased_files = bool(plan.video.hashes & erased.digests)
             if has_erased_id and not has_erased_files:
                 self.report.warn(
@@ -153,6 +155,8 @@ class Planning:
                 self.report.note(video_id, "erased")
                 self.erased.append(video_id)
                 del self.plans[video_id]
+            elif video_id not in self.stored and patient and patient_mark(patient) in erased.digests:
+                self.report.warn(video_id, "this patient's other videos were erased: check their consent")
 
     def _described(self, video: Video) -> Video:
         row, recording = self.stored.get(video.video_id), self.collection.recordings[video.video_id]

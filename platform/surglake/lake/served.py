@@ -15,6 +15,7 @@ from surglake_schemas.records import video_key
 from surglake_schemas.tables import MODELS
 
 UPLOAD_VIDEO, UPLOAD_NOTE = "video", "analysis.json"
+UPLOAD_PATIENT = "patient.txt"
 RECORDING_NOTE = "recording.json"
 _S3_UPLOAD_S = 3600
 """Longer than a server takes to copy an upload to S3 and inspect it."""
@@ -39,7 +40,10 @@ def running_recordings(root: Location) -> set[Location]:
 
 
 def recording_note(folder: Location) -> dict[str, str]:
-    """Its stream's `id` and `model`, and its rows' `content_hash`. Empty if no recording is running."""
+    """Its stream's `id`, `model` and `room`, and its own `name`, `patient` and `content_hash`.
+
+    Empty if no recording is running.
+    """
     with suppress(FileNotFoundError):
         return dict(json.loads((folder / RECORDING_NOTE).read_bytes()))
     return {}
@@ -57,6 +61,17 @@ def uploads(root: Location) -> dict[str, dict[str, File]]:
     for file in (root / ANALYSES).walk():
         found[file.location.parent.name][file.location.name] = file
     return found
+
+
+def upload_notes(root: Location) -> dict[str, dict[str, str]]:
+    """By id, each whole upload's `content_hash`, its `name`, and its `patient` if the sender gave one."""
+    notes = {}
+    for upload_id, files in uploads(root).items():
+        with suppress(FileNotFoundError):  # A server expires them too.
+            if note := files.get(UPLOAD_NOTE):
+                patient = files[UPLOAD_PATIENT].location.read_bytes() if UPLOAD_PATIENT in files else b""
+                notes[upload_id] = json.loads(note.location.read_bytes()) | {"patient": patient.decode()}
+    return notes
 
 
 def arriving(video: Location) -> BinaryIO:

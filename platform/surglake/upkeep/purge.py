@@ -12,8 +12,8 @@ from surglake.lake.parquet import read_parquet, with_columns
 from surglake.storage import File, Location
 from surglake.upkeep.subject import VIDEO_COLUMNS, Subject, VideoName, past_rows
 from surglake_schemas.errors import DamageError
-from surglake_schemas.records import video_key
-from surglake_schemas.tables import FAILURES, METRICS, SampleTable, Table
+from surglake_schemas.records import patient_key, video_key
+from surglake_schemas.tables import FAILURES, METRICS, VIDEOS, SampleTable, Table
 
 
 class Purge:
@@ -25,7 +25,7 @@ class Purge:
         self._others = _explained(lake, subject) - set(subject.videos)
         files = [Location(source) for source in subject.sources if "/" in source]
         names = (*(video_id for _, video_id in subject.videos), *(file.stem for file in files))
-        self._mentions = of_erased([*names, *subject.sources])
+        self._mentions = of_erased([*names, *subject.sources, *subject.identifiers])
 
     def delete_rows(self, table: Table) -> None:
         lake, subject = self._lake, self._subject
@@ -99,7 +99,13 @@ class Purge:
                 and len(rows.filter(pc.is_in(rows["content_hash"], hashes)))
             )
             or self._mentions.are_in(rows)
+            or (table is VIDEOS and self._names_patient(rows))
         )
+
+    def _names_patient(self, rows: pa.Table) -> bool:
+        """Another's video may once have been taken for theirs."""
+        named = set(filter(None, rows["patient"].unique().to_pylist()))
+        return not set(map(patient_key, self._subject.patients)).isdisjoint(map(patient_key, named))
 
     def _unexplained(self, rows: pa.Table) -> list[VideoName]:
         names = (

@@ -2,9 +2,10 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 from natsort import natsorted
@@ -17,6 +18,7 @@ from surglake.lake.log_files import in_parallel
 from surglake.lake.parquet import read_parquet, with_columns
 from surglake.lake.served import recording_folder, recording_note
 from surglake.storage import File
+from surglake.upkeep.receipts import recording_mark, when_erased
 from surglake_schemas.errors import DamageError, UsageError
 from surglake_schemas.http import LIVE_DATASET
 from surglake_schemas.manifest import Manifest
@@ -25,7 +27,16 @@ from surglake_schemas.tables import TABLES, VIDEOS, SampleTable
 
 VideoName = tuple[str, str]
 VIDEO_COLUMNS = ("dataset", "video_id")
-_IDENTITY = (*VIDEO_COLUMNS, "status", "duration_s", "content_hash", "part_hashes", "source")
+_IDENTITY = (
+    *VIDEO_COLUMNS,
+    "status",
+    "duration_s",
+    "content_hash",
+    "part_hashes",
+    "source",
+    "source_key",
+    "patient",
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +52,31 @@ class Subject:
     """If the video is only a failed copy: the surgery that it is a copy of, which stays."""
     look_alikes: list[VideoName] = field(default_factory=list)
     """Other files that seem to show the same footage. That is a judgement, so they stay."""
+    patients: list[str] = field(default_factory=list)
+    """If a patient is being erased: what the lake calls them."""
+    identifiers: list[str] = field(default_factory=list)
+    """Their ids, numbers and names, to be searched for afterwards. So are `file_names`."""
+    file_names: list[str] = field(default_factory=list)
+    key_files: list[str] = field(default_factory=list)
+    """The keys and sheets that name them. These are outside the lake, and stay."""
+    erased_before: str | None = None
+    """When, if nothing is left to erase."""
+
+    @classmethod
+    def joined(cls, subjects: Sequence["Subject"]) -> "Subject":
+        videos = list(dict.fromkeys(name for subject in subjects for name in subject.videos))
+
+        def every(part: str) -> list[Any]:
+            return sorted({item for subject in subjects for item in getattr(subject, part)} - set(videos))
+
+        return cls(
+            videos,
+            every("hashes"),
+            every("former_holders"),
+            every("sources"),
+            every("originals"),
+            every("look_alikes"),
+        )
 
     def is_in(self, manifest: Manifest) -> bool:
         keys = {video_key(*video) for video in self.videos}
@@ -58,8 +94,14 @@ class Subject:
 def find_subject(lake: Lake, video_id: str, dataset: str | None = None) -> Subject:
     """`dataset` may be left out if only one has such a video."""
     past = past_rows(lake)
-    asked = _locate(lake, video_id, dataset, past)
     current = {(video.dataset, video.video_id): video for video in lake.videos(status=None)}
+    return subject_of(lake, _locate(lake, video_id, dataset, past), past, current)
+
+
+def subject_of(
+    lake: Lake, asked: VideoName, past: Mapping[VideoName, list[Video]], current: Mapping[VideoName, Video]
+) -> Subject:
+    """`past` is `past_rows`, and `current` has every row of `videos`."""
 
     def sources(names: Iterable[VideoName]) -> list[str]:
         rows = (row for name in names for row in past.get(name, ()))
@@ -73,7 +115,7 @@ def find_subject(lake: Lake, video_id: str, dataset: str | None = None) -> Subje
 
     videos, rows = _same_surgery(asked, past, current)
     hashes = {digest for row in rows for digest in row.hashes}
-    if asked[0] == LIVE_DATASET and (note := recording_note(recording_folder(lake.root, video_id))):
+    if asked[0] == LIVE_DATASET and (note := recording_note(recording_folder(lake.root, asked[1]))):
         hashes.add(note["content_hash"])
     former = sorted(name for name, held in past.items() if name not in videos and _share_files(held, rows))
     groups = footage_groups(lake)
@@ -163,8 +205,12 @@ def _locate(
         )
     if not found:
         where = repr(dataset) if dataset else "The lake"
-        is_erased = any(video_key(*name) in lake.erased().ids for name in names)
-        why = ": it has been erased" if is_erased else ", now or in an old version"
+        marks = (recording_mark(video_id) if name[0] == LIVE_DATASET else video_key(*name) for name in names)
+        why = (
+            f": it has been erased, {when}"
+            if (when := when_erased(lake, marks))
+            else ", now or in an old version"
+        )
         raise UsageError(f"{where} has no video {video_id!r}{why}")
     return found[0]
 

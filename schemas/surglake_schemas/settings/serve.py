@@ -38,3 +38,6 @@ class ServeSettings(Settings):
     max_analyses: int = Field(8, ge=1, description="Being uploaded, waiting or running")
     idle_timeout_s: float = Field(600, gt=0, description="A stream that gets no frame for this long ends")
     keep_analyses_s: float = Field(24 * 3600, gt=0, description="How long an upload's result is kept")
+    keep_recordings_days: float | None = Field(
+        None, gt=0, description="Recordings of streams are erased after this long. By default they stay"
+    )

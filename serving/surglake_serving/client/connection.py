@@ -69,13 +69,15 @@ class Client:
         *,
         room: str | None = None,
         source: str | None = None,
+        patient: str | None = None,
     ) -> RemoteStream:
         """A new stream, which Live shows as `room`.
 
         With `record_as`, its predictions are kept in the server's lake, and it outlives the server. If that
         recording is still open, with the same `source` and a sender that has stopped, it is carried on.
+        `patient` lets `erase --patient` find the recording.
         """
-        fields = {"model": model, "record_as": record_as, "room": room, "source": source}
+        fields = {"model": model, "record_as": record_as, "room": room, "source": source, "patient": patient}
         # As ASCII, so that the server can name a field that is not valid text.
         body = json.dumps({name: value for name, value in fields.items() if value is not None})
         opened = self.request(

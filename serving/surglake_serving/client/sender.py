@@ -22,7 +22,13 @@ class Sender:
     """While it is open, SIGTERM raises KeyboardInterrupt, as Ctrl-C does."""
 
     def __init__(
-        self, client: Client, source: str, model: str | None, record_as: str | None, room: str | None
+        self,
+        client: Client,
+        source: str,
+        model: str | None,
+        record_as: str | None,
+        room: str | None,
+        patient: str | None = None,
     ) -> None:
         self._client, self._feed, self._is_at_end = client, source, False
         self._video = video = None if is_live(source) else Location.of(source).stat().location
@@ -36,7 +42,9 @@ class Sender:
 
         key = source_key(video or source)
         self.stream = with_retries(
-            lambda: client.stream(model, record_as, room=room, source=key), 2 * QUIET_S, may_be_ours
+            lambda: client.stream(model, record_as, room=room, source=key, patient=patient),
+            2 * QUIET_S,
+            may_be_ours,
         )
         if (time_s := self.stream.opened.time_s) is not None:
             _log.warning("Carrying on the recording from %s, with %s", clock(time_s), self.stream.model)

@@ -49,6 +49,11 @@ class Background(Stage):
     def look_up(self, question: "Question", *arguments: Any) -> str:
         return self._lookups.answer(question, *arguments)
 
+    def expire_recordings(self, keep_days: float) -> None:
+        from surglake.upkeep.retention import expire_recordings
+
+        expire_recordings(self.lake, keep_days)
+
     def explain(self, manifest: Manifest, memory: bytes, time_s: float, phase: str) -> Explanation:
         from surglake.inference.explaining import explain_state
         from surglake.inference.recognizer import RecognizerState

@@ -21,6 +21,7 @@ _PAGE_BYTES = 4096
 _PACKED_FIELDS = (
     "room",
     "source",
+    "patient",
     "digest",
     "layout",
     "seen_at",
@@ -47,6 +48,7 @@ class LiveStream:
     record_as: str | None = None
     room: str | None = None
     source: str | None = None
+    patient: str | None = None
     digest: str = ""
     """Stands for the recording as a content hash does for a file, whichever sender has it."""
     history: bytearray = field(default_factory=bytearray)

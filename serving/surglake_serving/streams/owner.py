@@ -65,7 +65,9 @@ class Streams:
             state = StreamState.start(manifest)
             await self._chain(manifest).prepare()
             self._check_capacity(request)
-            stream = LiveStream(stream_id, manifest, state, request.record_as, request.room, request.source)
+            stream = LiveStream(
+                stream_id, manifest, state, request.record_as, request.room, request.source, request.patient
+            )
             if request.record_as is None:
                 self._open.keep(stream)
             else:

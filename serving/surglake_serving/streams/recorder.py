@@ -90,7 +90,13 @@ class Recorder:
                 if size > (0 if has_ended else recording.recorded_bytes):
                     assert stream.record_as is not None
                     await asyncio.to_thread(
-                        record, self._lake, stream.record_as, stream.digest, timeline, has_ended
+                        record,
+                        self._lake,
+                        stream.record_as,
+                        stream.digest,
+                        timeline,
+                        has_ended,
+                        stream.patient,
                     )
                     recording.recorded_bytes = size
                 if has_ended:
@@ -152,6 +158,7 @@ class Recorder:
             return
         seen_at, packed = stream.seen_at, stream.pack(recording.saved.history_bytes, with_picture=False)
         note = {"id": stream.id, "model": stream.manifest.id, "content_hash": stream.digest}
+        note |= {"name": stream.record_as or "", "room": stream.room or "", "patient": stream.patient or ""}
         await self._in_saver(recording.saved.write, packed, None if stream.is_announced else note)
         recording.saved_frame_at, recording.is_failing, stream.is_announced = seen_at, False, True
 
@@ -200,6 +207,8 @@ def _check_successor(name: str, old: LiveStream, new: LiveStream) -> None:
         raise Refusal(409, f"{name!r} is being recorded now: {advice}. Otherwise {_ANOTHER_NAME}")
     if old.source != new.source:
         problem = "was begun from another camera or file"
+    elif old.patient != new.patient:
+        problem = "was begun for another patient"
     elif old.manifest.name != new.manifest.name:
         problem = f"was begun with {old.manifest.id}"
     elif old.silent_s > MAX_GAP_SAMPLES / old.manifest.sampling.fps:

@@ -96,7 +96,9 @@ def is_recorded(lake: Lake, video_id: str) -> bool:
     return any(video.video_id == video_id for video in lake.videos(LIVE_DATASET, status=None))
 
 
-def record(lake: Lake, video_id: str, digest: str, timeline: Timeline, has_ended: bool) -> None:
+def record(
+    lake: Lake, video_id: str, digest: str, timeline: Timeline, has_ended: bool, patient: str | None = None
+) -> None:
     """Add the samples that `predictions` lacks. At the end, one file takes the place of those pieces."""
     slot = lake.samples.slot(PREDICTIONS, LIVE_DATASET, video_id, digest, timeline.model)
     stored = lake.samples.index(PREDICTIONS, LIVE_DATASET, timeline.model).get(video_id)
@@ -112,6 +114,7 @@ def record(lake: Lake, video_id: str, digest: str, timeline: Timeline, has_ended
     video = Video(
         LIVE_DATASET,
         video_id,
+        patient=patient,
         duration_s=len(timeline) / timeline.fps,
         frame_count=len(timeline),
         fps=timeline.fps,

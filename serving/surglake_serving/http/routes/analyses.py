@@ -25,6 +25,9 @@ _MEDIA_TYPES = {"json": "application/json", "csv": "text/csv"}
 FileName = Annotated[
     str | None, Query(min_length=1, max_length=255, pattern=ONE_LINE, description="The file's name, to show")
 ]
+Patient = Annotated[
+    str | None, Query(min_length=1, max_length=200, pattern=ONE_LINE, description="For `erase --patient`")
+]
 
 
 def _checked(id: str) -> str:
@@ -70,7 +73,11 @@ def router(service: Operations, lake: Lake) -> APIRouter:
     @needs("stream")
     @logged_as("uploaded")
     async def analyse_video(
-        request: Request, caller: Called, model: ModelName = None, name: FileName = None
+        request: Request,
+        caller: Called,
+        model: ModelName = None,
+        name: FileName = None,
+        patient: Patient = None,
     ) -> Analysis:
         """The body is a video file. It is deleted when its analysis ends."""
         caller.item = analysis_id = new_id()
@@ -79,6 +86,8 @@ def router(service: Operations, lake: Lake) -> APIRouter:
         try:
             version = await service.admit_analysis(model, len(uploading))
             async with _received(request, folder.video):
+                if patient is not None:
+                    await asyncio.to_thread(folder.patient.write_bytes, patient.encode())
                 return await service.begin_analysis(version, analysis_id, name)
         except BaseException:
             await asyncio.to_thread(folder.delete)
