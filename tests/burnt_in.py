@@ -18,7 +18,7 @@ def with_details(frame, place=(6, 4), size_px=20, text=DETAILS):
 def in_circle(picture, size=(480, 270), surround=(0, 0, 0)):
     """The picture as a scope shows it: a circle as wide as the frame allows, cut at the top and bottom."""
     width, height = size
-    radius, mask = 0.42 * width, Image.new("L", size)
+    radius, mask = 0.38 * width, Image.new("L", size)
     ImageDraw.Draw(mask).circle((width / 2, height / 2), radius, 255)
     return Image.composite(picture.resize(size), Image.new("RGB", size, surround), mask)
 

@@ -15,7 +15,7 @@ from surglake_schemas.errors import SurglakeError, UsageError
 _COMMANDS = (
     *("demo", "fit", "ingest", "suggest", "labels", "train", "extract", "tune", "quantize"),
     *("evaluate", "predict", "explain", "serve", "stream"),
-    *("sql", "status", "datasets", "models", "check", "optimize", "tokens", "erase"),
+    *("sql", "status", "datasets", "models", "check", "optimize", "tokens", "redact", "erase"),
 )
 
 app = typer.Typer(

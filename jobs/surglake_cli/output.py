@@ -24,7 +24,7 @@ def emit(result: Any, as_json: bool, *text: str | Rows) -> None:
         return
     for piece in text:
         if piece:
-            print(_printable(piece) if isinstance(piece, str) else _table(piece))
+            print(_printable(piece) if isinstance(piece, str) else table(piece))
 
 
 def next_step(lake: str, *words: str) -> None:
@@ -58,7 +58,7 @@ def _cell(value: Any) -> str:
     return "" if value is None else _printable(str(value)).replace("\n", " ")
 
 
-def _table(rows: Rows) -> str:
+def table(rows: Rows) -> str:
     names = list(dict.fromkeys(name for row in rows for name in row))
     cells = [list(map(_cell, names)), *([_cell(row.get(name)) for name in names] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

@@ -1,5 +1,6 @@
 """One new or changed recording: what it is, whether its labels fit, and the work that would load it."""
 
+from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field, replace
 
 from surglake.ingestion import stills
@@ -7,11 +8,13 @@ from surglake.ingestion.feature_files import describe_features
 from surglake.ingestion.hashing import content_hash, part_hashes, size_prefix, stamp
 from surglake.ingestion.payloads import image_size
 from surglake.ingestion.tasks import ONE_VIDEOS_ERRORS, DecodeTask, FeatureTask, ImageTask, Still, WriteTask
+from surglake.lake.redactions import redacted_fingerprint
 from surglake.lake.samples import Slot
 from surglake.readers.alignment import FrameClock, align, frame_clock
 from surglake.readers.records import MaskClasses, Recording
 from surglake.storage import Location
 from surglake.video import VideoInfo, first_sample_from, probe
+from surglake.video.hiding import Hiding
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.records import Labels, Video, fingerprint
 from surglake_schemas.settings.ingest import IngestSettings
@@ -58,6 +61,8 @@ class Examination:
     classes: MaskClasses | None
     stored: Video | None
     skip_hashing: bool = False
+    redactions: Mapping[str, tuple[Hiding, ...]] = field(default_factory=dict)
+    """By content hash: at least those of any content of this size."""
 
     @property
     def adds_to_stored(self) -> bool:
@@ -103,6 +108,8 @@ class Examination:
         """Known without opening a file."""
         row = self.stored
         if row is None or row.status != "ready" or not self.known_hash or row.label_hash != self.label_hash:
+            return False
+        if (row.redactions or 0) != len(self.redactions.get(self.known_hash, ())):
             return False
         return not self.adds_to_stored and (
             row.fps in (None, self.settings.fps) or bool(self.recording.stills)
@@ -181,7 +188,12 @@ class _Planner:
         # Images and labels take their times from names and settings, which their bytes do not show.
         timing = [] if self.recording.videos else [duration_s, sorted(self.recording.stills)]
         made_from = fingerprint(video.content_hash, video.sampling.model_dump(), *timing, *reading)
-        self.plan.video = replace(video, fingerprint=made_from)
+        made_from = redacted_fingerprint(made_from, self._redactions)
+        self.plan.video = replace(video, fingerprint=made_from, redactions=len(self._redactions) or None)
+
+    @property
+    def _redactions(self) -> tuple[Hiding, ...]:
+        return self.examination.redactions.get(self.plan.video.content_hash or "", ())
 
     def _slot(self, table: SampleTable, *inputs: object) -> Slot:
         video = self.plan.video
@@ -200,7 +212,13 @@ class _Planner:
             )
             if samples:
                 task = DecodeTask(
-                    self._slot(FRAMES), file.location, info, offset_s, self.settings.sampling, samples
+                    self._slot(FRAMES),
+                    file.location,
+                    info,
+                    offset_s,
+                    self.settings.sampling,
+                    samples,
+                    self._redactions,
                 )
                 self.plan.tasks.append(task)
             self.warnings += info.warnings(file.location.name, self.settings.label_tolerance_s)
@@ -230,7 +248,13 @@ class _Planner:
                 )
         if self.recording.stills:
             self.plan.tasks.append(
-                ImageTask(self._slot(FRAMES), images, width * height, self.settings.sampling)
+                ImageTask(
+                    self._slot(FRAMES),
+                    images,
+                    width * height,
+                    self.settings.sampling,
+                    redactions=self._redactions,
+                )
             )
         return images
 

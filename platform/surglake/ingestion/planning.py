@@ -1,6 +1,6 @@
 """Compare a source with the lake. Recordings whose listing and labels are unchanged are not opened."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,16 +11,19 @@ from surglake.ingestion.hashing import size_prefix
 from surglake.ingestion.holdings import Holdings
 from surglake.ingestion.origins import Origins, is_gone
 from surglake.ingestion.plausibility import misfits
+from surglake.ingestion.redacted import loses_redaction
 from surglake.ingestion.replacements import check_replacements
 from surglake.ingestion.report import IngestReport
 from surglake.lake import Lake
+from surglake.lake.redactions import read_redactions
 from surglake.readers.collection import Collection
 from surglake.scheduling import Mapper, map_in_batches
 from surglake.storage import Location
 from surglake.upkeep.receipts import patient_mark
+from surglake.video.hiding import Hiding
 from surglake_schemas.records import Video, video_key
 from surglake_schemas.settings.ingest import IngestSettings
-from surglake_schemas.tables import MASKS
+from surglake_schemas.tables import FRAMES, MASKS
 
 
 @dataclass
@@ -55,6 +58,7 @@ class Planning:
         for video_id, why in refusals.items():
             self._refuse(video_id, why)
         self._catch_copies()
+        self._keep_redactions()
         for video_id, problem in misfits(self.plans, self.collection.recordings, self.settings).items():
             self._fail(video_id, problem)
         for video_id, plan in self.plans.items():
@@ -86,17 +90,31 @@ class Planning:
     def _holdings(self) -> Holdings:
         return Holdings(self.lake, self.report.dataset, self.stored)
 
+    @cached_property
+    def _redactions(self) -> dict[str, tuple[Hiding, ...]]:
+        return read_redactions(self.lake)
+
     def _examine(self, mapper: Mapper) -> None:
         dataset, recordings, holdings = self.report.dataset, self.collection.recordings, self._holdings
         sizes = Counter(size_prefix(recording.content) for recording in recordings.values())
         hashes = (*self.lake.erased().digests, *(h for row in self.stored.values() for h in row.hashes))
         sizes.update(digest[: digest.find("-") + 1] for digest in hashes)
+        redacted: dict[str, dict[str, tuple[Hiding, ...]]] = defaultdict(dict)
+        for digest, redactions in self._redactions.items():
+            redacted[digest[: digest.find("-") + 1]][digest] = redactions
         plans, waiting = {}, {}
         for video_id, recording in recordings.items():
             row = self.stored.get(video_id)
             skip_hashing = self.report.dry_run and sizes[size_prefix(recording.content)] == 1
             examination = Examination(
-                self.lake.root, dataset, recording, self.settings, self.collection.classes, row, skip_hashing
+                self.lake.root,
+                dataset,
+                recording,
+                self.settings,
+                self.collection.classes,
+                row,
+                skip_hashing,
+                redacted[size_prefix(recording.content)],
             )
             if (
                 row
@@ -204,6 +222,16 @@ class Planning:
                 # The label files may still have it under its old name.
                 left = self._origins.labels_to_leave(recordings[video_id], moved, has_labels=False)
                 self.plans[video_id].labels_left = left
+
+    def _keep_redactions(self) -> None:
+        for video_id, plan in list(self.plans.items()) if self._redactions else ():
+            earlier = [*filter(None, [self.stored.get(video_id)]), *self.replaced.get(video_id, ())]
+            if video_id not in self.settings.replace and (
+                why := loses_redaction(plan.video, earlier, self._redactions)
+            ):
+                self._refuse(video_id, why)
+            elif plan.video.redactions and any(task.slot.table is FRAMES for task in plan.tasks):
+                self.report.warn(video_id, "it was redacted, so its frames are blanked in the same way again")
 
     def _fail(self, video_id: str, why: str) -> None:
         if self.plans[video_id].adds_to_stored:

@@ -9,11 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from surglake.ingestion.payloads import FeatureArray, read_features, read_image, read_mask_png
+from surglake.lake.redactions import redacted_jpegs
 from surglake.lake.samples import Columns, Slot
 from surglake.readers.records import MaskClasses
 from surglake.scheduling import WriteResult, equal_slices
 from surglake.storage import Location
 from surglake.video import VideoInfo, encode_frame, sample_jpegs
+from surglake.video.hiding import Hiding
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.settings.base import Sampling
 
@@ -39,6 +41,7 @@ class DecodeTask:
     offset_s: float
     sampling: Sampling
     samples: range
+    redactions: tuple[Hiding, ...] = ()
 
     @property
     def cost_s(self) -> float:
@@ -57,7 +60,9 @@ class DecodeTask:
         next_index = self.samples.start
         while batch := list(islice(samples, self.slot.table.rows_per_group)):
             next_index += len(batch)
-            yield dict(zip(("frame_index", "time_s", "jpeg"), zip(*batch, strict=True), strict=True))
+            indices, times_s, jpegs = zip(*batch, strict=True)
+            blanked = redacted_jpegs(jpegs, times_s, self.redactions, self.sampling.jpeg_quality)
+            yield {"frame_index": indices, "time_s": times_s, "jpeg": blanked}
         if next_index != self.samples.stop:
             raise SurglakeError(
                 f"{self.source.name} cannot be decoded after {next_index / self.sampling.fps:g} s"
@@ -75,6 +80,7 @@ class ImageTask:
     pixels: int
     sampling: Sampling
     classes: MaskClasses | None = None
+    redactions: tuple[Hiding, ...] = ()
 
     @property
     def cost_s(self) -> float:
@@ -89,7 +95,10 @@ class ImageTask:
             if self.classes:
                 payload = {"png": [read_mask_png(source, self.classes) for source in sources]}
             else:
-                payload = {"jpeg": [encode_frame(read_image(source), self.sampling) for source in sources]}
+                jpegs = [encode_frame(read_image(source), self.sampling) for source in sources]
+                payload = {
+                    "jpeg": redacted_jpegs(jpegs, times_s, self.redactions, self.sampling.jpeg_quality)
+                }
             yield {"frame_index": indices, "time_s": times_s, **payload}
 
 

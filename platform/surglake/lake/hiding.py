@@ -7,12 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from surglake.lake.redactions import read_redactions
 from surglake.lake.samples import Stored
 from surglake.run_lengths import Runs
 from surglake.video.hiding import NOTHING, Hiding, Stretch, widened
 from surglake_schemas.footage import UNSEEN
 from surglake_schemas.records import Labels
-from surglake_schemas.tables import PREDICTIONS
+from surglake_schemas.tables import PREDICTIONS, VIDEOS
 
 if TYPE_CHECKING:
     from surglake.lake import Lake
@@ -22,14 +23,17 @@ def hiding_for(lake: "Lake", dataset: str, video_id: str, *, reveal: bool = Fals
     """Every picture of the video that leaves the lake for a person goes through this.
 
     It reads several tables, so keep the result for as long as you are at one video.
-    `reveal` is for a user who has asked to see everything.
+    `reveal` is for a user who has asked to see everything. What was redacted stays hidden from them too,
+    since the video's own file still has it.
     """
+    digests = lake.rows.read(VIDEOS, dataset=dataset, video_id=video_id)["content_hash"].to_pylist()
+    redacted = sum((r for digest in digests for r in read_redactions(lake, digest).get(digest, ())), NOTHING)
     if reveal:
-        return NOTHING
+        return redacted
     marked = lake.labels.read(dataset, video_id).get(video_id, Labels()).out_of_body
     judged = _judged_stretches(lake, dataset, video_id)
     stretches = (*((interval.start_s, interval.end_s) for interval in marked), *(judged or ()))
-    return Hiding(stretches, by_colour=judged is None)
+    return Hiding(stretches, by_colour=judged is None and not redacted.surround) + redacted
 
 
 def shown_frames(frames: Stored, positions: Sequence[int], hiding: Hiding) -> list[bytes]:

@@ -7,6 +7,7 @@ from surglake.lake import Lake
 from surglake.lake.layout import PATCHES
 from surglake.lake.log_files import broken_entries, in_parallel
 from surglake.lake.patches import altered_patches, drop_stale_patches, stale_patches
+from surglake.lake.redactions import read_redactions
 from surglake.lake.repair import repair, unreadable_files
 from surglake.lake.samples import Slot, Stored
 from surglake.upkeep.subject import past_rows
@@ -58,6 +59,7 @@ def check(lake: Lake, read_samples: bool = True) -> list[Damage]:
         *_unfinished_erasures(lake),
         *(Damage(PATCHES, f"{folder} is of frames that are gone", REPAIR) for folder in stale_patches(lake)),
         *(Damage(PATCHES, f"{file} is cut off or altered", REPAIR) for file in altered_files),
+        *_unfinished_redactions(lake),
         *(Damage("models", problem, []) for bundle in lake.models.all() if (problem := bundle.damage())),
     ]
 
@@ -161,3 +163,16 @@ def _unfinished_erasures(lake: Lake) -> Iterator[Damage]:
         if video_key(dataset, video_id) in erased.ids:
             mend = ["erase", video_id, "--dataset", dataset]
             yield Damage("erasures", "its erasure broke off", mend, dataset, video_id)
+
+
+def _unfinished_redactions(lake: Lake) -> Iterator[Damage]:
+    redactions = read_redactions(lake)
+    current = {file.path for file in lake.log(FRAMES).files()}
+    for video in (video for video in lake.videos() if video.content_hash in redactions):
+        files = (lake.root / FRAMES.name / video.key).walk()
+        is_behind = (video.redactions or 0) < len(redactions[video.content_hash or ""])
+        if is_behind or any(f"{video.key}/{file.location.name}" not in current for file in files):
+            mend = ["redact", video.video_id, "--dataset", video.dataset]
+            yield Damage(
+                "redactions", "old frames of it may not be redacted", mend, video.dataset, video.video_id
+            )

@@ -51,6 +51,19 @@ class Hiding:
         """For a stream's frame, given what its model last saw."""
         return cls(((0, math.inf),) if footage in UNSEEN else (), by_colour=footage is None)
 
+    def __add__(self, other: "Hiding") -> "Hiding":
+        """All that either hides."""
+        return Hiding(
+            self.stretches + other.stretches,
+            self.surround or other.surround,
+            any(hiding.surround and hiding.by_colour for hiding in (self, other)),
+            self.rectangles + other.rectangles,
+        )
+
+    def covers(self, time_s: float) -> bool:
+        """Whether one of the stretches does."""
+        return any(start_s <= time_s + _ROUNDING_S < end_s for start_s, end_s in self.stretches)
+
     def jpeg(self, jpeg: bytes, time_s: float, quality: int = 90) -> bytes:
         """A JPEG or PNG as it may be shown: the same bytes if nothing is hidden, and otherwise a JPEG."""
         image = Image.open(io.BytesIO(jpeg))
@@ -65,6 +78,8 @@ class Hiding:
 
     def image(self, image: Image.Image, time_s: float) -> Image.Image:
         """`image` itself if nothing is hidden."""
+        if not (self.surround or self.rectangles or self.covers(time_s)):
+            return image
         mask = self.mask(image, time_s)
         if mask.getextrema()[0]:
             return image
@@ -75,7 +90,7 @@ class Hiding:
     def mask(self, image: Image.Image, time_s: float) -> Image.Image:
         """Set where the frame may be seen."""
         nothing = Image.new("1", image.size)
-        if any(start_s <= time_s + _ROUNDING_S < end_s for start_s, end_s in self.stretches):
+        if self.covers(time_s):
             return nothing
         mask: Image.Image | None = ImageChops.invert(nothing)
         if self.surround and not _is_flat(image):
