@@ -1,5 +1,10 @@
 """`surglake serve`: the stages run on Ray Serve, while this process answers HTTP and owns the streams."""
 
+import logging
+import time
+from threading import Thread
+from contextlib import ExitStack
+from surglake_serving.service import FOLLOW_EVERY_S
 import asyncio
 import gc
 import os
@@ -28,6 +33,7 @@ from surglake_serving.service import Service
 from surglake_serving.stages.background import Background
 from surglake_serving.stages.chain import Deployments
 
+_log = logging.getLogger("surglake.serving")
 _RAY_DEFAULTS = {
     # Ray would run the models at a lower priority than anything else on the machine.
     "RAY_worker_niceness": "0",
@@ -67,18 +73,54 @@ def run_server(
     models = choose_models(lake, settings.models)
     # Ray prints its own notices to stdout.
     results, notices = sys.stdout, sys.stderr if is_verbose() else open(os.devnull, "w")  # noqa: SIM115
-    with _bound(host, port) as listener, redirect_stdout(notices), _deployed(settings, models) as deployments:
-        # Uvicorn passes the signal on when it has stopped; by default that would skip the cleaning up.
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-        config = web_config(Service(settings, models, deployments), settings, token, certificate)
-        config.load()
-        gc.freeze()
-        listener.listen(config.backlog)
+    with _bound(host, port) as listener, redirect_stdout(notices), ExitStack() as stages:
+
+        def server_of(models: dict[str, Manifest]) -> uvicorn.Server:
+            deployments = stages.enter_context(_deployed(settings, models))
+            # Uvicorn passes the signal on when it has stopped; by default that would skip the cleaning up.
+            signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+            config = web_config(Service(settings, models, deployments), settings, token, certificate)
+            config.load()
+            gc.freeze()
+            return uvicorn.Server(config)
+
+        server = server_of(models)
+        listener.listen(server.config.backlog)
         name = f"[{host}]" if ":" in host else host
         address = f"{'https' if certificate else 'http'}://{name}:{listener.getsockname()[1]}"
         with redirect_stdout(results):
             on_ready(address, [manifest.id for manifest in models.values()])
-        uvicorn.Server(config).run([listener])
+        if not models:
+            server = _until_a_model(lake, server, listener, server_of)
+        server.run([listener])
+
+
+def _until_a_model(
+    lake: Lake,
+    page_only: uvicorn.Server,
+    listener: socket.socket,
+    server_of: Callable[[dict[str, Manifest]], uvicorn.Server],
+) -> uvicorn.Server:
+    """Serve the page, where people label, until the lake's first model is loaded. Returns its server."""
+    # A server closes its socket. Requests that come between the two wait at the original.
+    thread, tried = Thread(target=page_only.run, args=([listener.dup()],)), set[str]()
+    thread.start()
+    try:
+        while thread.is_alive():
+            time.sleep(FOLLOW_EVERY_S)
+            try:
+                live = {bundle.id for bundle in lake.models.live().values()}
+                is_new, tried = live != tried, live
+                if is_new and (models := choose_models(lake, [])):
+                    server = server_of(models)
+                    _log.warning("Now serving %s", ", ".join(manifest.id for manifest in models.values()))
+                    return server
+            except (SurglakeError, OSError) as error:
+                _log.error("No model is served yet: %s", error)
+        raise SurglakeError("The server stopped by itself: the log above says why")
+    finally:
+        page_only.should_exit = True
+        thread.join()
 
 
 def web_config(

@@ -9,8 +9,8 @@ const TIMEOUT_MS = 10_000;
 export const noModel = () =>
   empty(
     "No model is being served",
-    "Train one with surglake fit, then start the server with it:",
-    "surglake serve --model MODEL",
+    "Train one. This server takes it up by itself, so then reload the page.",
+    "surglake fit PATH --name MODEL",
   );
 
 /** The served models, and a function that gives a list of phase names their colours. */
