@@ -25,7 +25,7 @@ def test_the_page_shows_the_tools_of_the_table_and_of_a_stream(
     with local_server(lake, models=["on-spots"]) as url, watched_page(browser, url, base_url=url) as page:
         reading = page.locator(".reading.tools span")
         page.goto(f"/#/surgery?dataset=phantom&video=eye05&model=on-spots&t={time_s:g}")
-        expect(page.locator(".tool-lanes .piece")).to_have_count(appearances)
+        expect(page.locator(".tool-lanes .predicted .piece")).to_have_count(appearances)
         assert set(reading.inner_text().split(", ")) == set(names)
 
         page.goto("/#/surgery?dataset=phantom&video=eye01&model=on-spots")

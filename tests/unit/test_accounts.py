@@ -40,8 +40,8 @@ ALLOWED = {
     r"POST /v1/(streams|graphs|analyses)": SENDERS,
     r"DELETE /v1/(streams|analyses)/\{id}": SENDERS,
     r"GET /review/api/.*": VIEWERS,
-    r"POST /review/api/disagreements": VIEWERS,
-    r"PUT /review/api/.*": LABELLERS,
+    r"POST /review/api/(disagreements|suggestions)": VIEWERS,
+    r"PUT /review/api/(?!names/rename).*": LABELLERS,
 }
 """Who may use each route, as the manual has it. Any other route must be for admins alone."""
 EYE = {"dataset": "phantom", "video": "eye05"}

@@ -9,7 +9,7 @@ from surglake.lake.datasets import datasets_in
 from surglake.lake.rows import Key, Row, Rows
 from surglake_schemas.errors import UsageError
 from surglake_schemas.records import Dataset
-from surglake_schemas.tables import DATASETS, PHASE_TABLES
+from surglake_schemas.tables import DATASETS, FILE_PHASES, PHASE_TABLES
 
 
 def spell(rows: Rows, dataset: str, names: Sequence[str]) -> dict[str, str]:
@@ -28,6 +28,32 @@ def spell(rows: Rows, dataset: str, names: Sequence[str]) -> dict[str, str]:
     if not all(spelt.values()):
         raise UsageError("A phase needs a name")
     return spelt
+
+
+def declare_phases(rows: Rows, dataset: str, names: Sequence[str]) -> None:
+    """Add phases that stay in the dataset's list even while no label uses them."""
+    spelt = spell(rows, dataset, names)
+    _mark(rows, dataset, [spelt[name] for name in names], is_declared=True)
+
+
+def withdraw_phase(rows: Rows, dataset: str, name: str) -> None:
+    """Take a phase that no label uses out of the list. One that the source's files name comes back."""
+    if any(len(rows.read(table, dataset=dataset, phase=name)) for table in (*PHASE_TABLES, FILE_PHASES)):
+        raise UsageError(f"{name!r} stays, since labels use it")
+    _mark(rows, dataset, [name], is_declared=False)
+    settle_phases(rows, dataset)
+
+
+def _mark(rows: Rows, dataset: str, names: Sequence[str], is_declared: bool) -> None:
+    def decide(datasets: pa.Table) -> tuple[list[Row], list[Key]]:
+        if (old := datasets_in(datasets).get(dataset)) is None:
+            return [], []
+        phases = list(dict.fromkeys([*old.phases, *names])) if is_declared else old.phases
+        added = {*(old.added_phases or ())} - {*names} if is_declared else {*(old.added_phases or ()), *names}
+        new = replace(old, phases=phases, added_phases=[name for name in phases if name in added] or None)
+        return [] if new == old else [asdict(new)], []
+
+    rows.transact(DATASETS, decide)
 
 
 def add_phases(rows: Rows, dataset: str, names: Iterable[str]) -> None:

@@ -19,6 +19,9 @@ class StageSettings(Settings):
 class ServeSettings(Settings):
     lake: str = Field(description="A folder, or s3://bucket/prefix")
     models: list[str] = Field([], description="By default, every phase model that can read a video")
+    recordings: str | None = Field(
+        None, description="A folder in which playback looks for videos that have moved, or have neutral ids"
+    )
 
     features: StageSettings = Field(StageSettings(), description="Runs backbones")
     tcn: StageSettings = Field(StageSettings(), description="Also runs LSTMs")

@@ -90,7 +90,7 @@ def gateway(service: Operations, settings: ServeSettings, token: str | None) -> 
     for router in (over_http, streams.router(service), analyses.router(service, lake)):
         app.include_router(router, dependencies=documented)
     app.include_router(over_websocket)
-    app.include_router(review.router(lake, service.look_up))
+    app.include_router(review.router(lake, service.look_up, settings.recordings))
     return app
 
 

@@ -1,5 +1,6 @@
 """A person's changes to one video's phases, and the versions that they leave."""
 
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 import pyarrow as pa
@@ -39,7 +40,7 @@ def current_labels(lake: Lake, video: Video, version: int | None = None) -> dict
     """What the editor starts from: the current version, unless another is named."""
     versions = lake.labels.history(video.dataset, video.video_id)
     return {
-        **_described(next((v for v in versions if v.number == version), versions[-1])),
+        **described(next((v for v in versions if v.number == version), versions[-1])),
         "latest_version": versions[-1].number,
         "split": video.split,
         "phases": lake.dataset(video.dataset).phases,
@@ -51,19 +52,26 @@ def history(lake: Lake, video: Video) -> dict[str, Any]:
     versions = lake.labels.history(video.dataset, video.video_id)
     first = max(1, footage_since(versions))
     return {
-        "versions": [_described(version) for version in reversed(versions) if version.number >= first],
-        "file": _described(lake.labels.file_version(video.dataset, video.video_id)),
+        "versions": [described(version) for version in reversed(versions) if version.number >= first],
+        "file": described(lake.labels.file_version(video.dataset, video.video_id)),
     }
 
 
-def correct(lake: Lake, video: Video, correction: Correction) -> int:
-    # Labels from a file may run a little past the last frame.
-    versions = lake.labels.history(video.dataset, video.video_id)
-    edited = [version for version in versions if version.number >= correction.base_version]
-    limit_s = max([video.duration_s or 0, *(i.end_s for version in edited for i in version.intervals)])
-    intervals = [Interval(*segment) for segment in correction.segments]
+def within_video(video: Video, intervals: list[Interval], earlier: Iterable[Interval]) -> list[Interval]:
+    """Labels from a file may run a little past the last frame, so the `earlier` ones set the limit too."""
+    limit_s = max([video.duration_s or 0, *(interval.end_s for interval in earlier)])
     if late := [interval.end_s for interval in intervals if interval.end_s > limit_s + 1e-6]:
         raise UsageError(f"A segment ends at {late[0]:g} s, but {video.video_id} ends at {limit_s:g} s")
+    return intervals
+
+
+def correct(lake: Lake, video: Video, correction: Correction) -> int:
+    versions = lake.labels.history(video.dataset, video.video_id)
+    earlier = [i for version in versions if version.number >= correction.base_version for i in version.intervals]
+    # An adjudicator starts from what the annotators gave.
+    people = lake.annotators.read(video.dataset, video.video_id).get(video.video_id, {})
+    earlier += [interval for theirs in people.values() for interval in theirs]
+    intervals = within_video(video, [Interval(*segment) for segment in correction.segments], earlier)
     return lake.labels.correct(
         video.dataset, video.video_id, intervals, correction.author, correction.base_version
     )
@@ -84,7 +92,7 @@ def update_video(lake: Lake, video: Video) -> None:
         lake.rows.transact(VIDEOS, read_again)
 
 
-def _described(version: Version) -> dict[str, Any]:
+def described(version: Version) -> dict[str, Any]:
     return {
         "version": version.number,
         "author": version.saved_by,

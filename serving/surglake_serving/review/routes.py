@@ -1,5 +1,8 @@
 """The page's addresses. Names travel in the query, since they may hold slashes."""
 
+from surglake_serving.access import Called
+from surglake_serving.review.labelling_routes import add_labelling_routes
+from surglake_serving.review.playback import playback_fps
 from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Annotated, Any
@@ -55,7 +58,7 @@ def _image(content: bytes | None, media_type: str) -> Response:
     return Response(status_code=204) if content is None else Response(content, media_type=media_type)
 
 
-def router(lake: Lake, look_up: LookUp) -> APIRouter:
+def router(lake: Lake, look_up: LookUp, recordings: str | None = None) -> APIRouter:
     """These routes serve the page alone and may change with it, so they stay out of the OpenAPI document."""
     routes = APIRouter(route_class=_Route, include_in_schema=False)
     library, surgeries = Library(lake), Surgeries(lake)
@@ -107,8 +110,15 @@ def router(lake: Lake, look_up: LookUp) -> APIRouter:
         return await looked_up("compare", dataset, model, split, protocol)
 
     @routes.get("/review/api/surgery")
-    def surgery(dataset: str, video: str) -> Response:
-        return JSONResponse(surgeries.describe(surgeries.video(dataset, video)))
+    def surgery(dataset: str, video: str, caller: Called, annotator: corrections.Name | None = None) -> Response:
+        found = surgeries.video(dataset, video)
+        blind_for = annotator and caller.author(annotator)
+        fps = playback_fps(found) if found.source or recordings else None
+        return JSONResponse(surgeries.describe(found, blind_for) | {"playback_fps": fps})
+
+    @routes.get("/review/api/playback")
+    async def playback(dataset: str, video: str, first: FrameIndex, reveal: bool = False) -> Response:
+        return await looked_up("playback", dataset, video, first, recordings, reveal)
 
     @routes.post("/review/api/disagreements")
     @needs("view")
@@ -146,4 +156,5 @@ def router(lake: Lake, look_up: LookUp) -> APIRouter:
         return await looked_up("why", dataset, video, model, time_s)
 
     add_label_routes(routes, lake, surgeries.video)
+    add_labelling_routes(routes, lake, surgeries, looked_up)
     return routes

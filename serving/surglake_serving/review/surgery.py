@@ -1,5 +1,7 @@
 """What the Surgery view reads: one video's timelines, and its frames, masks and graphs one by one."""
 
+from collections.abc import Mapping
+from surglake_serving.review.annotations import NO_ANNOTATIONS, SAME_MOMENT_S, annotations, own_labels
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -50,9 +52,10 @@ class Surgeries:
             raise Refusal(404, f"{video_id} could not be loaded: {rows[0]['error']}")
         return Video(**rows[0])
 
-    def describe(self, video: Video) -> Json:
+    def describe(self, video: Video, blind_for: str | None = None) -> Json:
+        """An annotator who works blind gets their own labels, and nothing from a model or anyone else."""
         dataset = self._lake.dataset(video.dataset)
-        bundles = newest_first(self._lake, self._makers(PREDICTIONS, video))
+        bundles = [] if blind_for else newest_first(self._lake, self._makers(PREDICTIONS, video))
         with ThreadPoolExecutor(READERS) as pool:
             timelines = pool.map(lambda bundle: self._timeline(video, bundle), bundles)
             models = [
@@ -80,7 +83,8 @@ class Surgeries:
                 dict.fromkeys([*dataset.phases, *(name for m in models for name in m["phases"])])
             ),
             "palette": COLOURS,
-            "labels": current_labels(self._lake, video),
+            "labels": own_labels(self._lake, video, blind_for) if blind_for else current_labels(self._lake, video),
+            **(NO_ANNOTATIONS if blind_for else annotations(self._lake, video)),
             "models": models,
             "scenes": [
                 {
@@ -90,8 +94,38 @@ class Surgeries:
                     "classes": legend(self._classes(video.dataset, source)),
                 }
                 for source in sources
+                if not blind_for
             ],
         }
+
+    def moment(self, video: Video, time_s: float) -> Json:
+        """The sample that is nearest to a time, with its tags and its timestamp."""
+        key = video.dataset, video.video_id
+        if (frames := self._samples.stored(FRAMES, *key)) is None:
+            raise Refusal(404, f"{video.video_id} was loaded without its video")
+        frame_indexes, times_s = grid(frames)
+        position = np.abs(times_s - time_s).argmin()
+        time_s = round(float(times_s[position]), 6)
+        tags = self._lake.tags.read(*key).get(video.video_id, ())
+        marks = self._lake.timestamps.current(*key).intervals
+        return {
+            "frame_index": int(frame_indexes[position]),
+            "time_s": time_s,
+            "step_s": (video.duration_s or 0) / len(times_s) if video.fps is None else 1 / video.fps,
+            "duration_s": video.duration_s,
+            "split": video.split,
+            "tags": {tag.tool: tag.present for tag in tags if abs(tag.time_s - time_s) < SAME_MOMENT_S},
+            "phase": next((mark.name for mark in marks if abs(mark.start_s - time_s) < SAME_MOMENT_S), None),
+        }
+
+    def phases_guess(self, dataset: str, video_id: str, time_s: float) -> Json | None:
+        """By the newest model, which has learnt from the most labels."""
+        makers = self._makers(PREDICTIONS, self.video(dataset, video_id))
+        for bundle in newest_first(self._lake, makers):
+            if self._samples.stored(PREDICTIONS, dataset, video_id, bundle.id):
+                row, names = self._prediction(dataset, video_id, bundle, time_s)
+                return {"model": bundle.id, "phase": names.get(row["phase"]), "confidence": row["confidence"]}
+        return None
 
     def disagreements(
         self, dataset: str, video_id: str, model: str, labels: Sequence[Interval], other: str | None
@@ -127,12 +161,7 @@ class Surgeries:
     def why(self, dataset: str, video_id: str, model: str, time_s: float) -> Json:
         """Every phase's probability at this moment and, from a graph model, the nodes and edges behind it."""
         video, bundle = self.video(dataset, video_id), phase_model(self._lake, model)
-        rows = self._predictions(dataset, video_id, bundle).read(
-            ["frame_index", "time_s", "phase", "probabilities"]
-        )
-        position = max(0, int(np.searchsorted(rows["time_s"].to_numpy(), time_s + 1e-6)) - 1)
-        [row] = rows.slice(position, 1).to_pylist()
-        names = Reading(self._lake, bundle, dataset).names
+        row, names = self._prediction(dataset, video_id, bundle, time_s)
         if row["probabilities"] is None:
             return {"time_s": row["time_s"], "phase": names.get(row["phase"]), "probabilities": None}
         phase, probabilities = names[row["phase"]], defaultdict[str, float](float)
@@ -170,6 +199,15 @@ class Surgeries:
         if stored is None:
             raise Refusal(404, f"{bundle.id} has no current predictions for {video_id}")
         return stored
+
+    def _prediction(
+        self, dataset: str, video_id: str, bundle: Bundle, time_s: float
+    ) -> tuple[Json, Mapping[str, str]]:
+        """The row at a moment, and the dataset's names for the model's phases."""
+        columns = ["frame_index", "time_s", "phase", "confidence", "probabilities"]
+        rows = self._predictions(dataset, video_id, bundle).read(columns)
+        position = max(0, int(np.searchsorted(rows["time_s"].to_numpy(), time_s + 1e-6)) - 1)
+        return rows.slice(position, 1).to_pylist()[0], Reading(self._lake, bundle, dataset).names
 
     def _answers(self, dataset: str, video_id: str, bundle: Bundle) -> Answers:
         return Reading(self._lake, bundle, dataset).answers(self._predictions(dataset, video_id, bundle))

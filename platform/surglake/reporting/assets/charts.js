@@ -47,8 +47,8 @@ const DASHES = ["", "6 4", "2 3", "9 3 2 3"];
 const axisNumber = (value) =>
   value && Math.abs(value) < 0.1 ? value.toExponential(1) : Number(value.toPrecision(3));
 
-/** One metric over epochs. A series is {name, epochs, values}. */
-export function lineChart(title, series) {
+/** One metric over epochs, or whatever else `counted` names. A series is {name, epochs, values}. */
+export function lineChart(title, series, counted = "epoch") {
   const [width, height, left, top, bottom] = [300, 160, 44, 8, 22];
   const range = (key) => [Math.min, Math.max].map((pick) => pick(...series.flatMap((line) => line[key])));
   const [[first, last], [low, high]] = [range("epochs"), range("values")];
@@ -61,7 +61,7 @@ export function lineChart(title, series) {
   });
   const plot = svg(
     "svg",
-    { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": `${title} by epoch` },
+    { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": `${title} by ${counted}` },
     [...new Set([low, (low + high) / 2, high])].map((value) => [
       svg("line", { class: "grid", x1: left, x2: width, y1: y(value), y2: y(value) }),
       svg("text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, axisNumber(value)),
@@ -70,7 +70,7 @@ export function lineChart(title, series) {
       svg("text", { x: x(epoch), y: height - 4, "text-anchor": "middle" }, epoch),
     ),
     first < last &&
-      svg("text", { x: x((first + last) / 2), y: height - 4, "text-anchor": "middle" }, "epoch"),
+      svg("text", { x: x((first + last) / 2), y: height - 4, "text-anchor": "middle" }, counted),
     series.map(({ epochs, values }, index) => [
       svg("polyline", {
         ...stroke(index),

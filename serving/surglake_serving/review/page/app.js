@@ -1,9 +1,11 @@
 import { h, show } from "../charts/dom.js";
 import { can, signIn } from "./account.js";
 import { compareView } from "./compare.js";
+import { labelView } from "./label.js";
 import { libraryView } from "./library.js";
 import { liveView } from "./live.js";
 import { address, arrive, link, stay } from "./navigation.js";
+import { outboxNotice } from "./outbox.js";
 import { revealSwitch } from "./reveal.js";
 import { empty, load } from "./states.js";
 import { surgeryView } from "./surgery.js";
@@ -12,11 +14,12 @@ import { uploadView } from "./upload.js";
 const VIEWS = new Map([
   ["library", libraryView],
   ["surgery", surgeryView],
+  ["label", labelView],
   ["compare", compareView],
   ["upload", uploadView],
   ["live", liveView],
 ]);
-const TABS = Object.entries({ library: "Library", compare: "Compare", upload: "Upload", live: "Live" }).map(
+const TABS = Object.entries({ library: "Library", label: "Label", compare: "Compare", upload: "Upload", live: "Live" }).map(
   ([name, text]) => [name, h("a", {}, text)],
 );
 
@@ -28,7 +31,7 @@ function drawTabs() {
   const { view, parameters } = address();
   const dataset = parameters.get("dataset");
   if (dataset) {
-    for (const name of ["library", "compare"])
+    for (const name of ["library", "label", "compare"])
       if (visited.get(name)?.get("dataset") !== dataset) visited.set(name, new URLSearchParams({ dataset }));
     if (visited.has(view)) visited.set(view, new URLSearchParams(parameters));
     if (view === "surgery" && parameters.has("model"))
@@ -66,4 +69,5 @@ show(
   TABS.map(([, tab]) => tab),
 );
 document.querySelector("nav").after(revealSwitch);
+document.querySelector("main").before(outboxNotice);
 route();

@@ -1,15 +1,15 @@
 // The Correct and History toolbars. They draw a `Labelling`, and tell the rest of the view what it holds.
 import { choice, h, show } from "../charts/dom.js";
 import { segmentAt } from "../charts/ribbons.js";
+import { authorField } from "./author.js";
 import { conflictsPanel } from "./conflicts.js";
-import { acceptModel, isTruth, moveBoundary, relabel, split } from "./edits.js";
+import { acceptModel, isTruth, moveBoundary, relabel, split, toDraft } from "./edits.js";
 import { Labelling } from "./labelling.js";
 import { guard } from "./navigation.js";
 import { outcomeNotice } from "./outcome.js";
 import { button } from "./states.js";
 import { versionsPanel } from "./versions.js";
 
-const AUTHOR_KEY = "surglake-author";
 const NEW_PHASE = Symbol("new phase");
 /** A first guess at a known name. The server has the last word, by the label readers' rules. */
 const NAMES = new Intl.Collator("en", { sensitivity: "accent" });
@@ -50,6 +50,12 @@ function editsOn(labelling, view) {
       labelling.edit(acceptModel(view.model.segments, surgery.duration_s));
   }
 
+  /** Whoever adjudicates vouches for the result, so nothing of it is left unconfirmed. */
+  function startFrom(segments) {
+    const confirmed = segments.filter(isTruth).map((segment) => segment.with(3, "person"));
+    labelling.edit(toDraft(confirmed, surgery.duration_s));
+  }
+
   /** One drag is one step for Undo. It ends if anything else, such as a merge, replaces the draft. */
   function drag(index) {
     const before = view.draft;
@@ -69,13 +75,13 @@ function editsOn(labelling, view) {
     setPhase,
     confirm: () => current()[3] === "model" && setPhase(current()[2]),
   };
-  return { current, startFromModel, drag, actions };
+  return { current, startFromModel, startFrom, drag, actions };
 }
 
-export function createEditor(view, signal, onChange) {
+export function createEditor(view, signal, otherOpeners, onChange) {
   const { surgery, playhead, key } = view;
-  const labelling = new Labelling(key, surgery, draw);
-  const { current, startFromModel, drag, actions } = editsOn(labelling, view);
+  const labelling = new Labelling({ ...key, annotator: view.annotator }, surgery, draw);
+  const { current, startFromModel, startFrom, drag, actions } = editsOn(labelling, view);
 
   // No button comes or goes while the draft is open, so a second click never lands on another.
   const tool = {
@@ -92,17 +98,12 @@ export function createEditor(view, signal, onChange) {
     model: button("Start from model", startFromModel, {
       title: "Replace the labels with the model's timeline",
     }),
+    annotators: h("div"),
   };
-  const author = h("input", {
-    name: "author",
-    placeholder: "Your name",
-    "aria-label": "Your name",
-    required: true,
-    pattern: ".*\\S.*",
-    maxlength: 200,
-    value: localStorage.getItem(AUTHOR_KEY),
-    oninput: () => localStorage.setItem(AUTHOR_KEY, author.value),
-  });
+  const author = authorField();
+  // Blind labels were loaded under a name, and must be saved under the same.
+  author.hidden ||= view.isBlind;
+  tool.model.hidden = view.isBlind;
   const tools = h("div", { class: "toolbar" }, Object.values(tool));
   const heading = h("h2", {}, "Label history");
   const [submit, leave] = [h("button", { class: "primary" }), button("", close)];
@@ -112,8 +113,9 @@ export function createEditor(view, signal, onChange) {
   const openers = h(
     "div",
     { class: "toolbar push" },
-    button("History", () => labelling.showHistory()),
-    button("Correct", () => labelling.start(), { class: "primary" }),
+    otherOpeners,
+    !view.isBlind && button("History", () => labelling.showHistory()),
+    button(view.isBlind ? "Label" : "Correct", () => labelling.start(), { class: "primary", "data-needs": "label" }),
   );
   let drawnFor = null;
 
@@ -141,6 +143,9 @@ export function createEditor(view, signal, onChange) {
     ];
     const choose = (wanted) => (actions.setPhase(wanted), drawTools());
     show(tool.phase, choice("Phase", options, phase, choose));
+    const starts = [[null, "(choose)"], [surgery.majority, "The majority"], ...surgery.annotators.map((pair) => pair.toReversed())];
+    tool.annotators.hidden = !view.showsAnnotators;
+    show(tool.annotators, view.showsAnnotators && choice("Start from", starts, null, (segments) => segments && startFrom(segments)));
     tool.confirm.disabled = origin !== "model";
     tool.model.disabled = !view.model;
     tool.undo.disabled = !labelling.state.past.length;

@@ -23,12 +23,14 @@ const CLOSED = {
 const isRefusal = (error) => [404, 409, 413, 422].includes(error.status);
 
 export class Labelling {
+  #path;
   #key;
   #duration_s;
   #onChange;
 
   /** `onChange(before)` follows every change of `state`, which is replaced and never altered. */
   constructor(key, { labels, duration_s }, onChange) {
+    this.#path = labels.is_own ? "review/api/own-labels" : "review/api/labels";
     [this.#key, this.#duration_s, this.#onChange] = [key, duration_s, onChange];
     this.state = { ...CLOSED, saved: labels, busy: false, outcome: null };
   }
@@ -152,7 +154,7 @@ export class Labelling {
     const late = new ApiError(0, { detail: `The server gave no answer in ${TIMEOUT_MS / 1000} s.` });
     const timer = setTimeout(() => patience.abort(), TIMEOUT_MS);
     try {
-      return await getJson(`review/api/labels${path}`, this.#key, { ...options, signal: patience.signal });
+      return await getJson(this.#path + path, this.#key, { ...options, signal: patience.signal });
     } catch (error) {
       if (patience.signal.aborted) throw late;
       throw error instanceof ApiError ? error : new ApiError(0);

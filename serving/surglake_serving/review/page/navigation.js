@@ -63,6 +63,12 @@ export function noteOften(changes) {
 addEventListener("click", () => waiting && write(), { capture: true });
 history.scrollRestoration = "manual";
 
+/** Draw the open view afresh. */
+export function redraw() {
+  write();
+  dispatchEvent(new Event("hashchange"));
+}
+
 export const go = (view, parameters) => location.assign(link(view, parameters));
 
 const nameOf = (option) => option.name ?? option;

@@ -9,7 +9,8 @@ const USES = {
   test: "This is a test video: it counts in scores, and never in training.",
 };
 
-function effect({ segments, split, corrected }) {
+function effect({ segments, split, corrected, is_own }) {
+  if (is_own) return ["These labels are your own. No model learns from them until they are adjudicated."];
   const unconfirmed = segments.filter((segment) => !isTruth(segment)).length;
   if (!segments.length) return ["The video now has no phase labels."];
   if (unconfirmed === segments.length) return ["No segment is confirmed yet, so no fit or score uses it."];

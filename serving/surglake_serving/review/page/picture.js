@@ -6,20 +6,22 @@ import { chosen, note } from "./navigation.js";
 import { HIDDEN } from "./reveal.js";
 import { createViewer, latestOnly, sceneOf } from "./viewer.js";
 
-export function createPicture({ surgery, playhead, key }, parameters, signal) {
+export function createPicture({ surgery, playhead, reel, key }, parameters, signal) {
   const [viewer, classes] = [createViewer(), h("div", { class: "classes" })];
   const source = () => chosen("source", surgery.scenes);
   // Without a video, the masks are all there is to see.
   const ticked = (name) =>
     parameters.has(name) ? parameters.get(name) !== "0" : name === "masks" && !surgery.has_frames;
   /** What is on screen, which lags the playhead while a frame loads. */
-  let shown = { index: null, scene: null, message: null };
+  let shown = { time_s: null, scene: null, message: null };
   /** The scene graph with an explanation's weights. It belongs to the playhead's frame. */
   let weighed = null;
 
   function mark() {
-    const behind = shown.index !== playhead.index;
-    const old = shown.index === null ? "" : ` This picture is from ${clock(playhead.times_s[shown.index])}.`;
+    // A video that is playing is always a frame or two ahead of its picture.
+    const slack_s = playhead.playing && playhead.exact_s !== null ? 0.25 : 0;
+    const behind = shown.time_s === null || Math.abs(shown.time_s - playhead.time_s) > slack_s;
+    const old = shown.time_s === null ? "" : ` This picture is from ${clock(shown.time_s)}.`;
     viewer.element.setAttribute("aria-busy", behind);
     viewer.say(behind ? `Loading…${old}` : shown.message);
     viewer.drawGraph((!behind && weighed) || shown.scene);
@@ -30,8 +32,17 @@ export function createPicture({ surgery, playhead, key }, parameters, signal) {
     return `This surgery was loaded without its video.${scenes.length ? " Tick Masks to see them." : ""}`;
   }
 
-  const fetchPicture = latestOnly(async () => {
-    const [{ index }, scenes] = [playhead, source()];
+  async function drawFrame(time_s) {
+    const image = await reel.imageAt(time_s, playhead.playing);
+    if (image === undefined) return;
+    shown = { time_s, scene: null, message: !image && HIDDEN };
+    viewer.draw(image);
+    show(classes);
+    mark();
+  }
+
+  async function drawSample() {
+    const [{ index, time_s }, scenes] = [playhead, source()];
     const frame_index = surgery.frame_indexes[index];
     const get = (wanted, fetcher, path, source) =>
       wanted ? fetcher(`review/api/${path}`, { ...key, frame_index, source }, { signal }) : null;
@@ -43,20 +54,24 @@ export function createPicture({ surgery, playhead, key }, parameters, signal) {
         get(ticked("graph") && scenes?.has_graphs, getJson, "graph", scenes?.name),
       ]);
       const scene = sceneOf(graph, scenes?.classes);
-      shown = { index, scene, message: !image && !mask && !graph && blankBecause(surgery) };
+      shown = { time_s, scene, message: !image && !mask && !graph && blankBecause(surgery) };
       if (image?.isHidden) shown.message = HIDDEN;
       viewer.draw(image, mask, scene);
       viewer.element.dataset.frame = frame_index;
     } catch (error) {
-      shown = { index, scene: null, message: error.message };
+      shown = { time_s, scene: null, message: error.message };
       viewer.draw();
     }
     show(classes, masks && legend(scenes.classes));
     mark();
-  });
+  }
+
+  const fetchPicture = latestOnly(() => (playhead.exact_s === null ? drawSample() : drawFrame(playhead.exact_s)));
+  const hasOverlay = () => surgery.scenes.length > 0 && (ticked("masks") || ticked("graph"));
 
   function change(changes) {
     note(changes);
+    if ((playhead.keepsToSamples = hasOverlay())) playhead.goTo(playhead.index);
     fetchPicture();
   }
   const toggle = (text, name, has) =>
@@ -86,6 +101,9 @@ export function createPicture({ surgery, playhead, key }, parameters, signal) {
     fetchPicture();
   }
   playhead.addEventListener("move", follow);
+  // Playing may begin on a frame whose second has been dropped, or never fetched.
+  playhead.addEventListener("playing", () => playhead.exact_s !== null && follow());
+  if ((playhead.keepsToSamples = hasOverlay())) playhead.goTo(playhead.index);
   addEventListener("reveal", follow, { signal });
   follow();
   return {

@@ -1,23 +1,27 @@
 // One surgery: the picture, what the labels and each model say now, and the ribbons.
-import { badge, choice, clock, duration, h, percent, show } from "../charts/dom.js";
+import { badge, h, percent, show } from "../charts/dom.js";
 import { colouring, footageChip, legend, phaseChip, segmentAt } from "../charts/ribbons.js";
+import { createAnnotators } from "./annotators.js";
 import { getJson } from "./api.js";
+import { authorField, authorName } from "./author.js";
 import { defaultModel, modelBadges } from "./datasets.js";
 import { followDisagreements } from "./disagreements.js";
 import { createEditor } from "./editor.js";
 import { keyHelp, listenToKeys } from "./keys.js";
-import { chosen, isNamed, link, note, noteOften, NotThere } from "./navigation.js";
+import { isNamed, link, note, noteOften, NotThere, redraw } from "./navigation.js";
+import { flush } from "./outbox.js";
 import { createPicture } from "./picture.js";
 import { lastAtOrBefore, Playhead } from "./playhead.js";
-import { button } from "./states.js";
-import { toolsAt } from "./tools.js";
+import { Reel } from "./reel.js";
+import { splitChoice } from "./split.js";
+import { createTimestamps } from "./timestamps.js";
+import { toolLegend, toolsAt } from "./tools.js";
 import { createTracks } from "./tracks.js";
+import { createTransport } from "./transport.js";
 import { provenance } from "./versions.js";
 import { createWhy } from "./why.js";
 
-const SPEEDS = [1, 4, 16, 60].map((speed) => [speed, `${speed}×`]);
-
-function nowPanel({ surgery, playhead, model, draft, colourOf }, disagreements) {
+function nowPanel({ surgery, playhead, model, draft, colourOf, isBlind }, disagreements) {
   const [, , label, origin] = segmentAt(draft ?? surgery.labels.segments, playhead.time_s) ?? [];
   const answer = model && segmentAt(model.segments, playhead.time_s)?.[2];
   const differs = disagreements.against === "labels" && segmentAt(disagreements.stretches, playhead.time_s);
@@ -45,7 +49,7 @@ function nowPanel({ surgery, playhead, model, draft, colourOf }, disagreements) 
           answer && (confidence === null ? "Held: no surgery on screen" : `${percent(confidence)} confident`),
           segmentAt(model.footage, playhead.time_s)?.[2],
         )
-      : !surgery.models.length && h("p", { class: "note" }, "No model has predicted this video yet."),
+      : !surgery.models.length && !isBlind && h("p", { class: "note" }, "No model has predicted this video yet."),
     model && toolsAt(model.tools, playhead.time_s),
   ];
 }
@@ -60,19 +64,33 @@ function missingModel({ surgery, model }, name) {
   );
 }
 
+const askName = () =>
+  h(
+    "form",
+    { class: "state", onsubmit: (event) => (event.preventDefault(), redraw()) },
+    h("h2", {}, "Whose labels will these be?"),
+    h("div", { class: "toolbar" }, authorField(), h("button", { class: "primary" }, "Continue")),
+  );
+
 export async function surgeryView(parameters, signal) {
   const key = { dataset: parameters.get("dataset"), video: parameters.get("video") };
-  const surgery = await getJson("review/api/surgery", key, { signal });
-  const playhead = new Playhead(surgery.times_s, signal);
+  const isBlind = parameters.has("blind");
+  const annotator = isBlind ? authorName() : null;
+  if (annotator === "") return askName();
+  await flush();
+  const surgery = await getJson("review/api/surgery", { ...key, annotator }, { signal });
+  const reel = surgery.playback_fps && new Reel(key, surgery, signal);
+  const playhead = new Playhead(surgery.times_s, reel, signal);
   const asked_s = Number(parameters.get("t"));
   if (!(asked_s >= 0 && asked_s <= surgery.duration_s)) throw new NotThere("t", parameters.get("t"), []);
-  playhead.goTo(playhead.indexAt(asked_s));
-  const speeds = SPEEDS.map(([speed]) => String(speed));
-  playhead.speed = Number(chosen("speed", speeds, playhead.speed));
+  playhead.seek(asked_s);
   const view = {
     key,
     surgery,
     playhead,
+    reel,
+    isBlind,
+    annotator,
     draft: null,
     get model() {
       const name = parameters.get("model");
@@ -80,38 +98,47 @@ export async function surgeryView(parameters, signal) {
     },
     colourOf: (name) => colouring(surgery.phases)(name),
   };
-  const [now, time, labelFacts, phaseKey, missing] = [
+  const [now, labelFacts, phaseKey, missing] = [
     h("div", { class: "now" }),
-    h("output"),
     h("span", { class: "toolbar" }),
-    h("div"),
+    h("div", { class: "keys-to-ribbons" }),
     h("div"),
   ];
+  const tagLink = surgery.has_frames && surgery.tools.length > 0 && h("a", { "data-needs": "label" }, "Tag this frame's tools");
   const picture = createPicture(view, parameters, signal);
   const why = createWhy(view, picture, signal);
   const disagreements = followDisagreements(view, signal, (found) => {
     tracks.drawDisagreements(found);
     drawNow();
   });
-  const editor = createEditor(view, signal, () => {
+  const timestamps = createTimestamps(view, parameters);
+  const annotators = createAnnotators(view, parameters, signal, () => editor.redraw());
+  const editor = createEditor(view, signal, !isBlind && [annotators.toggle, timestamps.opener], () => {
     for (const redraw of [tracks.drawLabels, drawLabelFacts, disagreements.update, drawNow]) redraw();
   });
-  const tracks = createTracks(view, { onDrag: editor.drag, onFocus: focus });
+  const lanes = [timestamps.lane, annotators.lanes];
+  const tracks = createTracks(view, { onDrag: editor.drag, onFocus: focus, lanes });
+  const split = splitChoice(key, () => surgery.labels.split, (to) => ((surgery.labels.split = to), drawLabelFacts()));
 
   function drawNow() {
     show(now, nowPanel(view, disagreements.found));
-    show(time, h("b", {}, clock(playhead.time_s)), ` / ${duration(surgery.duration_s)}`);
+    if (tagLink) tagLink.href = link("label", { ...key, task: "tools", t: surgery.times_s[playhead.index] });
   }
   function drawLabelFacts() {
-    show(labelFacts, surgery.labels.split && badge(surgery.labels.split), provenance(surgery.labels));
+    const blindness = badge(`blind, as ${annotator}`, "warn", "Nobody else's labels are shown, and no model's");
+    show(labelFacts, isBlind ? blindness : [split.element, provenance(surgery.labels)]);
     const marks = surgery.models.flatMap(({ footage }) => footage);
-    show(phaseKey, legend(surgery.phases, marks));
+    show(phaseKey, legend(surgery.phases, marks), toolLegend(surgery.tools, view.model?.tools));
+    split.draw();
+    timestamps.draw();
   }
   function drawModel() {
     show(missing, missingModel(view, parameters.get("model")));
     why.element.hidden = !view.model;
-    for (const redraw of [tracks.drawModels, editor.redraw, why.clear, disagreements.update, drawNow])
+    for (const redraw of [tracks.drawModels, annotators.draw, editor.redraw, why.clear, disagreements.update])
       redraw();
+    drawLabelFacts();
+    drawNow();
   }
   function focus(model) {
     note({ model: model.name });
@@ -125,32 +152,25 @@ export async function surgeryView(parameters, signal) {
       end_s,
     ]);
   const moves = {
-    frame: (steps) => playhead.step(playhead.index + steps),
+    fine: (steps) => playhead.stepFrames(steps),
+    frame: (steps) => playhead.stepSamples(steps),
     boundary: (direction) => playhead.jump(boundaries(), direction),
-    disagreement: async (direction) => playhead.jump(await disagreements.starts(), direction),
+    async disagreement(direction) {
+      const disputed_s = view.showsAnnotators ? surgery.disputes.map(([start_s]) => start_s) : [];
+      playhead.jump(disputed_s.length ? disputed_s : await disagreements.starts(), direction);
+    },
+    zoom: tracks.zoomBy,
   };
-  const stepper = (name) =>
-    h(
-      "div",
-      { class: "stepper" },
-      button("‹", () => moves[name](-1), { "aria-label": `Previous ${name}` }),
-      h("span", {}, name),
-      button("›", () => moves[name](1), { "aria-label": `Next ${name}` }),
-    );
-  const play = button("Play", () => playhead.toggle(), { class: "play" });
-  playhead.addEventListener("playing", () => {
-    show(play, playhead.playing ? "Pause" : "Play");
-    note({ t: playhead.time_s });
-  });
+  const transport = createTransport(view, moves);
+  playhead.addEventListener("playing", () => note({ t: playhead.time_s }));
   playhead.addEventListener("move", () => {
     noteOften({ t: playhead.time_s });
     drawNow();
   });
-  listenToKeys(view, { ...moves, ...editor.actions, why: why.explain, zoom: tracks.zoomBy }, signal);
+  listenToKeys(view, { ...moves, ...editor.actions, why: why.explain, mark: timestamps.mark }, signal);
   // A bare name, or none, may mean another version by the time a colleague opens the address.
   if (view.model) note({ model: view.model.name });
   drawModel();
-  drawLabelFacts();
   if (parameters.has("why")) why.explain();
   // The ribbons can be scrolled to the playhead only once they are on the page.
   const zoom = Number(parameters.get("zoom"));
@@ -163,35 +183,23 @@ export async function surgeryView(parameters, signal) {
       h("h1", {}, key.video),
       badge(key.dataset),
       labelFacts,
-      h("a", { href: link("compare", key) }, "Compare with the cohort"),
+      !isBlind && h("a", { href: link("compare", key) }, "Compare with the cohort"),
       picture.controls,
     ),
     missing,
     surgery.warnings.map((text) => h("p", { class: "notice" }, text)),
-    h("div", { class: "stage surgery" }, picture.element, h("aside", { class: "card" }, now, why.element)),
+    h("div", { class: "stage surgery" }, picture.element, h("aside", { class: "card" }, now, tagLink, why.element)),
     h(
       "section",
       { class: "card" },
-      h(
-        "div",
-        { class: "toolbar" },
-        play,
-        time,
-        choice("Speed", SPEEDS, playhead.speed, (speed) => note({ speed: (playhead.speed = speed) })),
-        ["frame", "boundary", ...(surgery.models.length ? ["disagreement"] : [])].map(stepper),
-        h(
-          "div",
-          { class: "stepper" },
-          button("−", () => tracks.zoomBy(0.5), { "aria-label": "Zoom out" }),
-          h("span", {}, "zoom"),
-          button("+", () => tracks.zoomBy(2), { "aria-label": "Zoom in" }),
-        ),
-        editor.openers,
-      ),
+      h("div", { class: "toolbar" }, transport.controls, editor.openers),
+      transport.trouble,
+      timestamps.bar,
       editor.element,
       tracks.element,
       phaseKey,
     ),
+    annotators.panel,
     keyHelp(),
   ];
 }

@@ -1,20 +1,33 @@
 // The aligned ribbons under the picture: scrubbing, zooming, and the handles that drag a boundary.
-import { clock, h, show } from "../charts/dom.js";
+import { h, show } from "../charts/dom.js";
 import { along, confidenceCurve, lane, ribbon, timeAxis } from "../charts/ribbons.js";
 import { modelBadges } from "./datasets.js";
 import { noteOften } from "./navigation.js";
 import { toolLanes } from "./tools.js";
+import { fineClock } from "./transport.js";
 
 const FIRST_MODELS = 4;
 
-/** `view` is the surgery view's state; `onDrag(index)` starts a drag and returns what to call with each time. */
-export function createTracks(view, { onFocus, onDrag }) {
+export const stretchMarks = (stretches, duration_s) =>
+  h(
+    "div",
+    { class: "disagreements" },
+    stretches.map(([start_s, end_s]) =>
+      h("i", { style: { left: along(start_s, duration_s), width: along(end_s - start_s, duration_s) } }),
+    ),
+  );
+
+/**
+ * `view` is the surgery view's state; `onDrag(index)` starts a drag and returns what to call with each time.
+ * `lanes` go between the labels and the models.
+ */
+export function createTracks(view, { onFocus, onDrag, lanes }) {
   const { surgery, playhead } = view;
   const { duration_s } = surgery;
   const [labelLane, modelLanes, disagreementLane] = [h("div"), h("div"), h("div")];
   const needle = h("div", { class: "needle" });
   const span = h("div", { class: "span" }, needle);
-  const sheet = h("div", { class: "sheet" }, labelLane, modelLanes, span);
+  const sheet = h("div", { class: "sheet" }, labelLane, lanes, modelLanes, span);
   const element = h("div", { class: "track-window" }, sheet);
   let [zoom, allModels, follow] = [1, false, null];
 
@@ -53,7 +66,7 @@ export function createTracks(view, { onFocus, onDrag }) {
         h("div", {
           class: "handle",
           "data-boundary": index,
-          title: clock(start_s),
+          title: fineClock(start_s),
           style: { left: along(start_s, duration_s) },
         }),
     );
@@ -63,7 +76,8 @@ export function createTracks(view, { onFocus, onDrag }) {
       ribbon(labelled, duration_s, view.colourOf),
       handles,
     );
-    show(labelLane, lane(h("span", {}, labelled.length || view.draft ? "Labels" : "No labels"), track));
+    const name = view.isBlind ? "Your labels" : labelled.length || view.draft ? "Labels" : "No labels";
+    show(labelLane, lane(h("span", {}, name), track));
   }
 
   function drawModels() {
@@ -96,7 +110,7 @@ export function createTracks(view, { onFocus, onDrag }) {
           h("small", {}, "Confidence"),
           confidenceCurve(view.model.times_s, view.model.confidences, duration_s),
         ),
-      view.model && toolLanes(view.model.tools, duration_s),
+      toolLanes(surgery.tools, view.model?.tools, duration_s),
       lane(
         hidden > 0 && h("button", { class: "plain", onclick: showAll }, `${hidden} more…`),
         timeAxis(duration_s, 10 * zoom),
@@ -105,15 +119,12 @@ export function createTracks(view, { onFocus, onDrag }) {
   }
 
   function drawDisagreements({ against, stretches, error }) {
-    const marks = stretches.map(([start_s, end_s]) =>
-      h("i", { style: { left: along(start_s, duration_s), width: along(end_s - start_s, duration_s) } }),
-    );
-    const name = `${marks.length ? "Differs from" : "Agrees with"} ${against}`;
+    const name = `${stretches.length ? "Differs from" : "Agrees with"} ${against}`;
     show(
       disagreementLane,
       error && lane(h("small", {}, "Disagreements"), h("small", { class: "problem" }, error.message)),
       against &&
-        lane(h("span", { class: "note", title: name }, name), h("div", { class: "disagreements" }, marks)),
+        lane(h("span", { class: "note", title: name }, name), stretchMarks(stretches, duration_s)),
     );
   }
 

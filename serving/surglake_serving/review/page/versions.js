@@ -18,7 +18,7 @@ export function versionsPanel({ history: { versions, file }, busy }, { surgery, 
   const [current] = versions;
   if (!current) return h("p", { class: "note" }, "This video has never had labels.");
   const action = (text, question, ...change) =>
-    button(text, () => replace(question, ...change), { disabled: Boolean(busy) });
+    button(text, () => replace(question, ...change), { disabled: Boolean(busy), "data-needs": "label" });
   const row = (title, labels, end) =>
     h(
       "div",

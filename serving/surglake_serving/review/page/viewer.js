@@ -50,6 +50,7 @@ export function createViewer() {
   const viewer = {
     element: h("div", { class: "viewer" }, layers, message),
     say: (text) => show(message, text),
+    drawShapes: (shapes) => show(graph, shapes),
     drawGraph: (scene) => show(graph, scene && graphShapes(scene)),
     draw(image, maskImage, scene) {
       const { width, height } = image || maskImage || scene || { width: 16, height: 9 };
