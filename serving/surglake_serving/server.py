@@ -1,20 +1,18 @@
 """`surglake serve`: the stages run on Ray Serve, while this process answers HTTP and owns the streams."""
 
-import logging
-import time
-from threading import Thread
-from contextlib import ExitStack
-from surglake_serving.service import FOLLOW_EVERY_S
 import asyncio
 import gc
+import logging
 import os
 import signal
 import socket
 import ssl
 import sys
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
+from threading import Thread
 
 import uvicorn
 
@@ -29,7 +27,7 @@ from surglake_serving.catalog import choose_models
 from surglake_serving.http.accounts import read_token
 from surglake_serving.http.gateway import gateway
 from surglake_serving.loopback import is_loopback
-from surglake_serving.service import Service
+from surglake_serving.service import FOLLOW_EVERY_S, Service
 from surglake_serving.stages.background import Background
 from surglake_serving.stages.chain import Deployments
 

@@ -66,7 +66,11 @@ def tagged(lake):
 
 
 def test_tools_are_named_and_tagged_by_keyboard_and_no_answer_is_lost(page, lake):
-    guess = {"model": "m@1", "scores": {"Hook": 0.9, HOSTILE: 0.3}, "patches": {"Hook": [[0.1, 0.5, 0.2, 0.7]]}}
+    guess = {
+        "model": "m@1",
+        "scores": {"Hook": 0.9, HOSTILE: 0.3},
+        "patches": {"Hook": [[0.1, 0.5, 0.2, 0.7]]},
+    }
     page.route("**/api/guess?*", lambda route: route.fulfill(json=guess))
     page.goto("/#/label?task=tools")
     page.get_by_label("New tools").fill(f"Hook\n\n {HOSTILE}\n")

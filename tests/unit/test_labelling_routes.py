@@ -76,7 +76,10 @@ def test_a_timestamp_that_a_colleague_saves_at_the_last_moment_stays(lake, unlab
 
     monkeypatch.setattr(lake.rows, "_write", rival_first)
     mark(put, 1.2, "Open")
-    assert [(i.start_s, i.name) for i in lake.labels.read("d")["a"].timestamps] == [(1.2, "Open"), (4, "Close")]
+    assert [(i.start_s, i.name) for i in lake.labels.read("d")["a"].timestamps] == [
+        (1.2, "Open"),
+        (4, "Close"),
+    ]
 
 
 def test_what_is_refused_changes_no_table(lake, unlabelled, put):
@@ -109,5 +112,7 @@ def test_the_models_that_learnt_from_a_video_are_named_before_it_moves(lake):
     add_videos(lake, {"a": "train", "b": "test"})
     add_model(lake, "m", {}, trained_on={video_key("d", "a"): ""})
     client = page_client(lake)
-    found = [client.get("split", params={"dataset": "d", "video": video}).json()["learnt_by"] for video in "ab"]
+    found = [
+        client.get("split", params={"dataset": "d", "video": video}).json()["learnt_by"] for video in "ab"
+    ]
     assert found == [["m@1"], []]

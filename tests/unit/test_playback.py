@@ -31,13 +31,13 @@ def played(client, first, reveal=True):
     ("name", "fps", "step"), [("a.mp4", 25, 1), ("a.mkv", 30000 / 1001, 1), ("a.ts", 25, 1), ("a.mp4", 50, 2)]
 )
 def test_every_frame_comes_once_whether_played_through_or_jumped_to(lake, tmp_path, name, fps, step):
-    write_video(tmp_path / "d" / name, 110, fps, tags={"title": "Jane Roe"})
+    write_video(tmp_path / "d" / name, 120, fps, tags={"title": "Jane Roe"})
     load(lake, tmp_path / "d")
     client, jpegs = page_client(lake), []
     assert client.get("surgery", params=KEY).json()["playback_fps"] == pytest.approx(fps / step, abs=0.02)
     while second := played(client, len(jpegs)):
         jpegs += second
-    assert [number_in(jpeg) for jpeg in jpegs] == list(range(0, 110, step))
+    assert [number_in(jpeg) for jpeg in jpegs] == list(range(0, 120, step))
     assert not any(b"Jane Roe" in jpeg for jpeg in jpegs)
     for first in (41, 7):
         assert number_in(played(client, first)[0]) == first * step

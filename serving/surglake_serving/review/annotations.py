@@ -66,7 +66,9 @@ def save_own_labels(lake: Lake, video: Video, change: Correction) -> None:
 def set_timestamp(lake: Lake, video: Video, time_s: float, phase: str | None, author: str) -> None:
     """One moment at a time, so that what a colleague marks meanwhile stays. None takes it away."""
     current = lake.timestamps.current(video.dataset, video.video_id)
-    marks = [(mark.start_s, mark.name) for mark in current.intervals if abs(mark.start_s - time_s) > SAME_MOMENT_S]
+    marks = [
+        (mark.start_s, mark.name) for mark in current.intervals if abs(mark.start_s - time_s) > SAME_MOMENT_S
+    ]
     marks += [(time_s, phase)] if phase else []
     lake.timestamps.save(video.dataset, video.video_id, marks, author, current.number)
     if phase:

@@ -67,7 +67,9 @@ def within_video(video: Video, intervals: list[Interval], earlier: Iterable[Inte
 
 def correct(lake: Lake, video: Video, correction: Correction) -> int:
     versions = lake.labels.history(video.dataset, video.video_id)
-    earlier = [i for version in versions if version.number >= correction.base_version for i in version.intervals]
+    earlier = [
+        i for version in versions if version.number >= correction.base_version for i in version.intervals
+    ]
     # An adjudicator starts from what the annotators gave.
     people = lake.annotators.read(video.dataset, video.video_id).get(video.video_id, {})
     earlier += [interval for theirs in people.values() for interval in theirs]

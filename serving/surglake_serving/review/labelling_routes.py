@@ -112,7 +112,9 @@ def add_labelling_routes(
 
     @routes.put("/review/api/names", status_code=204)
     @needs("label")
-    def add_names(dataset: str, kind: Kind, names: Annotated[list[Name], Body(max_length=_MOST_NAMES)]) -> None:
+    def add_names(
+        dataset: str, kind: Kind, names: Annotated[list[Name], Body(max_length=_MOST_NAMES)]
+    ) -> None:
         lake.dataset(dataset)
         if kind == "phases":
             declare_phases(lake.rows, dataset, names)

@@ -1,19 +1,33 @@
 """The page's questions that take seconds of Python, and so would hold up live frames in the gateway."""
 
-from functools import partial
-from surglake_serving.review.annotations import agreement_of
-from surglake_serving.review.playback import Playback
-from surglake_serving.review.queues import Queues
-from surglake_serving.review.splits import consequences
 import json
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, Literal
 
 from surglake.lake import Lake
+from surglake_serving.review.annotations import agreement_of
 from surglake_serving.review.library import Library
+from surglake_serving.review.playback import Playback
+from surglake_serving.review.queues import Queues
+from surglake_serving.review.splits import consequences
 from surglake_serving.review.surgery import Surgeries
 
-Question = Literal["videos", "overview", "durations", "compare", "why", "playback", "progress", "learning_curve", "suggestions", "tools_guess", "phases_guess", "agreement", "consequences"]
+Question = Literal[
+    "videos",
+    "overview",
+    "durations",
+    "compare",
+    "why",
+    "playback",
+    "progress",
+    "learning_curve",
+    "suggestions",
+    "tools_guess",
+    "phases_guess",
+    "agreement",
+    "consequences",
+]
 LookUp = Callable[..., Awaitable[str]]
 """`Lookups.answer`, run in another process if this one answers frames."""
 

@@ -1,19 +1,19 @@
 """A surgery's frames between its samples, from the source. Only pictures leave, so no sound or tag can."""
 
-from surglake.video.hiding import is_black
-from surglake_serving.review.surgery import Surgeries
 import base64
 import math
 import sys
-from collections.abc import Callable, Generator, Hashable, Sequence
+from collections.abc import Generator, Hashable, Sequence
 from itertools import islice
 from threading import Lock, Timer
 
 from surglake.storage import Location
 from surglake.video import JpegSample, first_sample_from, probe, sample_jpegs
 from surglake.video.container import VideoError, open_video
+from surglake.video.hiding import is_black
 from surglake_schemas.http import Refusal
 from surglake_schemas.records import Video
+from surglake_serving.review.surgery import Surgeries
 
 MAX_FPS = 31
 _JPEG_QUALITY = 80
@@ -40,7 +40,9 @@ class Playback:
         self._waiting: dict[Hashable, Frames] = {}
         self._lock = Lock()
 
-    def frames(self, dataset: str, video_id: str, first: int, folder: str | None, reveal: bool) -> list[str | None]:
+    def frames(
+        self, dataset: str, video_id: str, first: int, folder: str | None, reveal: bool
+    ) -> list[str | None]:
         """A second of JPEGs in base 64, from frame `first` of `playback_fps`. None for one that is hidden."""
         from surglake.ingestion.sources import SourceNotFound, find_source
 

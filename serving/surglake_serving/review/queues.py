@@ -1,12 +1,9 @@
 """What the Label view reads: the frames to ask about, the model's guesses, and how far the work has come."""
 
-import random
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
-
-import numpy as np
 
 from surglake.lake import Lake
 from surglake.lake.completeness import label_completeness
@@ -14,7 +11,6 @@ from surglake.reporting.palette import legend
 from surglake_schemas import procedures
 from surglake_schemas.records import Labels
 from surglake_serving.review.models import Json
-from surglake_serving.review.samples import grid
 
 if TYPE_CHECKING:
     from surglake.suggestions import Wanted

@@ -1,8 +1,5 @@
 """The page's addresses. Names travel in the query, since they may hold slashes."""
 
-from surglake_serving.access import Called
-from surglake_serving.review.labelling_routes import add_labelling_routes
-from surglake_serving.review.playback import playback_fps
 from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,12 +14,14 @@ from surglake.reporting.report import ASSETS
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.http import Refusal
 from surglake_schemas.records import Interval
-from surglake_serving.access import logged_as, needs
+from surglake_serving.access import Called, logged_as, needs
 from surglake_serving.refusals import as_refusal, refuse
 from surglake_serving.review import corrections
 from surglake_serving.review.label_routes import add_label_routes
+from surglake_serving.review.labelling_routes import add_labelling_routes
 from surglake_serving.review.library import Library
 from surglake_serving.review.lookups import LookUp, Question
+from surglake_serving.review.playback import playback_fps
 from surglake_serving.review.surgery import Surgeries
 
 _FOLDERS = {"page": Path(__file__).with_name("page"), "charts": ASSETS}
@@ -110,7 +109,9 @@ def router(lake: Lake, look_up: LookUp, recordings: str | None = None) -> APIRou
         return await looked_up("compare", dataset, model, split, protocol)
 
     @routes.get("/review/api/surgery")
-    def surgery(dataset: str, video: str, caller: Called, annotator: corrections.Name | None = None) -> Response:
+    def surgery(
+        dataset: str, video: str, caller: Called, annotator: corrections.Name | None = None
+    ) -> Response:
         found = surgeries.video(dataset, video)
         blind_for = annotator and caller.author(annotator)
         fps = playback_fps(found) if found.source or recordings else None

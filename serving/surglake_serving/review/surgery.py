@@ -1,9 +1,7 @@
 """What the Surgery view reads: one video's timelines, and its frames, masks and graphs one by one."""
 
-from collections.abc import Mapping
-from surglake_serving.review.annotations import NO_ANNOTATIONS, SAME_MOMENT_S, annotations, own_labels
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 
@@ -31,6 +29,7 @@ from surglake_schemas.tables import (
     SampleTable,
 )
 from surglake_serving.review.agreement import Agreement
+from surglake_serving.review.annotations import NO_ANNOTATIONS, SAME_MOMENT_S, annotations, own_labels
 from surglake_serving.review.corrections import current_labels
 from surglake_serving.review.models import Json, Reading, model_list, newest_first, phase_model
 from surglake_serving.review.pictures import Pictures
@@ -83,7 +82,9 @@ class Surgeries:
                 dict.fromkeys([*dataset.phases, *(name for m in models for name in m["phases"])])
             ),
             "palette": COLOURS,
-            "labels": own_labels(self._lake, video, blind_for) if blind_for else current_labels(self._lake, video),
+            "labels": own_labels(self._lake, video, blind_for)
+            if blind_for
+            else current_labels(self._lake, video),
             **(NO_ANNOTATIONS if blind_for else annotations(self._lake, video)),
             "models": models,
             "scenes": [
