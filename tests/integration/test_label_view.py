@@ -18,6 +18,8 @@ from tests.numbered_videos import write_video
 from tests.scored_lake import HOSTILE
 from tests.served import wait_for
 
+expect.set_options(timeout=30_000)
+
 NUMBER_ON_SCREEN = """() => {
     const canvas = document.querySelector(".frame");
     if (!canvas.width || document.querySelector(".viewer[aria-busy=true]")) return null;

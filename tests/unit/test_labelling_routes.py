@@ -56,6 +56,7 @@ def test_a_first_label_puts_the_patient_in_training_and_a_test_video_stays_out(l
     put("split", {"split": "test"}, video="c")
     for video in "aac":
         put("tags", {"author": "Ann", "time_s": 2, "tools": {"Hook": True, "Bag": False}}, video=video)
+        mark(put, 1, "Open", video)
     assert splits(lake) == {"a": "train", "b": "train", "c": "test"}
     assert lake.tags.count("d") == {"a": 1, "c": 1}
     put("names/remove", {"name": "Hook"}, 422, kind="tools")

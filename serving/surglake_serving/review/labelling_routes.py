@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from surglake.lake import Lake
 from surglake.lake.added_phases import declare_phases, withdraw_phase
-from surglake.lake.splits import choose_split, join_a_split
+from surglake.lake.splits import choose_split
 from surglake.upkeep.phase_names import rename_phase
 from surglake_schemas.errors import UsageError
 from surglake_schemas.records import Split, Video
@@ -73,8 +73,6 @@ def add_labelling_routes(
     @needs("label")
     def tag(video: Named, tags: Tags, caller: Called) -> None:
         lake.tags.save(video.dataset, video.video_id, tags.time_s, tags.tools, caller.author(tags.author))
-        if tags.tools:
-            join_a_split(lake, video.dataset, video.video_id)
 
     @routes.put("/review/api/timestamps", status_code=204)
     @needs("label")

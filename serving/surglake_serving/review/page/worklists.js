@@ -27,7 +27,9 @@ function videoTable(header, videos, cells) {
 
 function testCard(dataset, { videos }, reload) {
   const tests = videos.filter(({ split }) => split === "test");
-  const unused = videos.filter(({ split }) => split === null);
+  const free = videos.filter(({ split }) => split === null);
+  // The spotter learns from the tags of every video outside the test split.
+  const unused = free.some(({ tags }) => !tags) ? free.filter(({ tags }) => !tags) : free;
   const problem = h("small", { class: "problem", role: "alert" });
   // By chance, since the surgeries that a person would pick are not typical.
   const setAside = () =>
