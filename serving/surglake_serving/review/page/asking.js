@@ -14,7 +14,7 @@ import { createViewer } from "./viewer.js";
 export function createAsking(question, { dataset, what, first, whenEmpty, onAnswers }, signal) {
   const queue = new Queue({ dataset, what, first, guessAt: question.guessAt, signal });
   const [viewer, author] = [createViewer(), authorField()];
-  const [about, remark, pace, instead] = [h("div", { class: "toolbar" }), h("p", { class: "note" }), h("small"), h("div")];
+  const [about, remark, pace, instead] = [h("div", { class: "toolbar" }), h("p", { class: "note" }), h("small", { class: "push" }), h("div")];
   /** What is on screen, and its keys. Null while a frame loads, so that no key answers one that was not seen. */
   let [shown, keys, turn] = [null, null, 0];
 
@@ -46,6 +46,7 @@ export function createAsking(question, { dataset, what, first, whenEmpty, onAnsw
       about,
       h("a", { href: place }, `${item.video}, ${clock(frame.time_s)} of ${duration(frame.duration_s)}`),
       h("small", {}, item.reason),
+      pace,
     );
     const unguessed = frame.split === "test" ? "No guess is shown on a test video." : "No model guesses yet.";
     show(remark, guess?.error ? `No guess: ${guess.error.message}` : guess ? `The guess is ${guess.model}'s.` : unguessed);
@@ -108,7 +109,6 @@ export function createAsking(question, { dataset, what, first, whenEmpty, onAnsw
     remark,
     h("div", { class: "toolbar" }, accept, button(["Skip ", h("kbd", {}, "S")], skip), undo, author),
     keyList(question.help),
-    pace,
   );
   const stage = h("div", { class: "stage asking" }, h("div", { class: "viewer-with-legend" }, viewer.element, about), panel);
 

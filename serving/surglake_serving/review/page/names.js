@@ -10,14 +10,18 @@ const ABOUT = {
   tools: ["Tools", "Tools are optional, and make the phases much easier to learn. Name them all before you tag."],
 };
 
+/** What is typed and not yet added, which must outlast a change to the other list. */
+const drafts = new Map();
+
 /** `reload()` draws the view again, after a change. */
 export function namesCard(kind, dataset, progress, reload) {
-  const problem = h("div");
+  const [problem, draftKey] = [h("div"), `${kind} ${dataset}`];
   const colourOf = colouring(progress.phases);
   const names = kind === "phases" ? progress.phases.map(({ name }) => name) : progress.tools.map(([name]) => name);
   const change = (path, json) =>
-    request(`review/api/names${path}`, { dataset, kind }, { method: "PUT", json }).then(reload, (error) =>
-      show(problem, h("p", { class: "notice bad", role: "alert" }, error.message)),
+    request(`review/api/names${path}`, { dataset, kind }, { method: "PUT", json }).then(
+      () => (path || drafts.delete(draftKey), reload()),
+      (error) => show(problem, h("p", { class: "notice bad", role: "alert" }, error.message)),
     );
 
   function rename(name) {
@@ -48,8 +52,13 @@ export function namesCard(kind, dataset, progress, reload) {
     required: true,
     placeholder: "One name on each line",
     "aria-label": `New ${kind}`,
-    name: kind,
+    oninput: () => drafts.set(draftKey, typed.value),
   });
+  typed.value = drafts.get(draftKey) ?? "";
+  function fill(list) {
+    drafts.set(draftKey, (typed.value = list.join("\n")));
+    typed.rows = Math.max(8, list.length);
+  }
   function add(event) {
     event.preventDefault();
     // A comma may separate two names or belong to one, as in "Forceps, bipolar".
@@ -58,9 +67,7 @@ export function namesCard(kind, dataset, progress, reload) {
     if (!isDoubtful || confirm(`Add “${lines[0]}” as one name? To add several, put each on a line of its own.`))
       change("", lines);
   }
-  const known = progress.known_names[kind].map(([title, list]) =>
-    button(title, () => (Object.assign(typed, { value: list.join("\n"), rows: Math.max(8, list.length) }), typed.focus())),
-  );
+  const known = progress.known_names[kind].map(([title, list]) => button(title, () => fill(list)));
   return card(
     ...ABOUT[kind],
     h("ol", { class: "names" }, names.map(row)),

@@ -8,7 +8,8 @@ import { IN_VIEW } from "./tools.js";
 /** A guess this close to even is pointed out, so that it is not accepted out of habit. */
 const isDoubtful = (score) => score > 0.2 && score < 0.8;
 
-const option = (index, name, remark, onclick, attributes) =>
+/** One of a list of phases or tools, with its key. */
+export const option = (index, name, remark, onclick, attributes) =>
   button([h("kbd", {}, keyOf(index)), h("span", {}, name), h("small", {}, remark)], onclick, attributes);
 
 function patchShapes(name, boxes) {

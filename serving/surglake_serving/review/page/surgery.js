@@ -111,15 +111,19 @@ export async function surgeryView(parameters, signal) {
     tracks.drawDisagreements(found);
     drawNow();
   });
-  const timestamps = createTimestamps(view, parameters);
+  const timestamps = createTimestamps(view, parameters, signal, moved);
   const annotators = createAnnotators(view, parameters, signal, () => editor.redraw());
   const editor = createEditor(view, signal, !isBlind && [annotators.toggle, timestamps.opener], () => {
     for (const redraw of [tracks.drawLabels, drawLabelFacts, disagreements.update, drawNow]) redraw();
   });
   const lanes = [timestamps.lane, annotators.lanes];
   const tracks = createTracks(view, { onDrag: editor.drag, onFocus: focus, lanes });
-  const split = splitChoice(key, () => surgery.labels.split, (to) => ((surgery.labels.split = to), drawLabelFacts()));
+  const split = splitChoice(key, () => surgery.labels.split, moved);
 
+  function moved(to) {
+    surgery.labels.split = to;
+    drawLabelFacts();
+  }
   function drawNow() {
     show(now, nowPanel(view, disagreements.found));
     if (tagLink) tagLink.href = link("label", { ...key, task: "tools", t: surgery.times_s[playhead.index] });
@@ -188,13 +192,12 @@ export async function surgeryView(parameters, signal) {
     ),
     missing,
     surgery.warnings.map((text) => h("p", { class: "notice" }, text)),
-    h("div", { class: "stage surgery" }, picture.element, h("aside", { class: "card" }, now, tagLink, why.element)),
+    h("div", { class: "stage surgery" }, picture.element, h("aside", { class: "card" }, timestamps.bar, now, tagLink, why.element)),
     h(
       "section",
       { class: "card" },
       h("div", { class: "toolbar" }, transport.controls, editor.openers),
       transport.trouble,
-      timestamps.bar,
       editor.element,
       tracks.element,
       phaseKey,

@@ -3,14 +3,16 @@ import { clock, h, show } from "../charts/dom.js";
 import { along, lane, phaseChip } from "../charts/ribbons.js";
 import { can } from "./account.js";
 import { authorField, authorName } from "./author.js";
-import { keyOf } from "./keys.js";
+import { filmstrip } from "./filmstrip.js";
 import { link, note } from "./navigation.js";
 import { post } from "./outbox.js";
+import { option } from "./questions.js";
 import { button } from "./states.js";
 
-export function createTimestamps(view, parameters) {
+export function createTimestamps(view, parameters, signal, onSplit) {
   const { surgery, playhead, key } = view;
-  const [element, phases, author] = [h("div"), h("div", { class: "toolbar" }), authorField()];
+  const [element, phases, author] = [h("div"), h("div", { class: "options compact" }), authorField()];
+  let strip = null;
   const isHere = ([time_s]) => playhead.indexAt(time_s) === playhead.index;
 
   function mark(phase) {
@@ -20,6 +22,7 @@ export function createTimestamps(view, parameters) {
     surgery.timestamps = surgery.timestamps.filter((timestamp) => timestamp !== old);
     if (phase) surgery.timestamps.push([time_s, phase]);
     post("timestamps", key, { author: author.value, time_s, phase });
+    if (phase && !surgery.labels.split) onSplit("train");
     draw();
   }
 
@@ -34,12 +37,15 @@ export function createTimestamps(view, parameters) {
   const tools = h(
     "div",
     { class: "marker stack" },
+    hint,
     phases,
     h(
       "div",
       { class: "toolbar" },
-      hint,
-      h("div", { class: "toolbar push" }, remove, author, button("Done", () => open(false))),
+      remove,
+      author,
+      button("Close", () => open(false)),
+      h("a", { href: link("label", { dataset: key.dataset, task: "phases" }) }, "Next video"),
     ),
   );
 
@@ -62,7 +68,7 @@ export function createTimestamps(view, parameters) {
     show(
       phases,
       surgery.phases.map(({ name }, index) =>
-        button([h("kbd", {}, keyOf(index)), phaseChip(name, view.colourOf), marked.has(name) && "✓"], () => mark(name)),
+        option(index, phaseChip(name, view.colourOf), marked.has(name) && "✓", () => mark(name), { title: name }),
       ),
       !surgery.phases.length &&
         h("a", { href: link("label", { dataset: key.dataset, task: "names" }) }, "Name the phases first"),
@@ -71,10 +77,11 @@ export function createTimestamps(view, parameters) {
       hint,
       surgery.labels.split === "test"
         ? "This is a test video. Timestamps score nothing, so give it whole labels with Correct."
-        : "Go to any moment well inside a phase, and press its key. Do that for each phase, and again if it comes back.",
+        : "Go to any moment well inside each phase, and press its key. Mark it again if it comes back.",
     );
     show(
       element,
+      view.marking && surgery.has_frames && (strip ??= filmstrip(view, signal)),
       (view.marking || marked.size > 0) &&
         lane(h("span", {}, "Timestamps"), h("div", { class: "pins" }, surgery.timestamps.map(pin))),
     );

@@ -24,6 +24,7 @@ export function createTransport({ surgery, playhead, reel }, moves) {
   playhead.speed = Number(chosen("speed", [SLOW_MOTION, ...SPEEDS].map(String), reel ? 1 : 4));
   const [time, trouble] = [h("output"), h("div")];
   const play = button("Play", () => playhead.toggle(), { class: "play" });
+  const sampleName = reel ? `${Number((surgery.times_s[1] ?? 1).toPrecision(2))} s` : "frame";
   const fine = reel && stepper(`1/${Math.round(reel.fps)} s`, moves.fine);
 
   function draw() {
@@ -46,7 +47,7 @@ export function createTransport({ surgery, playhead, reel }, moves) {
     time,
     choice("Speed", options, playhead.speed, (speed) => note({ speed: (playhead.speed = speed) })),
     fine,
-    stepper("frame", moves.frame),
+    stepper(sampleName, moves.frame, undefined, ["Previous frame", "Next frame"]),
     stepper("boundary", moves.boundary),
     (surgery.models.length > 0 || surgery.annotators.length > 1) && stepper("disagreement", moves.disagreement),
     stepper("zoom", (direction) => moves.zoom(2 ** direction), ["−", "+"], ["Zoom out", "Zoom in"]),

@@ -68,20 +68,20 @@ export function phaseLists(dataset, progress, reload, signal) {
     const videos = found.map(({ video, reason }) => ({ ...byId.get(video), reason }));
     return (
       videoTable(["Why", "Length", "Phases", ""], videos, (video) => [video.reason, ...row(video)]) ||
-      h("p", { class: "note" }, "Every training video has phases.")
+      h("p", { class: "note" }, "There is no video left to suggest.")
     );
   });
   const begun = progress.videos.filter(({ split, phases, timestamps }) => split !== "test" && timestamps && !phases);
   return h(
     "div",
     { class: "grid" },
+    testCard(dataset, progress, reload),
     card(
       "Videos to mark next",
-      "In each, click once somewhere inside every phase. That is enough to train on.",
+      "In each, click once somewhere inside every phase. That is enough to train on. Any video of the Library will do too.",
       suggested,
       begun.length > 0 && [h("h3", {}, "Marked so far"), videoTable(["Length", "Phases", ""], begun, row)],
     ),
-    testCard(dataset, progress, reload),
   );
 }
 
