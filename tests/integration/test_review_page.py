@@ -127,9 +127,9 @@ def test_an_empty_lake_says_what_to_do(browser, url):
     with watched_page(browser, url) as page:
         for view, command in {
             "library": "ingest",
-            "upload": "serve",
+            "upload": "fit",
             "compare": "ingest",
-            "live": "serve",
+            "live": "fit",
         }.items():
             page.goto(f"{url}/#/{view}")
             expect(page.locator("code")).to_contain_text(f"surglake {command}")
