@@ -14,7 +14,7 @@ from tests.browser import press, watched_page
 from tests.case_folder import splits
 from tests.editing import stored
 from tests.local_server import local_server
-from tests.numbered_videos import HEIGHT, draw, write_video
+from tests.numbered_videos import write_video
 from tests.scored_lake import HOSTILE
 from tests.served import wait_for
 
@@ -29,15 +29,8 @@ NUMBER_ON_SCREEN = """() => {
 
 
 @pytest.fixture
-def page(browser, lake, tmp_path, monkeypatch):
+def page(browser, lake, tmp_path):
     """At a lake of two unlabelled videos of 6 s at 10 fps, whose frames show their numbers."""
-
-    def as_red_as_tissue(number, seed):
-        rgb = draw(number, seed)
-        rgb[HEIGHT // 2 :] = rgb[HEIGHT // 2 :] // 4 + (160, 20, 20)
-        return rgb
-
-    monkeypatch.setattr("tests.numbered_videos.draw", as_red_as_tissue)
     for seed, name in enumerate("ab"):
         write_video(tmp_path / f"d/{name}.mp4", 60, 10, seed=seed)
     ingest(lake, Location.of(tmp_path / "d"), "d", IngestSettings())
@@ -74,7 +67,8 @@ def tagged(lake):
     return found
 
 
-def test_tools_are_named_and_tagged_by_keyboard_and_no_answer_is_lost(page, lake):
+def test_tools_are_named_and_tagged_by_keyboard_and_no_answer_is_lost(page, lake, monkeypatch):
+    monkeypatch.setattr("surglake.suggestions.pictures.SurgeryCheck.passes", lambda *_: True)
     guess = {
         "model": "m@1",
         "scores": {"Hook": 0.9, HOSTILE: 0.3},
