@@ -15,6 +15,7 @@ from surglake_schemas.errors import SurglakeError, UsageError
 _COMMANDS = (
     *("demo", "fit", "ingest", "suggest", "labels", "train", "extract", "tune", "quantize"),
     *("evaluate", "predict", "explain", "serve", "stream"),
+    *("report", "cohort", "clips"),
     *("sql", "status", "datasets", "models", "check", "optimize", "tokens", "redact", "erase"),
 )
 

@@ -1,5 +1,5 @@
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -20,9 +20,19 @@ def register(app: typer.Typer) -> None:
 
 
 def predict(
-    video: Annotated[str | None, typer.Argument(help="A video file, local or on S3.")] = None,
+    videos: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[VIDEO]...", help="Video files or folders of them, local or on S3."),
+    ] = None,
     model: Annotated[str | None, typer.Option(help="A name, name@version, or an exported folder.")] = None,
-    out: Annotated[str | None, typer.Option(help="Write a .csv, .json, .png, .vtt or .mp4 file.")] = None,
+    out: Annotated[
+        str | None,
+        typer.Option(help="A .csv, .json, .png, .vtt or .mp4 file. For several: .csv, .json or a folder."),
+    ] = None,
+    file_format: Annotated[
+        Literal["csv", "json", "png", "vtt", "mp4"] | None,
+        typer.Option("--format", help="Of each file in the folder --out. By default, csv."),
+    ] = None,
     dataset: Annotated[
         str | None, typer.Option(help="Predict this dataset, into `predictions`, instead.")
     ] = None,
@@ -32,16 +42,16 @@ def predict(
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
-    """The phases of one video, with no cluster; or of a whole dataset, into the lake."""
+    """The phases of video files, with no cluster; or of a whole dataset, into the lake."""
     start_quickly()
     from surglake.lake import Lake
     from surglake_schemas.manifest import PHASE_MODEL
 
-    if (video is None) == (dataset is None) or (dataset and out):
+    if bool(videos) == (dataset is not None) or (dataset and (out or file_format)):
         raise UsageError("Give either a VIDEO (with --out if you like) or --dataset NAME")
     opened = Lake(lake)
     model = model or opened.models.only(PHASE_MODEL).id
-    if video is None:
+    if not videos:
         from surglake_jobs.predict import predict_dataset
 
         bundle = opened.models.registered(model, [PHASE_MODEL])
@@ -60,6 +70,12 @@ def predict(
     from surglake.reporting import timelines
     from surglake.storage import Location
 
+    [video, *others] = videos
+    if others or file_format or Location.of(video).is_folder():
+        from surglake_cli.several_videos import predict_several
+
+        predict_several(opened.models.get(model, [PHASE_MODEL]), videos, out, file_format, reveal, as_json)
+        return
     source = Location.of(video).stat().location
     bundle = opened.models.get(model, [PHASE_MODEL])
     if out is not None:

@@ -29,7 +29,7 @@ def explain_video(model: Bundle, video: Location, time_s: float, phase: str | No
 
     builder, sampling = _network(model, phase).builder, model.manifest.sampling
     check_reads_video(model.manifest)
-    last = _sample_at(model, time_s, first_sample_from(probe(video).duration_s, sampling.fps))
+    last = sample_at(model, time_s, first_sample_from(probe(video).duration_s, sampling.fps))
     first = _first_needed(model, last, phase)
     step = 1 if _needs_the_past(model, phase) else builder.dilation
     segmenter = loaded(Segmenter, model.parents["segmenter"])
@@ -59,7 +59,7 @@ def explain_stored(
         )
     # Ground-truth masks may cover only some samples, so rows are found by their index.
     indices = stored.read(["frame_index"])["frame_index"].to_numpy()
-    row = int(np.searchsorted(indices, _sample_at(model, time_s, indices[-1] + 1), "right")) - 1
+    row = int(np.searchsorted(indices, sample_at(model, time_s, indices[-1] + 1), "right")) - 1
     if row < 0:
         raise UsageError(f"{video_id} has no scene graph at or before {time_s:g} s")
     if builder.steps > 1 and indices[row] != row:
@@ -82,14 +82,20 @@ def _network(model: Bundle, phase: str | None) -> GraphNetwork:
     """Refuses what cannot be explained."""
     manifest = model.manifest
     if not manifest.is_graph_model:
-        raise UsageError(f"{model.id} is a {manifest.kind}: only graph models (gcn) can be explained")
-    if phase is not None and phase not in manifest.phases:
-        raise UsageError(f"{model.id} has no phase {phase!r} (phases: {', '.join(manifest.phases)})")
+        raise UsageError(
+            f"{model.id} is a {manifest.kind}: only graph models (gcn) have nodes and edges to show"
+        )
+    check_phase(model, phase)
     network: GraphNetwork = loaded(Recognizer, model).network.members[0]
     return network
 
 
-def _sample_at(model: Bundle, time_s: float, sample_count: int) -> int:
+def check_phase(model: Bundle, phase: str | None) -> None:
+    if phase is not None and phase not in (phases := model.manifest.phases):
+        raise UsageError(f"{model.id} has no phase {phase!r} (phases: {', '.join(phases)})")
+
+
+def sample_at(model: Bundle, time_s: float, sample_count: int) -> int:
     fps = model.manifest.sampling.fps
     if not 0 <= time_s < sample_count / fps:
         raise UsageError(f"{time_s:g} s is outside the video, which runs from 0 to {sample_count / fps:g} s")

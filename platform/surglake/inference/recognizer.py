@@ -175,6 +175,11 @@ class Recognizer:
             outputs=outputs,
         )
 
+    @torch.no_grad()
+    def logits_of(self, vectors: np.ndarray, times_s: np.ndarray) -> Tensor:
+        """(T, phases) for a video's samples of surgery, with no judge and no decoder."""
+        return self._logits(iter([self._input(self._checked(vectors), torch.tensor(times_s))]))
+
     def _logits(self, pieces: Iterator[Tensor]) -> Tensor:
         """A video at once is fastest. One too long to hold goes a sample at a time, as a stream does."""
         kept, size = [], 0

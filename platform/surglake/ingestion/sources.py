@@ -29,7 +29,7 @@ class Sources:
         digests = video.part_hashes or [video.content_hash]
         places = [self._folder] if self._folder else []
         if video.source and (source := Location(video.source)).exists():
-            if not _is_file(source):
+            if source.is_folder():
                 raise SourceNotFound(f"{video.video_id} was ingested from single frames, not a video file")
             places.insert(0, source.parent if video.part_hashes else source)
         for place in places:
@@ -66,10 +66,6 @@ class Sources:
 def find_source(video: Video, folder: Location | None = None) -> list[Location]:
     """`Sources.files` for one video."""
     return Sources(folder).files(video)
-
-
-def _is_file(place: Location) -> bool:
-    return place.filesystem.get_file_info(place.path).is_file
 
 
 @lru_cache(4096)

@@ -6,7 +6,7 @@ Only whole timelines count. People's labels and predictions form two cohorts, wh
 SMALLEST_COHORT = 10
 """With fewer cases, nothing is called unusual."""
 _RARE = 0.05
-"""What no more than this share of the other cases have is unusual. A duration has two ends, so half each."""
+"""What no more than this share of the other cases have is unusual."""
 _FACTOR, _SHARE_OF_OPERATION = 2, 0.1
 """Some case is always the longest. To be unusual, it must also be this far from the median, by both."""
 _TOOLS_COVERED = 0.9
@@ -133,7 +133,7 @@ COHORT_VIEWS = {
             FROM steps JOIN judged USING (dataset, video_id, basis)
             LEFT JOIN usual_steps USING (dataset, compared_with, phase, next_phase)
         )
-        FROM findings WHERE cases_alike <= {_RARE} * other_cases / if(duration_s IS NULL, 1, 2)
+        FROM findings WHERE cases_alike <= {_RARE} * other_cases
     """,
     # When each tool is in view: by people's labels if they cover the video, and else by the live model.
     "case_tools": f"""

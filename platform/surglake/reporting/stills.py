@@ -14,9 +14,9 @@ _ANCHOR_GRID_PX = 96
 _MASK_PALETTE = [channel for index in range(256) for channel in ImageColor.getrgb(phase_colour(index))]
 
 
-def small_jpeg(jpeg: bytes) -> bytes:
+def small_jpeg(jpeg: bytes, side_px: int = _SMALL_PX) -> bytes:
     image, out = Image.open(io.BytesIO(jpeg)), io.BytesIO()
-    image.thumbnail((_SMALL_PX, _SMALL_PX))
+    image.thumbnail((side_px, side_px))
     image.save(out, "JPEG", quality=80)
     return out.getvalue()
 

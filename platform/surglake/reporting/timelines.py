@@ -4,6 +4,7 @@ import html
 import io
 import json
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,11 @@ _DECIMALS = 6
 
 
 def timeline_csv(timeline: Timeline) -> str:
+    return csv_text(timeline_rows(timeline))
+
+
+def timeline_rows(timeline: Timeline) -> list[Sequence[object]]:
+    """A header, and a row for each sample."""
     columns = {
         "time_s": Output(timeline.times_s),
         "phase": Output(timeline.phase_ids, tuple(timeline.phases)),
@@ -31,7 +37,7 @@ def timeline_csv(timeline: Timeline) -> str:
         if name in timeline.outputs:
             columns |= _columns(name, timeline.outputs[name])
     rows = zip(*(column.tolist(_DECIMALS) for column in columns.values()), strict=True)
-    return csv_text([list(columns), *rows])
+    return [list(columns), *rows]
 
 
 def _columns(name: str, output: Output) -> dict[str, Output]:
@@ -120,12 +126,13 @@ _WRITERS = {
     ".png": _ribbon_png,
     ".vtt": lambda timeline: _chapters(timeline).encode(),
 }
+FORMATS = (*_WRITERS, ".mp4")
 
 
 def check_destination(path: str | os.PathLike[str] | Location, video: Location | None = None) -> Location:
     """Refuse, before any work is done, a file that `write_timeline` could not or must not write."""
     target = Location.of(path)
-    if target.suffix not in (*_WRITERS, ".mp4"):
+    if target.suffix not in FORMATS:
         raise UsageError(f"Cannot write {target.name}: end the name in {', '.join(_WRITERS)} or .mp4")
     if target.suffix == ".mp4":
         if video is None:

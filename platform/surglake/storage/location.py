@@ -95,6 +95,9 @@ class Location:
     def exists(self) -> bool:
         return self.filesystem.get_file_info(self.path).type != fs.FileType.NotFound
 
+    def is_folder(self) -> bool:
+        return self.filesystem.get_file_info(self.path).type == fs.FileType.Directory
+
     def stat(self) -> "File":
         info = self.filesystem.get_file_info(self.path)
         if not info.is_file:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from surglake.lake import Lake
 from surglake_serving.review.annotations import agreement_of
+from surglake_serving.review.cases import Cases
 from surglake_serving.review.library import Library
 from surglake_serving.review.playback import Playback
 from surglake_serving.review.queues import Queues
@@ -19,6 +20,9 @@ Question = Literal[
     "durations",
     "compare",
     "why",
+    "cohort",
+    "report",
+    "similar",
     "playback",
     "progress",
     "learning_curve",
@@ -35,12 +39,16 @@ LookUp = Callable[..., Awaitable[str]]
 class Lookups:
     def __init__(self, lake: Lake) -> None:
         library, surgeries, queues = Library(lake), Surgeries(lake), Queues(lake)
+        cases = Cases(lake, surgeries)
         self._ways: dict[Question, Callable[..., Any]] = {
             "videos": library.videos,
             "overview": library.overview,
             "durations": library.durations,
             "compare": library.compare,
             "why": surgeries.why,
+            "cohort": cases.cohort,
+            "report": cases.report,
+            "similar": cases.similar,
             "playback": Playback(surgeries).frames,
             "progress": queues.progress,
             "learning_curve": queues.learning_curve,

@@ -17,6 +17,7 @@ from surglake_schemas.records import Interval
 from surglake_serving.access import Called, logged_as, needs
 from surglake_serving.refusals import as_refusal, refuse
 from surglake_serving.review import corrections
+from surglake_serving.review.case_routes import add_case_routes
 from surglake_serving.review.label_routes import add_label_routes
 from surglake_serving.review.labelling_routes import add_labelling_routes
 from surglake_serving.review.library import Library
@@ -156,6 +157,7 @@ def router(lake: Lake, look_up: LookUp, recordings: str | None = None) -> APIRou
     async def why(dataset: str, video: str, model: str, time_s: corrections.Seconds) -> Response:
         return await looked_up("why", dataset, video, model, time_s)
 
+    add_case_routes(routes, look_up)
     add_label_routes(routes, lake, surgeries.video)
     add_labelling_routes(routes, lake, surgeries, looked_up)
     return routes

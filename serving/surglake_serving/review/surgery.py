@@ -8,6 +8,7 @@ from dataclasses import asdict
 import numpy as np
 
 from surglake.bundle import Bundle
+from surglake.inference.inputs import video_inputs
 from surglake.lake import Lake
 from surglake.lake.predictions import read_scores
 from surglake.lake.samples import Stored
@@ -160,7 +161,7 @@ class Surgeries:
         return {**graph, "places": places}
 
     def why(self, dataset: str, video_id: str, model: str, time_s: float) -> Json:
-        """Every phase's probability at this moment and, from a graph model, the nodes and edges behind it."""
+        """Every phase's probability at this moment and what lies behind it: nodes and edges, or tools."""
         video, bundle = self.video(dataset, video_id), phase_model(self._lake, model)
         row, names = self._prediction(dataset, video_id, bundle, time_s)
         if row["probabilities"] is None:
@@ -169,11 +170,11 @@ class Surgeries:
         for name, probability in zip(bundle.manifest.phases, row["probabilities"], strict=True):
             probabilities[names[name]] += probability
         answer: Json = {"time_s": row["time_s"], "phase": phase, "probabilities": list(probabilities.items())}
+        # The row may be older than the phase's name.
+        own_name = next(name for name in bundle.manifest.phases if names[name] == phase)
         if bundle.manifest.is_graph_model:
             from surglake.inference.explaining import explain_stored
 
-            # The row may be older than the phase's name.
-            own_name = next(name for name in bundle.manifest.phases if names[name] == phase)
             explanation = explain_stored(self._lake, bundle, dataset, video_id, row["time_s"], own_name)
             source = bundle.manifest.inputs[SCENE_GRAPHS.name]
             graph = self.graph(video.dataset, video.video_id, source, row["frame_index"])
@@ -182,6 +183,11 @@ class Surgeries:
                 "graph": graph,
                 "classes": legend(self._classes(video.dataset, source)),
             }
+        elif inputs := video_inputs(self._lake, dataset, bundle.manifest.inputs).get(video_id):
+            from surglake.inference.why import why_stored
+
+            found = why_stored(self._lake, bundle, inputs, row["time_s"], own_name)
+            answer["evidence"] = asdict(found.evidence.renamed(names))
         return answer
 
     def _makers(self, table: SampleTable, video: Video) -> set[str | None]:

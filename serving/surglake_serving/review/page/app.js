@@ -1,5 +1,6 @@
 import { h, show } from "../charts/dom.js";
 import { can, signIn } from "./account.js";
+import { casesView } from "./cases.js";
 import { compareView } from "./compare.js";
 import { labelView } from "./label.js";
 import { libraryView } from "./library.js";
@@ -15,11 +16,12 @@ const VIEWS = new Map([
   ["library", libraryView],
   ["surgery", surgeryView],
   ["label", labelView],
+  ["cases", casesView],
   ["compare", compareView],
   ["upload", uploadView],
   ["live", liveView],
 ]);
-const TABS = Object.entries({ library: "Library", label: "Label", compare: "Compare", upload: "Upload", live: "Live" }).map(
+const TABS = Object.entries({ library: "Library", label: "Label", cases: "Cases", compare: "Compare", upload: "Upload", live: "Live" }).map(
   ([name, text]) => [name, h("a", {}, text)],
 );
 
@@ -31,7 +33,7 @@ function drawTabs() {
   const { view, parameters } = address();
   const dataset = parameters.get("dataset");
   if (dataset) {
-    for (const name of ["library", "label", "compare"])
+    for (const name of ["library", "label", "cases", "compare"])
       if (visited.get(name)?.get("dataset") !== dataset) visited.set(name, new URLSearchParams({ dataset }));
     if (visited.has(view)) visited.set(view, new URLSearchParams(parameters));
     if (view === "surgery" && parameters.has("model"))

@@ -13,6 +13,8 @@ import { flush } from "./outbox.js";
 import { createPicture } from "./picture.js";
 import { lastAtOrBefore, Playhead } from "./playhead.js";
 import { Reel } from "./reel.js";
+import { reportButton } from "./report.js";
+import { createSimilar } from "./similar.js";
 import { splitChoice } from "./split.js";
 import { createTimestamps } from "./timestamps.js";
 import { toolLegend, toolsAt } from "./tools.js";
@@ -107,6 +109,7 @@ export async function surgeryView(parameters, signal) {
   const tagLink = surgery.has_frames && surgery.tools.length > 0 && h("a", { "data-needs": "label" }, "Tag this frame's tools");
   const picture = createPicture(view, parameters, signal);
   const why = createWhy(view, picture, signal);
+  const similar = surgery.has_frames && !isBlind && createSimilar(view, signal);
   const disagreements = followDisagreements(view, signal, (found) => {
     tracks.drawDisagreements(found);
     drawNow();
@@ -188,11 +191,12 @@ export async function surgeryView(parameters, signal) {
       badge(key.dataset),
       labelFacts,
       !isBlind && h("a", { href: link("compare", key) }, "Compare with the cohort"),
+      !isBlind && reportButton(key),
       picture.controls,
     ),
     missing,
     surgery.warnings.map((text) => h("p", { class: "notice" }, text)),
-    h("div", { class: "stage surgery" }, picture.element, h("aside", { class: "card" }, timestamps.bar, now, tagLink, why.element)),
+    h("div", { class: "stage surgery" }, picture.element, h("aside", { class: "card" }, timestamps.bar, now, tagLink, why.element, similar)),
     h(
       "section",
       { class: "card" },

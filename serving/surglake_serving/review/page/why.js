@@ -1,7 +1,8 @@
-// "Why?": how the model weighs each phase at this moment, and what a graph model's answer rests on.
+// "Why?": how the model weighs each phase at this moment, and what its answer rests on.
 import { clock, h, percent, show } from "../charts/dom.js";
 import { bars } from "../charts/ribbons.js";
 import { getJson } from "./api.js";
+import { evidenceView } from "./evidence.js";
 import { note } from "./navigation.js";
 import { button, load, loading } from "./states.js";
 import { sceneOf } from "./viewer.js";
@@ -81,18 +82,13 @@ export function createWhy(view, picture, signal) {
       const answer = await getJson("review/api/why", question, options);
       if (!answer.probabilities)
         return h("p", { class: "note" }, "No surgery is on screen, so the model gives no answer here.");
-      const ranked = answer.probabilities.sort((a, b) => b[1] - a[1]).slice(0, 5);
+      const ranked = answer.probabilities.sort((a, b) => b[1] - a[1]).slice(0, answer.evidence ? 3 : 5);
       return [
         h("h3", {}, `Why ${answer.phase} at ${clock(answer.time_s)}?`),
         answer.explanation ? evidence(answer, picture) : bars(ranked, view.colourOf),
         ranked[0][0] !== answer.phase &&
           h("p", { class: "note" }, "The model holds a phase until the case for a change is clear."),
-        !answer.explanation &&
-          h(
-            "p",
-            { class: "note" },
-            "Only a graph model can also name the tools and anatomy behind its answer.",
-          ),
+        answer.evidence && evidenceView(answer.evidence, view, options.signal),
       ];
     };
     ask.hidden = true;

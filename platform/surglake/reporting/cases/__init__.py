@@ -1,0 +1,1 @@
+"""What a surgeon reads: the report of one case, and the cohort that it is held against."""
