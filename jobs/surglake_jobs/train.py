@@ -1,8 +1,6 @@
 """Training on Ray Train."""
 
 import logging
-import os
-import sys
 import tempfile
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +10,6 @@ from functools import partial
 from threading import Event
 
 from surglake.bundle import Bundle
-from surglake.heap import keep_freed_memory
 from surglake.lake import Lake
 from surglake.lake.repair import mending
 from surglake.training import runs
@@ -84,25 +81,22 @@ class Allocation:
         from ray.train import FailureConfig, RunConfig, ScalingConfig, TrainingFailedError
         from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
+        from surglake_jobs.train_worker import backend_for, work
+
         if not is_verbose():
             logging.getLogger("ray.train").setLevel(logging.CRITICAL)
         with tempfile.TemporaryDirectory() as ray_results:
-            # Torch's TCP rendezvous listens on every interface and asks a name server about its peers. Only
-            # workers on several machines need it: on one, they meet in a file.
-            trainer_class, meeting = DataParallelTrainer, f"file://{ray_results}/meeting"
-            if self.workers > 1 and self.across_nodes:
-                from ray.train.torch import TorchTrainer
-
-                trainer_class = TorchTrainer
-            trainer = trainer_class(
-                partial(_work, run, self.cpus, until_epoch, meeting),
+            trainer = DataParallelTrainer(
+                partial(work, run, self.cpus, until_epoch, f"file://{ray_results}/meeting"),
+                backend_config=backend_for(self.workers > 1 and self.across_nodes),
                 scaling_config=ScalingConfig(
                     num_workers=self.workers,
                     use_gpu=self.gpus.count > 0,
                     resources_per_worker={"CPU": self.cpus},
                     **self.gpus.placement,
                 ),
-                # Checkpoints go to the lake, so Ray keeps nothing. A new name stops it from resuming.
+                # Checkpoints go to the lake, and Ray keeps only their address.
+                # A new name stops it from resuming.
                 run_config=RunConfig(
                     name=uuid.uuid4().hex,
                     storage_path=ray_results,
@@ -119,22 +113,6 @@ class Allocation:
                     f"Training {run.plan.manifest.name} stopped: {causes[0]}\n"
                     "The same command continues from the last epoch"
                 ) from error
-
-
-def _work(run: runs.Run, cpus: int, until_epoch: int | None, meeting: str) -> None:
-    import ray.train.torch
-    import torch
-
-    keep_freed_memory()
-    torch.set_num_threads(cpus)
-    context, device = ray.train.get_context(), ray.train.torch.get_device()
-    rank, size = context.get_world_rank(), context.get_world_size()
-    if size > 1 and not torch.distributed.is_initialized():
-        loopback = "lo0" if sys.platform == "darwin" else "lo"
-        os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
-        backend = "nccl" if device.type == "cuda" else "gloo"
-        torch.distributed.init_process_group(backend, meeting, rank=rank, world_size=size)
-    run.work(rank, size, str(device), until_epoch)
 
 
 def _show_progress(run: runs.Run, done: Event) -> None:

@@ -97,6 +97,8 @@ class Manifest(BaseModel):
     feature_precisions: list[str] = []
     """The arithmetic that made the features it learnt from."""
     quantized: Quantized | None = None
+    batch_size: int | None = Field(None, exclude_if=lambda frames: frames is None)
+    """The frames in each step of its training, if the setting `auto_batch` chose them."""
     best_epoch: int | None = None
     val_score: float | None = None
     created_at: datetime = Field(default_factory=lambda: datetime.now(UTC))

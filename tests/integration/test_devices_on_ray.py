@@ -50,7 +50,7 @@ class NotingRun:
     def __init__(self, note):
         self.note = note
 
-    def work(self, rank, size, device, until_epoch):
+    def work(self, rank, size, device, until_epoch, publish):
         self.note.write_text(f"{device} {os.environ.get('PRETEND_CARDS')}")
 
 

@@ -12,7 +12,8 @@ import torch
 import torch.distributed as dist
 
 from surglake.lake import Lake
-from surglake.training.loop import fit
+from surglake.training.data_parallel import distributed
+from surglake.training.loop import ImageTask, fit
 from surglake.training.plan import Request, make_plan
 from surglake.training.worker_group import WorkerGroup
 
@@ -47,12 +48,16 @@ def one_worker_of_two(folder, lake, rank):
         task, settings = task_of(lake, kind, group)
         batches = list(task.batches(np.random.default_rng(0)))
         task.model.eval()  # Batch norm and dropout aside.
-        loss, weight = task.loss(batches[0])
+        uses_ddp = isinstance(task, ImageTask)
+        loss_of = distributed(task.model, task.loss, group) if uses_ddp else task.loss
+        loss, weight = loss_of(batches[0])
         loss.backward()
-        group.average_gradients(list(task.model.parameters()), weight)
+        if not uses_ddp:
+            group.average_gradients(list(task.model.parameters()), weight)
         with torch.no_grad():
             counts = group.sum(task.validate())
-        found[kind] = {"batches": batches, "gradients": gradients(task), "counts": counts}
+        found[kind] = {"batches": batches, "gradients": gradients(task), "counts": counts, "ddp": uses_ddp}
+        del loss_of, loss  # A model can be in only one DDP at a time.
         fit(task, settings, group)
         found[kind]["weights"] = task.model.state_dict()
     Path(f"{folder}/{rank}").write_bytes(pickle.dumps(found))
@@ -75,6 +80,7 @@ def workers(phantom_lake, tmp_path_factory):
 @pytest.mark.parametrize("kind", SETTINGS)
 def test_two_workers_compute_what_one_does(kind, workers, phantom_lake):
     first, second = (worker[kind] for worker in workers)
+    assert first["ddp"] == (kind in ("backbone", "segmenter"))
     task, _ = task_of(phantom_lake, kind, WorkerGroup(CPU))
     epoch = list(task.batches(np.random.default_rng(0)))
     task.model.eval()

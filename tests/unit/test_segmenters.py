@@ -1,5 +1,7 @@
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from threading import Barrier
 
 import numpy as np
 import pytest
@@ -12,11 +14,10 @@ from surglake.kinds.segmenter import build as build_segmenter
 from surglake.lake import Lake
 from surglake.lake.stored_graphs import read_graphs
 from surglake.masks import decode_mask
-from surglake.models.segmenters.output import to_mask
+from surglake.models.segmenters.output import alone, to_mask
 from surglake.phantom import ANATOMY, CLASSES, PHASE_TOOLS, write_phantom
 from surglake.training.data.masked_frames import MaskedFrames
 from surglake.training.plan import Request, settings_for
-from surglake.training.pooling import whole_batch
 from surglake.training.worker_group import WorkerGroup
 from surglake_schemas.errors import UsageError
 from surglake_schemas.tables import GROUND_TRUTH, MASKS, SCENE_GRAPHS
@@ -94,12 +95,12 @@ def test_ignored_pixels_give_no_gradient(architecture):
     masks[:, 32:] = masks[2] = 255
     output = network(torch.randn(3, 3, 64, 64))
     logits = output.auxiliary[-1]["masks_queries_logits"] if architecture == "mask2former" else output.scores
-    loss = network.loss(output, masks, lambda *share: share)
+    loss = network.loss(output, masks)
     (gradient,) = torch.autograd.grad(loss, logits)
     half = gradient.shape[2] // 2
     assert loss.isfinite() and gradient[:2, :, :half].any()
     assert not gradient[:, :, half + 1 :].any() and not gradient[2].any()
-    assert network.loss(output, torch.full_like(masks, 255), lambda *share: share).isfinite()
+    assert network.loss(output, torch.full_like(masks, 255)).isfinite()
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
@@ -113,26 +114,26 @@ def test_a_batch_in_uneven_shares_gives_the_loss_and_gradients_of_the_whole(arch
     # Mask2Former scores its masks at random points. Here every mask gets the same ones.
     points = torch.rand(10_000, 2)
     monkeypatch.setattr(torch, "rand", lambda n, *size, **_: points[: size[0]].repeat(n, 1, 1) if size else 1)
-    sent = [None, None]
+    sent, together = [None, None], Barrier(2, timeout=120)
 
-    def all_gather(into, share):
-        sent[group.rank] = share
-        into[:] = sent
+    def total(rank, counts):
+        sent[rank] = counts
+        together.wait()
+        summed = sent[0] + sent[1]
+        together.wait()
+        return summed
 
-    monkeypatch.setattr(torch.distributed, "all_gather_object", all_gather)
-
-    def loss_and_gradients(group):
-        loss = network.loss(network(group.share(images)), group.share(masks), partial(whole_batch, group))
+    def loss_and_gradients(rows, total):
+        loss = network.loss(network(images[rows]), masks[rows], total)
         gradients = torch.autograd.grad(loss, list(network.parameters()), materialize_grads=True)
-        return torch.cat([loss.detach()[None], *map(torch.flatten, gradients)]) * len(group.share(masks)) / 3
+        return torch.cat([loss.detach()[None], *map(torch.flatten, gradients)])
 
-    shares = []
-    for rank in (0, 1, 0):  # On its first turn, worker 0 has not yet heard from worker 1.
-        group = WorkerGroup(torch.device("cpu"), rank, 2)
-        shares.append(loss_and_gradients(group))
-    whole = loss_and_gradients(WorkerGroup(torch.device("cpu")))
-    assert (shares[1] + shares[2] - whole).norm() < 1e-3 * whole[1:].norm()
-    assert (shares[1] + shares[0] - whole).norm() > 1e-2 * whole[1:].norm()
+    with ThreadPoolExecutor(2) as workers:
+        shares = list(workers.map(loss_and_gradients, ([0, 2], [1]), (partial(total, 0), partial(total, 1))))
+    whole = loss_and_gradients([0, 1, 2], alone)
+    unpooled = (2 * loss_and_gradients([0, 2], alone) + loss_and_gradients([1], alone)) / 3
+    assert (sum(shares) - whole).norm() < 1e-3 * whole[1:].norm()
+    assert (unpooled - whole).norm() > 1e-2 * whole[1:].norm()
 
 
 def test_a_mask_is_the_argmax_of_the_enlarged_scores():

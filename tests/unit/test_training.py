@@ -1,6 +1,8 @@
 import shutil
+from threading import Barrier
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from sklearn.metrics import log_loss
@@ -8,8 +10,9 @@ from sklearn.metrics import log_loss
 from surglake.devices import usable_gpus
 from surglake.kinds.tcn import TcnSettings
 from surglake.lake import Lake
+from surglake.lake.parquet import RowGroups
 from surglake.storage import Location
-from surglake.training.data.streaming import in_batches, stream_frames
+from surglake.training.data.streaming import in_batches, stream_batches, stream_frames
 from surglake.training.loop import fit
 from surglake.training.losses import class_weights, phase_loss
 from surglake.training.plan import Request, make_plan
@@ -62,6 +65,33 @@ def test_an_epoch_streams_every_wanted_frame_once_and_mixes_videos(phantom_lake,
         (n, row, jpegs[n][row]) for n, mask in enumerate(wanted) for row in np.flatnonzero(mask)
     ]
     assert len({frame.video for frame in frames[:16]}) >= 3
+
+
+@pytest.mark.parametrize(("workers", "batch_size"), [(1, 16), (2, 7), (3, 40), (8, 4), (5, 1000)])
+def test_every_worker_has_a_part_of_every_batch_and_no_frame_is_lost(phantom_lake, workers, batch_size):
+    videos = list(phantom_lake.frames("phantom").values())
+    wanted = [np.arange(len(video)) % 5 == n for n, video in enumerate(videos)]
+    epochs = [
+        list(
+            stream_batches(
+                videos, wanted, WorkerGroup(CPU, rank, workers), np.random.default_rng(0), batch_size
+            )
+        )
+        for rank in range(workers)
+    ]
+    steps = [list(map(len, parts)) for parts in zip(*epochs, strict=True)]
+    assert all(0 < min(parts) >= max(parts) - 1 for parts in steps)
+    assert {sum(parts) for parts in steps[:-1]} <= {max(batch_size, workers)}
+    assert sorted(frame[:2] for epoch in epochs for batch in epoch for frame in batch) == [
+        (n, row) for n, mask in enumerate(wanted) for row in np.flatnonzero(mask)
+    ]
+
+
+def test_row_groups_are_read_many_at_once(phantom_lake, monkeypatch):
+    videos, together = list(phantom_lake.frames("phantom").values()), Barrier(8, timeout=60)
+    monkeypatch.setattr(RowGroups, "read", lambda *_: pa.table({"jpeg": [together.wait()] * 8}))
+    wanted = [np.arange(len(video)) < (32 if n < 2 else 0) for n, video in enumerate(videos)]
+    assert len(list(stream_frames(videos, wanted, WorkerGroup(CPU), None))) == 64
 
 
 def test_no_batch_is_a_single_frame():

@@ -53,6 +53,7 @@ def _presets(situation: Situation) -> Presets:
         "weight_decay": 0.05,
         "schedule": "cosine",
         "colour": 0.2,
+        "auto_batch": situation.wants_auto_batch,
     }
     recipes: Presets = {"pretrained": pretrained, "spotting": spotting, "fine-tuned": fine_tuned}
     return {

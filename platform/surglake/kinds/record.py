@@ -41,6 +41,11 @@ class Situation:
     has_gpu: bool = False
     videos_with_tools: int = 0
 
+    @property
+    def wants_auto_batch(self) -> bool:
+        """For a default recipe. A batch that the user names is kept."""
+        return self.has_gpu and "batch_size" not in self.overrides
+
 
 @dataclass(frozen=True, kw_only=True)
 class Kind(Generic[S]):

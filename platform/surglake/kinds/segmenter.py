@@ -85,7 +85,11 @@ def _presets(situation: Situation) -> Presets:
         return {**recipes.get(chosen, {}), "architecture": chosen}
 
     return {
-        "default": {**recipe("ocrnet" if situation.has_gpu else "light", _FULL_SIZE), "find_picture": True},
+        "default": {
+            **recipe("ocrnet" if situation.has_gpu else "light", _FULL_SIZE),
+            "find_picture": True,
+            "auto_batch": situation.wants_auto_batch,
+        },
         "dsg": recipe("mask2former", _FULL_SIZE),
         "tiny": {**recipe("light", _TINY), "find_picture": True},
     }

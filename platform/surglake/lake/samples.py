@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 from surglake.lake.delta import Change, DataFile, Log
 from surglake.lake.erased import read_erased
-from surglake.lake.parquet import reporting_damage, with_columns
+from surglake.lake.parquet import RowGroups
 from surglake.lake.rows import Row
 from surglake.storage import Location
 from surglake_schemas.records import video_key
@@ -128,33 +128,15 @@ class Stored:
     def __len__(self) -> int:
         return sum(file.rows for file in self.files)
 
-    def open(self, file: DataFile) -> pq.ParquetFile:
+    def open(self, file: DataFile) -> RowGroups:
         """All row groups but a file's last hold `rows_per_group` rows."""
-        with reporting_damage(self.location(file)):
-            source = self.location(file).open()
-            # As in `read_parquet`, Arrow's threads must not hold Python's bytes.
-            pre_buffer = not isinstance(source, pa.PythonFile)
-            return pq.ParquetFile(source, pre_buffer=pre_buffer, page_checksum_verification=True)
-
-    def group_reader(self, file: DataFile, column: str) -> Callable[[int], list[Any]]:
-        """Gives the values in one of the file's row groups, for one request. Threads can share it."""
-        with reporting_damage(self.location(file)):
-            source = self.location(file).open()
-            footer = pq.ParquetFile(source, pre_buffer=False).metadata
-
-        def read(group: int) -> list[Any]:
-            parquet = pq.ParquetFile(
-                source, metadata=footer, pre_buffer=False, page_checksum_verification=True
-            )
-            return list(self._read(file, parquet, [group], [column])[column].to_pylist())
-
-        return read
+        return RowGroups(self.location(file), self.slot.table.schema)
 
     def location(self, file: DataFile) -> Location:
         return self.slot.root / self.slot.table.name / file.path
 
     def read(self, columns: Sequence[str] | None = None) -> pa.Table:
-        return pa.concat_tables(self._read(file, self.open(file), None, columns) for file in self.files)
+        return pa.concat_tables(self.open(file).read(None, columns) for file in self.files)
 
     def batches(
         self, columns: Sequence[str], rows: int, start: int = 0, stop: int | None = None
@@ -169,7 +151,7 @@ class Stored:
             if inside := [p - offset for p in positions if offset <= p < offset + file.rows]:
                 parquet = self.open(file)
                 for group, wanted in groupby(inside, lambda position: position // size):
-                    rows = self._read(file, parquet, [group], [column])[column]
+                    rows = parquet.read([group], [column])[column]
                     values += [rows[position % size].as_py() for position in wanted]
             offset += file.rows
         return values
@@ -186,22 +168,8 @@ class Stored:
                 groups = range(low // size, (high - 1) // size + 1)
                 for at in range(0, len(groups), together):
                     first = groups[at] * size
-                    content = self._read(file, parquet, groups[at : at + together], columns)
+                    content = parquet.read(groups[at : at + together], columns)
                     yield content[max(low - first, 0) : high - first]
-
-    def _read(
-        self,
-        file: DataFile,
-        parquet: pq.ParquetFile,
-        groups: Sequence[int] | None,
-        columns: Sequence[str] | None,
-    ) -> pa.Table:
-        schema = self.slot.table.schema
-        with reporting_damage(self.location(file)):
-            rows = parquet.read_row_groups(
-                groups or range(parquet.num_row_groups), columns, use_threads=False
-            )
-        return with_columns(rows, pa.schema(map(schema.field, columns or schema.names)))
 
 
 def matrix(column: pa.ChunkedArray) -> np.ndarray:

@@ -12,7 +12,9 @@ from torch.optim import Optimizer
 
 from surglake.models.runtime import autocast
 from surglake.storage import Location
+from surglake.training.batch_sizing import BatchSizing
 from surglake.training.checkpoint import Progress, load_checkpoint, save_checkpoint
+from surglake.training.data_parallel import distributed
 from surglake.training.worker_group import WorkerGroup
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.settings.base import TrainingSettings
@@ -55,6 +57,13 @@ class Calibrating(Protocol):
         """Fit what follows the network, once its weights are final."""
 
 
+@runtime_checkable
+class ImageTask(Protocol):
+    """It trains a large network on frames. Each of its workers has a part of every batch."""
+
+    sizing: BatchSizing
+
+
 def fit(
     task: Task,
     settings: TrainingSettings,
@@ -70,6 +79,8 @@ def fit(
     scaler = torch.amp.GradScaler(group.device.type, enabled=task.dtype == torch.float16)
     progress = load_checkpoint(checkpoint, model, optimizer) if checkpoint else Progress()
     group.follow_leader(model)
+    uses_ddp = group.size > 1 and isinstance(task, ImageTask)
+    loss_of = distributed(model, task.loss, group) if uses_ddp else task.loss
 
     for epoch in range(len(progress.history), settings.epochs):
         if settings.patience is not None and epoch - progress.best_epoch >= settings.patience:
@@ -84,13 +95,13 @@ def fit(
             weight = 0.0
             if batch is not None:
                 with autocast(group.device, task.dtype):
-                    loss, weight = task.loss(batch)
+                    loss, weight = loss_of(batch)
                 scaler.scale(loss).backward()
                 totals[0] += loss.detach() * weight
                 totals[1] += weight
             else:
                 scaler.scale(totals)  # Sets the scale up on a worker that has no batch at all.
-            if not group.average_gradients(parameters, weight):
+            if not (weight if uses_ddp else group.average_gradients(parameters, weight)):
                 break
             epochs_done = epoch + min((step + 0.5) / task.steps_per_epoch, 1)
             for parameter_group, rate in zip(optimizer.param_groups, rates, strict=True):

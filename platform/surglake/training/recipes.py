@@ -38,7 +38,7 @@ def _was_for_gpu(request: Request, earlier: Manifest) -> bool | None:
     try:
         # The videos with tools may have become more since.
         recipes = [
-            (has_gpu, settings_for(replace(request, has_gpu=has_gpu), videos_with_tools).model_dump())
+            (has_gpu, dict(settings_for(replace(request, has_gpu=has_gpu), videos_with_tools)))
             for has_gpu in (False, True)
             for videos_with_tools in (0, 1)
         ]

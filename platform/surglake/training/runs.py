@@ -54,6 +54,10 @@ class Run:
         return lake.root / RUNS / label.replace("/", "-")
 
     @property
+    def checkpoint(self) -> Location:
+        return self.folder / "checkpoint.safetensors"
+
+    @property
     def is_trained(self) -> bool:
         try:
             Bundle.open_part(self.folder).read_weights()
@@ -62,13 +66,21 @@ class Run:
         return True
 
     def work(
-        self, rank: int = 0, size: int = 1, device: str | None = None, until_epoch: int | None = None
+        self,
+        rank: int = 0,
+        size: int = 1,
+        device: str | None = None,
+        until_epoch: int | None = None,
+        publish: Callable[[History], None] | None = None,
     ) -> None:
-        """One worker's part. The first leaves the trained model in the folder, unless it is paused."""
+        """One worker's part. The first leaves the trained model in the folder, unless it is paused.
+
+        All workers call `publish` together: after the last epoch, and after others that are not very short.
+        """
         import torch
 
         from surglake.models.runtime import PRECISION_NAMES, dump_tensors
-        from surglake.training.loop import fit
+        from surglake.training.loop import ImageTask, fit
         from surglake.training.worker_group import WorkerGroup
 
         group = WorkerGroup(torch.device(device or choose_device()), rank, size)
@@ -84,8 +96,19 @@ class Run:
                 (self.folder / "progress.json").write_bytes(json.dumps([epochs_done, history]).encode())
                 reported_at, drawn = time.monotonic(), len(history)
 
-        def pause_if_due(progress: "Progress") -> None:
-            if until_epoch is not None and len(progress.history) >= until_epoch:
+        published_at, published = time.monotonic(), drawn
+
+        def publish_if_due(history: History, always: bool) -> None:
+            nonlocal published_at, published
+            is_due = always or time.monotonic() - published_at > _REPORT_EVERY_S
+            if publish and group.gather(is_due and len(history) > published)[0]:
+                publish(history)
+                published_at, published = time.monotonic(), len(history)
+
+        def end_epoch(progress: "Progress") -> None:
+            is_pausing = until_epoch is not None and len(progress.history) >= until_epoch
+            publish_if_due(progress.history, always=is_pausing)
+            if is_pausing:
                 report(len(progress.history), progress.history, always=True)
                 raise _Paused
 
@@ -99,17 +122,18 @@ class Run:
         outcome: dict[str, Any] = {}
         if settings.epochs:
             try:
-                progress = fit(
-                    task, settings, group, self.folder / "checkpoint.safetensors", report, pause_if_due
-                )
+                progress = fit(task, settings, group, self.checkpoint, report, end_epoch)
             except _Paused:
                 return
             report(len(progress.history), progress.history, always=True)
+            publish_if_due(progress.history, always=True)
             outcome = {
                 "precision": PRECISION_NAMES[task.dtype],
                 "best_epoch": progress.best_epoch,
                 "val_score": val_score(progress.history[progress.best_epoch - 1]),
             }
+            if isinstance(task, ImageTask) and getattr(settings, "auto_batch", False):
+                outcome["batch_size"] = task.sizing.frames
         if rank == 0:
             manifest = self.plan.manifest.model_copy(update=outcome)
             write_bundle(self.folder, manifest, dump_tensors(task.model.state_dict()))

@@ -1,14 +1,18 @@
 """Data parallelism: what the workers of one run tell each other."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from surglake.prefetching import map_ahead
+
 Item = TypeVar("Item")
+Result = TypeVar("Result")
+_VIDEOS_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,18 @@ class WorkerGroup:
             dist.all_reduce(values)
         return values
 
+    def gather(self, item: Item) -> list[Item]:
+        """Each worker's, by rank. It is pickled, so this is for setting up and not for a step."""
+        items: list[Any] = [item] * self.size
+        if self.size > 1:
+            dist.all_gather_object(items, item)
+        return items
+
+    def map(self, read: Callable[[Item], Result], videos: Sequence[Item]) -> list[Result]:
+        """Every worker gets all the results, having read only its share, several videos at once."""
+        shares = self.gather(list(map_ahead(read, self.share(videos), _VIDEOS_AT_ONCE)))
+        return [shares[index % self.size][index // self.size] for index in range(len(videos))]
+
     def follow_leader(self, model: nn.Module) -> None:
         """Take the first worker's weights and batch-norm statistics."""
         if self.size > 1:
@@ -44,7 +60,8 @@ class WorkerGroup:
     def average_gradients(self, parameters: Sequence[Tensor], weight: float) -> bool:
         """Make each gradient the weighted mean over workers. False once no worker has a batch left.
 
-        A worker that has run out joins in with weight 0, so that unequal shares cannot hang the others.
+        This is for small networks, whose gradients fit in one message. A worker that has run out joins
+        in with weight 0, so that unequal shares cannot hang the others.
         """
         if self.size == 1:
             return weight > 0

@@ -46,6 +46,12 @@ class TrainingSettings(Settings):
 class ImageSettings(TrainingSettings):
     """For the networks that read frames."""
 
+    batch_size: int
+    auto_batch: bool = Field(
+        False,
+        description="Fit the batch to the GPU's memory and the workers, and the learning rate to the batch",
+        exclude_if=lambda wanted: not wanted,
+    )
     # Presets turn it on. A manifest without it is of a model that reads whole frames.
     find_picture: bool = Field(
         False,

@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from torchvision.ops import Conv2dNormActivation
 
 from surglake.models.segmenters.lovasz import lovasz_softmax
-from surglake.models.segmenters.output import PixelScores, WholeBatch, resize
+from surglake.models.segmenters.output import PixelScores, Total, alone, resize
 
 
 class LightSegmenter(nn.Module):
@@ -26,11 +26,11 @@ class LightSegmenter(nn.Module):
             merged = finer + resize(merged, finer)
         return PixelScores(self.head(merged))
 
-    def loss(self, output: PixelScores, masks: Tensor, whole_batch: WholeBatch) -> Tensor:
+    def loss(self, output: PixelScores, masks: Tensor, total: Total = alone) -> Tensor:
         """Cross-entropy, which starts fast, plus Lovász, which minds thin tools."""
         # Sorting pixels costs more than this network does, so the loss sees one per score.
         masks = F.interpolate(masks[:, None], output.scores.shape[-2:], mode="nearest-exact")[:, 0]
-        logits, masks = whole_batch(output.scores.float(), masks)
+        logits = output.scores.float()
         labelled = masks < logits.shape[1]
         entropy = F.cross_entropy(logits, masks.long().where(labelled, -100), reduction="sum")
-        return entropy / labelled.sum().clamp(min=1) + lovasz_softmax(logits, masks)
+        return entropy / total(labelled.sum()).clamp(min=1) + lovasz_softmax(logits, masks, total)

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from transformers import Mask2FormerConfig, Mask2FormerForUniversalSegmentation, SwinBackbone, SwinConfig
 from transformers.utils import logging
 
-from surglake.models.segmenters.output import PixelScores, WholeBatch
+from surglake.models.segmenters.output import PixelScores, Total, alone
 
 SWINS: dict[str, dict[str, Any]] = {
     "swin-micro": {"embed_dim": 16, "depths": [1, 1, 1, 1], "num_heads": [1, 2, 4, 8], "window_size": 2},
@@ -68,7 +68,7 @@ class Mask2Former(nn.Module):
         last = {"class_queries_logits": classes, "masks_queries_logits": masks}
         return PixelScores(scores, classes[..., :-1].mT, [*output.auxiliary_logits, last])
 
-    def loss(self, output: PixelScores, masks: Tensor, whole_batch: WholeBatch) -> Tensor:
+    def loss(self, output: PixelScores, masks: Tensor, total: Total = alone) -> Tensor:
         """The network's own matching loss, summed over the decoder's layers."""
         class_count = output.scores.shape[1]
         present = [mask[mask < class_count].unique().long() for mask in masks]
@@ -88,16 +88,15 @@ class Mask2Former(nn.Module):
             **last, mask_labels=targets, class_labels=present, auxiliary_predictions=earlier
         )
         # Each term is a sum over images, divided by what these images alone count: divide by the batch's.
-        counts = output.scores.new_tensor([len(ids) for ids in present], dtype=torch.float32)
-        per_class, per_mask = self._divisors(counts) / self._divisors(*whole_batch(counts))
+        counts = output.scores.new_tensor([len(present), sum(map(len, present))], dtype=torch.float32)
+        per_class, per_mask = self._divisors(*counts) / self._divisors(*total(counts.clone()))
         rescaled = {
             name: term * (per_class if "cross_entropy" in name else per_mask) for name, term in terms.items()
         }
         return self.network.get_loss(rescaled).squeeze()
 
-    def _divisors(self, mask_counts: Tensor) -> Tensor:
-        """Per image: the total weight of the queries' classes, and the number of masks."""
-        config, masks = self.network.config, mask_counts.sum()
-        unmatched = config.num_queries * len(mask_counts) - masks
-        totals = masks + config.no_object_weight * unmatched, masks.clamp(min=1)
-        return torch.stack(totals) / len(mask_counts)
+    def _divisors(self, images: Tensor, masks: Tensor) -> Tensor:
+        """The total weight of the queries' classes, and the number of masks."""
+        config = self.network.config
+        unmatched = config.num_queries * images - masks
+        return torch.stack([masks + config.no_object_weight * unmatched, masks.clamp(min=1)])

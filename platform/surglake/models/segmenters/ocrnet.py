@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from torchvision.ops import Conv2dNormActivation as Block
 
 from surglake.models.segmenters.lovasz import lovasz_softmax
-from surglake.models.segmenters.output import PixelScores, WholeBatch, resize
+from surglake.models.segmenters.output import PixelScores, Total, alone, resize
 
 AUXILIARY_WEIGHT = 0.4
 
@@ -40,7 +40,7 @@ class OcrNet(nn.Module):
         context = self.context(attended.mT.unflatten(2, pixels.shape[2:]))
         return PixelScores(self.head(torch.cat([context, pixels], 1)), auxiliary=coarse)
 
-    def loss(self, output: PixelScores, masks: Tensor, whole_batch: WholeBatch) -> Tensor:
-        *heads, masks = whole_batch(output.scores.float(), output.auxiliary.float(), masks)
-        main, coarse = (lovasz_softmax(resize(logits, masks), masks) for logits in heads)
+    def loss(self, output: PixelScores, masks: Tensor, total: Total = alone) -> Tensor:
+        heads = output.scores.float(), output.auxiliary.float()
+        main, coarse = (lovasz_softmax(resize(logits, masks), masks, total) for logits in heads)
         return main + AUXILIARY_WEIGHT * coarse

@@ -8,8 +8,13 @@ from timm.data.constants import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor
 from torch.nn import functional as F
 
-WholeBatch = Callable[..., tuple[Tensor, ...]]
-"""From tensors with a row for each image that this worker has, to the same for the whole batch."""
+Total = Callable[[Tensor], Tensor]
+"""From counts over this worker's images to their sum over the whole batch. It may overwrite its argument."""
+
+
+def alone(counts: Tensor) -> Tensor:
+    """The `Total` of a worker that has the whole batch."""
+    return counts
 
 
 class PixelScores(NamedTuple):

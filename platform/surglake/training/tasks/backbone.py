@@ -23,12 +23,14 @@ from surglake.models.encoders import ALEXNET
 from surglake.models.pretrained import RANDOM, pretrained_file, timm_repository
 from surglake.models.runtime import fast_dtype, to_device
 from surglake.timeline import UNLABELLED, phase_ids, tool_presence
+from surglake.training.batch_sizing import size_batch
 from surglake.training.data.augmentation import augment
 from surglake.training.data.streaming import (
     StoredFrame,
+    collated,
     decode_pictures,
     in_batches,
-    prefetched,
+    stream_batches,
     stream_frames,
 )
 from surglake.training.losses import class_weights, mean_accuracy, phase_loss
@@ -102,15 +104,25 @@ class _Split:
         split: str,
         manifest: Manifest,
         tools: list[str],
+        group: WorkerGroup,
         unconfirmed: bool = False,
     ) -> "_Split":
-        found = cls([], [], [])
-        for _, frames, labels in (example for example in examples if example[0] == split):
-            times_s = frames.read(["time_s"])["time_s"].to_numpy()
-            found.pictures.append(Pictures(frames, manifest.finds_picture).located())
+        def read(frames: Stored) -> tuple[Pictures, np.ndarray]:
+            return Pictures(frames, manifest.finds_picture).located(), frames.read(["time_s"])[
+                "time_s"
+            ].to_numpy()
+
+        found, chosen = cls([], [], []), [example for example in examples if example[0] == split]
+        seen = group.map(read, [frames for _, frames, _ in chosen])
+        for (*_, labels), (pictures, times_s) in zip(chosen, seen, strict=True):
+            found.pictures.append(pictures)
             found.phases.append(phase_ids(labels, times_s, manifest.phases, unconfirmed))
             found.tools.append(tool_presence(labels, times_s, tools))
         return found
+
+    @property
+    def stored(self) -> list[Stored]:
+        return [pictures.frames for pictures in self.pictures]
 
     @property
     def labelled(self) -> list[np.ndarray]:
@@ -128,22 +140,25 @@ class BackboneTask:
         self.model.to(group.device, memory_format=torch.channels_last)
         self.model.trunk.requires_grad_(not settings.frozen)
         tools = manifest.tools if settings.tool_head else []
-        self.train = _Split.of(examples, "train", manifest, tools, settings.learn_unconfirmed)
-        self.val = _Split.of(examples, "val", manifest, [])
+        self.train = _Split.of(examples, "train", manifest, tools, group, settings.learn_unconfirmed)
+        self.val = _Split.of(examples, "val", manifest, [], group)
         self.weights = class_weights(self.train.phases, len(manifest.phases), 1).to(group.device)
-        self.steps_per_epoch = math.ceil(
-            sum(mask.sum() for mask in self.train.labelled) / settings.batch_size
-        )
+        frames = sum(int(mask.sum()) for mask in self.train.labelled)
+        self.sizing = size_batch(settings, group, frames, self.model, self._trial_loss)
+        self.steps_per_epoch = math.ceil(frames / max(self.sizing.frames, group.size))
 
     def optimizer(self) -> torch.optim.Optimizer:
         learning = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
         return torch.optim.AdamW(
-            learning, self.settings.learning_rate, weight_decay=self.settings.weight_decay, fused=True
+            learning, self.sizing.learning_rate, weight_decay=self.settings.weight_decay, fused=True
         )
 
     def batches(self, random: np.random.Generator) -> Iterator[Batch]:
         self.model.trunk.train(not self.settings.frozen)
-        return self._batches(self.train, self.group.batch_size(self.settings.batch_size), random)
+        split = self.train
+        return self._collated(
+            split, stream_batches(split.stored, split.labelled, self.group, random, self.sizing.frames)
+        )
 
     def loss(self, batch: Batch) -> tuple[Tensor, float]:
         features = self.model(augment(batch.pixels, self.settings))
@@ -158,7 +173,10 @@ class BackboneTask:
 
     def validate(self) -> Tensor:
         counts = torch.zeros(len(self.val.pictures), 2, dtype=torch.float64)
-        for batch in self._batches(self.val, 128 if self.group.device.type == "cuda" else 16, None):
+        frames = stream_frames(self.val.stored, self.val.labelled, self.group, None)
+        for batch in self._collated(
+            self.val, in_batches(frames, 128 if self.group.device.type == "cuda" else 16)
+        ):
             assert self.model.phase_head is not None
             correct = (self.model.phase_head(self.model(batch.pixels)).argmax(-1) == batch.phases).cpu()
             counts.index_add_(
@@ -169,16 +187,23 @@ class BackboneTask:
     def scores(self, counts: Tensor) -> dict[str, float]:
         return mean_accuracy(counts)
 
-    def _batches(self, split: _Split, size: int, random: np.random.Generator | None) -> Iterator[Batch]:
+    def _trial_loss(self, frames: int) -> Tensor:
+        self.model.trunk.train(not self.settings.frozen)
+        pixels = torch.zeros(
+            frames, 3, *(self.settings.size_px,) * 2, dtype=torch.uint8, device=self.group.device
+        )
+        phases = torch.zeros(frames, dtype=torch.int64, device=self.group.device)
+        tools = torch.zeros(frames, self.train.tools[0].shape[1], device=self.group.device)
+        return self.loss(Batch(pixels, phases, tools, phases))[0]
+
+    def _collated(self, split: _Split, batches: Iterator[list[StoredFrame]]) -> Iterator[Batch]:
         def collate(frames: list[StoredFrame]) -> Batch:
             tensors = (
-                decode_pictures(frames, split.pictures, (self.settings.size_px,) * 2, self.group.device),
+                decode_pictures(frames, split.pictures, (self.settings.size_px,) * 2),
                 torch.tensor([split.phases[frame.video][frame.position] for frame in frames]),
                 torch.from_numpy(np.stack([split.tools[frame.video][frame.position] for frame in frames])),
                 torch.tensor([frame.video for frame in frames]),
             )
             return Batch(*(to_device(tensor, self.group.device) for tensor in tensors))
 
-        stored = [pictures.frames for pictures in split.pictures]
-        batches = map(collate, in_batches(stream_frames(stored, split.labelled, self.group, random), size))
-        return prefetched(batches)
+        return collated(collate, batches)

@@ -19,11 +19,11 @@ from surglake.lake.pools import Pool
 from surglake.lake.samples import Stored
 from surglake.masks import IGNORE
 from surglake.models.runtime import fast_dtype
-from surglake.models.segmenters.output import normalise, to_mask
+from surglake.models.segmenters.output import alone, normalise, to_mask
+from surglake.training.batch_sizing import size_batch
 from surglake.training.data.masked_frames import MaskedFrames
 from surglake.training.data.repeat_factors import draw_repeats, repeat_factors
 from surglake.training.plan import Plan, Request, draft_manifest, settings_for
-from surglake.training.pooling import gather_shares, whole_batch
 from surglake.training.starting import initial_network
 from surglake.training.worker_group import WorkerGroup
 from surglake_schemas.errors import SurglakeError, UsageError
@@ -93,6 +93,7 @@ class SegmenterTask:
                 [example[1:] for example in examples if example[0] == wanted],
                 size,
                 manifest.finds_picture,
+                group,
             )
             for wanted in ("train", "val")
         )
@@ -103,25 +104,22 @@ class SegmenterTask:
         self.augment = _augmentation(settings)
         factors = repeat_factors(self.train.classes_present(len(manifest.classes)), settings.repeat_threshold)
         self.factors = factors * max(1, settings.min_epoch_frames / factors.sum())
-        self.steps_per_epoch = math.ceil(self.factors.sum() / settings.batch_size)
+        self.sizing = size_batch(settings, group, round(self.factors.sum()), self.model, self._trial_loss)
+        self.steps_per_epoch = math.ceil(self.factors.sum() / max(self.sizing.frames, group.size))
 
     def optimizer(self) -> torch.optim.Optimizer:
         settings, encoder = self.settings, set(self.model.encoder.parameters())
         groups = [
             {"params": [p for p in self.model.parameters() if (p in encoder) == inside], "lr": rate}
             for inside, rate in (
-                (False, settings.learning_rate),
-                (True, settings.learning_rate * settings.encoder_rate),
+                (False, self.sizing.learning_rate),
+                (True, self.sizing.learning_rate * settings.encoder_rate),
             )
         ]
         return torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
 
-    def batches(self, random: np.random.Generator) -> Iterator[tuple[Tensor, Tensor] | None]:
-        size = self.group.batch_size(self.settings.batch_size)
-        yield from self.train.batches(draw_repeats(self.factors, random), size, self.group, random)
-        # Shares are uneven, and the losses of those who still have batches wait to hear from every worker.
-        while any(gather_shares(self.group, None)):
-            yield None
+    def batches(self, random: np.random.Generator) -> Iterator[tuple[Tensor, Tensor]]:
+        return self.train.batches(draw_repeats(self.factors, random), self.sizing.frames, self.group, random)
 
     def loss(self, batch: tuple[Tensor, Tensor]) -> tuple[Tensor, float]:
         # Half precision would bend the pixel grid.
@@ -132,14 +130,16 @@ class SegmenterTask:
         pixels, masks = map(torch.stack, zip(*changed, strict=True))
         output = self.model(normalise(pixels))
         with torch.autocast(self.group.device.type, enabled=False):
-            return self.model.loss(output, masks, partial(whole_batch, self.group)), len(masks)
+            part = self.model.loss(output, masks, self.group.sum if self.group.size > 1 else alone)
+        # Magnified, so that the loop's mean over workers, weighted by frames, is the sum of their parts.
+        frames = self.group.sum(torch.full((), len(masks), device=masks.device))
+        return part * (frames / len(masks)), len(masks)
 
     def validate(self) -> Tensor:
         count = len(self.manifest.classes)
         confusion = np.zeros((count, count + 1), np.int64)
-        for pixels, masks in self.val.batches(
-            np.ones(len(self.val), int), self.settings.batch_size, self.group, None
-        ):
+        size = self.group.batch_size(self.sizing.frames)
+        for pixels, masks in self.val.batches(np.ones(len(self.val), int), size, self.group, None):
             for scores, mask in zip(self.model(normalise(pixels)).scores, masks.cpu().numpy(), strict=True):
                 confusion += mask_confusion(mask, to_mask(scores, mask.shape).cpu().numpy(), count)
         return torch.from_numpy(confusion)
@@ -149,3 +149,12 @@ class SegmenterTask:
             counts.numpy(), self.manifest.anatomy_class_ids, self.manifest.instrument_class_ids
         )
         return {name: value for name, value in found.items() if value is not None}
+
+    def _trial_loss(self, frames: int) -> Tensor:
+        """With every class in every frame, which takes the most memory."""
+        size, device = (
+            (self.manifest.network["height_px"], self.manifest.network["width_px"]),
+            self.group.device,
+        )
+        masks = torch.randint(len(self.manifest.classes), (frames, *size), dtype=torch.uint8, device=device)
+        return self.loss((torch.zeros(frames, 3, *size, dtype=torch.uint8, device=device), masks))[0]

@@ -17,8 +17,9 @@ from surglake.lake.patches import PatchCache
 from surglake.lake.samples import Stored
 from surglake.models.fast.preparing import for_inference
 from surglake.models.runtime import dump_tensors, fast_dtype, to_device
+from surglake.prefetching import prefetched
 from surglake.timeline import UNLABELLED, tool_presence
-from surglake.training.data.streaming import decode_pictures, in_batches, prefetched, stream_frames
+from surglake.training.data.streaming import decode_pictures, in_batches, stream_frames
 from surglake.training.starting import initial_network
 from surglake.training.worker_group import WorkerGroup
 from surglake_schemas.errors import DamageError, SurglakeError
