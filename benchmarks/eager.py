@@ -17,6 +17,7 @@ import safetensors.torch
 import torch
 import torchvision
 from PIL import Image
+from torch import nn
 from torchvision.transforms import v2
 
 NATIVE_FPS = 25
@@ -52,6 +53,37 @@ def features(network, files, batch_size):
     return torch.cat(
         [network(torch.stack([PREPARE(Image.open(f)) for f in batch])) for batch in batches]
     ).numpy()
+
+
+class ConvStage(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.enter, self.leave = nn.Conv1d(width, 32, 1), nn.Conv1d(32, 7, 1)
+        self.layers = nn.ModuleList(
+            nn.Sequential(
+                nn.ConstantPad1d((2 * 2**layer, 0), 0),
+                *(nn.Conv1d(32, 32, 3, dilation=2**layer), nn.ReLU(), nn.Conv1d(32, 32, 1), nn.Dropout()),
+            )
+            for layer in range(8)
+        )
+
+    def forward(self, x):
+        x = self.enter(x)
+        for layer in self.layers:
+            x = x + layer(x)
+        return self.leave(x)
+
+
+class ConvTcn(nn.Module):
+    """TeCNO's two stages, for features stored with time as rows."""
+
+    def __init__(self, width):
+        super().__init__()
+        self.first, self.second = ConvStage(width), ConvStage(7)
+
+    def forward(self, x):
+        first = self.first(x.T[None])
+        return torch.cat([first, self.second(first.softmax(1))]).transpose(1, 2)
 
 
 def frame_files(video, folder, kind):

@@ -83,35 +83,12 @@ def backbone(folder):
         )
 
 
-class ConvStage(nn.Module):
-    def __init__(self, width):
-        super().__init__()
-        self.enter, self.leave = nn.Conv1d(width, 32, 1), nn.Conv1d(32, 7, 1)
-        self.layers = nn.ModuleList(
-            nn.Sequential(
-                nn.ConstantPad1d((2 * 2**layer, 0), 0),
-                *(nn.Conv1d(32, 32, 3, dilation=2**layer), nn.ReLU(), nn.Conv1d(32, 32, 1), nn.Dropout()),
-            )
-            for layer in range(8)
-        )
-
-    def forward(self, x):
-        x = self.enter(x)
-        for layer in self.layers:
-            x = x + layer(x)
-        return self.leave(x)
-
-
 def tcn(video_count):
     """Synthetic features, stored with time as rows. Tests show that the two networks compute the same."""
     videos = [
         torch.rand(length, 2048) for length in np.random.default_rng(0).integers(1200, 3400, video_count)
     ]
-    stages, ours = nn.ModuleList([ConvStage(2048), ConvStage(7)]), Tcn(2048, 7)
-
-    def convolved(x):
-        first = stages[0](x.T[None])
-        return torch.cat([first, stages[1](first.softmax(1))]).transpose(1, 2)
+    usual, ours = eager.ConvTcn(2048), Tcn(2048, 7)
 
     def epoch(forward, optimizer):
         for x in videos:
@@ -120,7 +97,7 @@ def tcn(video_count):
             optimizer.step()
 
     runs = (
-        (convolved, torch.optim.Adam(stages.parameters())),
+        (usual, torch.optim.Adam(usual.parameters())),
         (ours, torch.optim.AdamW(ours.parameters(), fused=True)),
     )
     report(
