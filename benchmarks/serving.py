@@ -3,6 +3,8 @@
 The models have their full size, but made-up labels and next to no training.
 """
 
+import argparse
+import json
 import os
 import tempfile
 from contextlib import ExitStack, contextmanager
@@ -47,26 +49,33 @@ def write_clips(folder):
     return folder
 
 
-def make_models(folder):
-    def trained(kind, dataset, name, preset, parents=(), **overrides):
-        return train(lake, make_plan(lake, Request(kind, dataset, name, preset, overrides, dict(parents))))
+def trained(lake, kind, dataset, name, preset, parents=(), **overrides):
+    return train(lake, make_plan(lake, Request(kind, dataset, name, preset, overrides, dict(parents))))
 
+
+def make_phase_models(folder, presets):
     lake = Lake(folder / "lake")
     ingest(lake, Location.of(write_clips(folder / "clips")), "clips", IngestSettings())
-    # The default backbone's weights are random, which costs the same and needs no download.
-    for preset, weights in (("tecno", "hub"), ("default", "random")):
-        backbone = trained("backbone", "clips", f"{preset}-backbone", preset, epochs=0, weights=weights)
+    for preset in presets:
+        # The default backbone's weights are random, which costs the same and needs no download.
+        weights = "random" if preset == "default" else "hub"
+        backbone = trained(lake, "backbone", "clips", f"{preset}-backbone", preset, epochs=0, weights=weights)
         extract_features(lake, "clips", backbone)
-        trained("tcn", "clips", preset, preset, {"backbone": backbone.id}, epochs=5)
+        trained(lake, "tcn", "clips", preset, preset, {"backbone": backbone.id}, epochs=5)
+    return lake
+
+
+def make_models(folder):
+    lake = make_phase_models(folder, ["tecno", "default"])
     assert lake.models.get("default").manifest.network["members"] == 5
     quantize(lake, lake.models.get("tecno"), "clips", "tecno-int8", largest_drop=np.inf)
 
     phantom = write_phantom(folder / "phantom", 3, 20, size=(854, 480), fps=1)
     ingest(lake, Location.of(phantom), "phantom", IngestSettings())
-    segmenter = trained("segmenter", "phantom", "light", "default", architecture="light", epochs=1)
+    segmenter = trained(lake, "segmenter", "phantom", "light", "default", architecture="light", epochs=1)
     extract_masks(lake, "phantom", segmenter)
     extract_graphs(lake, "phantom", segmenter)
-    trained("gcn", "phantom", "graph", "default", epochs=1)
+    trained(lake, "gcn", "phantom", "graph", "default", epochs=1)
     return lake
 
 
@@ -128,9 +137,14 @@ def overload(first, held):
 
 
 @contextmanager
-def served(lake, model, name):
-    limits = "--set", "max_streams=1000", "--set", "max_requests=1000"
-    with started(name, serve_command(lake, "--model", model, *limits)) as url, Client(url) as client:
+def served(lake, model, name, is_deployed=False):
+    limits = {"max_streams": 1000, "max_requests": 1000}
+    if is_deployed:
+        arguments = {"lake": lake.root.uri, "models": [model], **limits}
+        server = server_process("tests.server_process", json.dumps(arguments))
+    else:
+        server = serve_command(lake, "--model", model, *(f"--set={k}={v}" for k, v in limits.items()))
+    with started(name, server) as url, Client(url) as client:
         # A server that has just refused frames takes no new stream.
         opened = retry(stop=stop_after_delay(10), wait=wait_fixed(0.5), reraise=True)(client.stream)
         yield url, rooms(lambda _: f"{url}/v1/streams/{opened().id}")
@@ -152,6 +166,14 @@ def against_baseline(lake, model, name, usual, answers):
     return gap
 
 
+def deployed_against_served(lake, model):
+    held = []
+    for name, is_deployed in (("surglake serve", False), ("The application of infra/serve.yaml", True)):
+        with served(lake, model, name, is_deployed) as (_, first):
+            held.append(streams_held(first))
+    print(f"`serve deploy` holds {held[1] / held[0]:.0%} of the streams that `surglake serve` holds")
+
+
 def main(lake):
     usual, answers = baseline(lake)
     gaps = [
@@ -167,5 +189,11 @@ def main(lake):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--deploy", choices=["default", "tecno"], help="Only compare the two ways to serve")
+    preset = parser.parse_args().deploy
     with tempfile.TemporaryDirectory() as scratch:
-        main(make_models(Path(scratch)))
+        if preset:
+            deployed_against_served(make_phase_models(Path(scratch), [preset]), preset)
+        else:
+            main(make_models(Path(scratch)))

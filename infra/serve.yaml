@@ -1,11 +1,14 @@
 # serve deploy infra/serve.yaml --address http://HEAD:8265
 #
-# Every node needs surglake, the lake's credentials and SURGLAKE_TOKEN in its environment.
-# Without the token, the gateways answer only requests from their own machine.
+# Every node needs surglake and the lake's credentials.
+# Without SURGLAKE_TOKEN in their environment or named tokens in the lake, the gateways answer only requests from their own machine.
 proxy_location: EveryNode
 http_options:
   host: 0.0.0.0
   port: 8000
+
+# The proxy would write a line for every frame.
+logging_config: { enable_access_log: false }
 
 applications:
   - name: surglake
@@ -16,7 +19,9 @@ applications:
       # Empty: every phase model that reads video. A name follows its newest version; name@3 stays.
       models: []
       gateways: 2
+      owners: 2
       # Only the stages that the models need are started. Each also takes `gpus` and `threads`.
+      # Under load, features and segmentation grow from `replicas` to `max_replicas`.
       features: { replicas: 1, cpus: 0.25 }
       tcn: { replicas: 1, cpus: 0.1 }
       segmentation: { replicas: 1, cpus: 0.25 }

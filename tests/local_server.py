@@ -16,7 +16,7 @@ from surglake_serving.stages.background import STAGES
 from surglake_serving.stages.chain import Deployments
 
 
-def local_service(lake, copies=None, before_call=None, **settings):
+def local_service(lake, copies=None, before_call=None, shard=None, **settings):
     """`before_call(stage, method, *arguments)` runs in the stage's thread: it may count, block or raise."""
     settings = ServeSettings(lake=lake.root.uri, **settings)
     stages = {name: stage(lake) for name, stage in STAGES.items()}
@@ -30,7 +30,7 @@ def local_service(lake, copies=None, before_call=None, **settings):
         return await asyncio.to_thread(run, *[await a if inspect.isawaitable(a) else a for a in arguments])
 
     models = choose_models(lake, settings.models)
-    return Service(settings, models, Deployments(call, (ChildProcessError,)), copies), settings
+    return Service(settings, models, Deployments(call, (ChildProcessError,)), copies, shard), settings
 
 
 @contextmanager

@@ -50,7 +50,7 @@ def serve_command(lake, *options):
     return server_process("surglake_cli", "serve", "--lake", lake.root, "--port", "0", "--json", *options)
 
 
-def run_application(make):
+def run_application(make, logging_config=None):
     """Behind Serve's proxy, on a free loopback port, until terminated."""
     from surglake_jobs.cluster import connect
 
@@ -60,7 +60,7 @@ def run_application(make):
 
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    serve.start(http_options={"host": "127.0.0.1", "port": port})
+    serve.start(http_options={"host": "127.0.0.1", "port": port}, logging_config=logging_config)
     serve.run(make())
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     print(json.dumps({"url": f"http://127.0.0.1:{port}"}, indent=2), file=results, flush=True)
@@ -68,17 +68,22 @@ def run_application(make):
         signal.pause()
 
 
-def from_yaml():
+def deploy_yaml():
     import yaml
-    from ray.serve.schema import ServeDeploySchema
 
-    from surglake_serving.ingress import build
+    config = yaml.safe_load(Path("infra/serve.yaml").read_text())
 
-    config = ServeDeploySchema(**yaml.safe_load(Path("infra/serve.yaml").read_text()))
-    [application] = config.applications
-    assert application.import_path == f"{build.__module__}:{build.__name__}"
-    return build({**application.args, **json.loads(sys.argv[1])})
+    def application():
+        from ray.serve.schema import ServeDeploySchema
+
+        from surglake_serving.ingress import build
+
+        [declared] = ServeDeploySchema(**config).applications
+        assert declared.import_path == f"{build.__module__}:{build.__name__}"
+        return build({**declared.args, **json.loads(sys.argv[1])})
+
+    run_application(application, config["logging_config"])
 
 
 if __name__ == "__main__":
-    run_application(from_yaml)
+    deploy_yaml()

@@ -14,9 +14,11 @@ INCLUDED: dict[Role, tuple[Role, ...]] = {
 
 Action = Literal[
     "viewed",
+    "revealed",
     "downloaded",
     "labelled",
     "streamed",
+    "closed",
     "uploaded",
     "deleted",
     "changed",

@@ -1,6 +1,10 @@
 """Prometheus metrics. They are counted where the streams are, so every gateway reports the same."""
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from collections.abc import Iterable, Sequence
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, generate_latest
+from prometheus_client.parser import text_string_to_metric_families
+from prometheus_client.registry import Collector
 
 from surglake.timeline import Timeline
 from surglake_schemas.footage import FOOTAGE
@@ -54,3 +58,28 @@ class Metrics:
 
     async def text(self) -> bytes:
         return generate_latest(self._registry)
+
+
+def summed(texts: Sequence[bytes]) -> bytes:
+    """The metrics of several owners, as those of one."""
+    return generate_latest(_Sum(texts))
+
+
+class _Sum(Collector):
+    def __init__(self, texts: Sequence[bytes]) -> None:
+        self._families = [
+            family for text in texts for family in text_string_to_metric_families(text.decode())
+        ]
+
+    def collect(self) -> Iterable[Metric]:
+        totals: dict[str, Metric] = {}
+        for family in self._families:
+            total = totals.setdefault(family.name, Metric(family.name, family.documentation, family.type))
+            samples = {(sample.name, *sample.labels.items()): sample for sample in total.samples}
+            combine = min if family.name.endswith("_created") else sum
+            for sample in family.samples:
+                if other := samples.get(key := (sample.name, *sample.labels.items())):
+                    sample = sample._replace(value=combine([sample.value, other.value]))
+                samples[key] = sample
+            total.samples = list(samples.values())
+        return totals.values()

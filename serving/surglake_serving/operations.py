@@ -1,4 +1,4 @@
-"""What a gateway can ask of the server's one `Service`, in the same process or in another."""
+"""What a gateway can ask of a `Service`, in the same process or in another."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, fields

@@ -18,6 +18,7 @@ import uvicorn
 
 from surglake.lake import Lake
 from surglake.lake.tokens import all_tokens
+from surglake.storage.s3 import give_up_quickly
 from surglake_jobs.cluster import check_reachable, connect, is_external, is_verbose
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.http import FRAME_HEADER, MAX_WAIT_S, TOKEN_VARIABLE
@@ -30,22 +31,9 @@ from surglake_serving.loopback import is_loopback
 from surglake_serving.service import FOLLOW_EVERY_S, Service
 from surglake_serving.stages.background import Background
 from surglake_serving.stages.chain import Deployments
+from surglake_serving.stages.environment import PRIVATE_RAY
 
 _log = logging.getLogger("surglake.serving")
-_RAY_DEFAULTS = {
-    # Ray would run the models at a lower priority than anything else on the machine.
-    "RAY_worker_niceness": "0",
-    # The rest nearly halve what a frame costs outside the networks. No hand-over between event loops:
-    "RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD": "0",
-    "RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP": "0",
-    # Frames and states travel in the call itself, and not through the object store.
-    "RAY_max_direct_call_object_size": str(8 << 20),
-    # No records of each call, which only Ray's dashboard would read.
-    "RAY_enable_metrics_collection": "0",
-    "RAY_enable_timeline": "0",
-    "RAY_task_events_report_interval_ms": "0",
-    "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "10000",
-}
 
 
 def run_server(
@@ -56,6 +44,7 @@ def run_server(
     certificate: Path | None = None,
 ) -> None:
     """Until interrupted. `on_ready` gets the address and the models. Port 0 takes any free one."""
+    give_up_quickly()
     token, lake = read_token(), Lake(settings.lake)
     if token is None and not is_loopback(host) and not all_tokens(lake):
         raise UsageError(
@@ -161,7 +150,7 @@ def _deployed(settings: ServeSettings, models: dict[str, Manifest]) -> Iterator[
         yield Deployments(lambda _, method, *arguments: asyncio.to_thread(getattr(here, method), *arguments))
         return
     check_reachable(Lake(settings.lake))
-    for name, value in _RAY_DEFAULTS.items():
+    for name, value in PRIVATE_RAY.items():
         os.environ.setdefault(name, value)
     connect()
     from ray import serve

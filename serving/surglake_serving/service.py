@@ -1,4 +1,4 @@
-"""Everything that a server remembers, behind asynchronous methods. There is one, however many gateways."""
+"""Everything that a server remembers, behind asynchronous methods. Each owner runs one."""
 
 import asyncio
 import logging
@@ -14,8 +14,9 @@ from surglake_serving.analyses import Analyses
 from surglake_serving.catalog import Catalog
 from surglake_serving.metrics import Metrics
 from surglake_serving.operations import Operations
+from surglake_serving.shards import Shard
 from surglake_serving.stages.chain import Deployments
-from surglake_serving.streams.open_streams import Copies
+from surglake_serving.streams.copies import Copies
 from surglake_serving.streams.owner import Streams
 
 SAVE_EVERY_S, RECORD_EVERY_S, FOLLOW_EVERY_S = 2, 300, 5
@@ -29,12 +30,14 @@ class Service:
         models: dict[str, Manifest],
         deployments: Deployments,
         copies: Copies | None = None,
+        shard: Shard | None = None,
     ) -> None:
         """With `copies`, each stream is also kept there, and those already there are taken over."""
         lake, self._settings, self._has_models = Lake(settings.lake), settings, bool(models)
         self._deployments, self.metrics = deployments, Metrics()
+        self._copies, self._shard = copies, shard or Shard()
         self.catalog = Catalog(lake, models)
-        self.streams = Streams(lake, settings, self.catalog, deployments, self.metrics, copies)
+        self.streams = Streams(lake, settings, self.catalog, deployments, self.metrics, copies, self._shard)
         self.analyses = Analyses(lake, settings, self.catalog, deployments, self.metrics)
         self._starting: asyncio.Task[None] | None = None
         self._chores: list[asyncio.Task[None]] = []
@@ -71,19 +74,25 @@ class Service:
         await self.streams.recorder.record_all()
 
     async def _start(self) -> None:
+        is_first = self._shard.number == 0
+        await _logged(self.streams.replay)
         if self._has_models:
             await _logged(self.streams.recorder.restore)
-            await _logged(self.analyses.resume)
-        periods_s = {
+            if is_first:
+                await _logged(self.analyses.resume)
+        periods_s: dict[Callable[[], Awaitable[None]], float] = {
             self.streams.expire: min(10, self._settings.idle_timeout_s / 4),
             self.streams.recorder.save_all: SAVE_EVERY_S,
             self.streams.recorder.record_all: RECORD_EVERY_S,
             self.catalog.refresh: FOLLOW_EVERY_S,
-            self.analyses.expire: min(600, self._settings.keep_analyses_s / 4),
         }
-        if days := self._settings.keep_recordings_days:
+        if is_first:
+            periods_s[self.analyses.expire] = min(600, self._settings.keep_analyses_s / 4)
+        if is_first and (days := self._settings.keep_recordings_days):
             expire = partial(self._deployments.ask, "background", "expire_recordings", days, timeout_s=None)
             periods_s[expire] = min(3600, days * 86400 / 4)
+        if self._copies is not None:
+            periods_s[self._copies.watch] = SAVE_EVERY_S
         self._chores = [
             asyncio.create_task(_repeat(chore, period_s)) for chore, period_s in periods_s.items()
         ]

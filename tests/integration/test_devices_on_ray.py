@@ -56,18 +56,15 @@ class NotingRun:
 
 def on_a_cluster(folder):
     from surglake_jobs.train import Allocation
-    from surglake_schemas.settings.serve import ServeSettings
 
     found, note = on_workers(), Path(folder) / "note"
     Allocation.of(1).train(NotingRun(note))
-    import ray
+    from surglake_jobs.gpus import cluster_gpus
+    from surglake_serving.stages.gpu_loans import on_borrowed_gpu
 
-    from surglake_serving.stages.deployments import deploy_stages
-
-    deploy_stages(ServeSettings(lake=folder), {})
-    free = ray._private.state.available_resources_per_node()
-    serving = {node["NodeManagerAddress"]: free[node["NodeID"]].get("GPU") for node in ray.nodes()}
-    return {**found, "train": note.read_text(), "free while serving": serving}
+    labels = cluster_gpus().placement["label_selector"]
+    analysis = on_borrowed_gpu(0.25, labels, lambda: os.environ["PRETEND_CARDS"], lambda: "cpu")
+    return {**found, "train": note.read_text(), "analysis": analysis}
 
 
 def drive(step, environment, *arguments):
@@ -99,7 +96,7 @@ def test_work_keeps_off_a_node_whose_card_does_not_work(tmp_path):
         found, said = drive("on_a_cluster", joining(nodes), tmp_path)
     assert found["with"] == [["cuda:0", "ok", "0"]] and found["without"] == ["cpu"]
     assert found["train"] == "cuda:0 ok"
-    assert found["free while serving"] == {"127.0.0.2": 3, "127.0.0.3": 0.75}
+    assert found["analysis"] == "ok"
     assert said.count("Leaving out a GPU: on 127.0.0.2, CUDA error: no kernel image") == 1
 
 

@@ -1,6 +1,7 @@
 """The application of infra/serve.yaml, with two replicas of each deployment, some of which get killed."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -11,7 +12,16 @@ from websockets.exceptions import ConnectionClosed
 from surglake import load_model
 from surglake_schemas.http import FRAME_HEADER
 from surglake_serving.client import Client
-from tests.served import assert_agree, copy_of, jpegs_of, open_stream, over_websocket, predicted, websocket
+from tests.served import (
+    assert_agree,
+    copy_of,
+    jpegs_of,
+    open_stream,
+    over_websocket,
+    predicted,
+    wait_for,
+    websocket,
+)
 from tests.server_process import server_process
 
 STAGES = ["features", "tcn", "segmentation", "graphs", "gcn"]
@@ -27,9 +37,45 @@ def video(phantom_folder):
 @pytest.fixture(scope="module")
 def server(phantom_lake, tmp_path_factory):
     lake = copy_of(phantom_lake, tmp_path_factory.mktemp("replicas"))
-    arguments = {"lake": lake.root.uri, "gateways": 2, **{stage: {"replicas": 2} for stage in STAGES}}
+    arguments = {
+        "lake": lake.root.uri,
+        "gateways": 2,
+        "owners": 2,
+        **{stage: {"replicas": 2} for stage in STAGES},
+    }
     with server_process("tests.server_process", json.dumps(arguments)) as running:
         yield running
+
+
+def test_killing_every_owner_or_every_keeper_changes_no_answer(phantom_lake, video, tmp_path):
+    """Frames go one at a time, so that each is a batch of its own, and the answers are equal to the bit."""
+    jpegs, times_s = jpegs_of(video), [0, 0.6, 1.2, 2, 5.5, 6, 7.7, 8.1, 9, 10]
+    victims = {2: "Owner", 4: "KeeperActor", 7: "Owner"}
+
+    def answers(client, victims):
+        streams, found = [client.stream("phases", record_as=name) for name in names], []
+        for number, time_s in enumerate(times_s):
+            found += [s.push(jpegs[5 * number + n], time_s) for n, s in enumerate(streams)]
+            if kind := victims.get(number):
+                killed = server.actors(kind)
+                assert len(killed) == 2
+                for process in killed:
+                    process.kill()
+                if kind == "KeeperActor":
+                    wait_for(lambda old=killed: len({*server.actors("KeeperActor")} - {*old}) == 2, 120)
+                    time.sleep(2)
+        assert {s.id for s in streams} <= {s.id for s in client.streams()}
+        found += [stream.detail().segments for stream in streams]
+        for stream in streams:
+            stream.close()
+        return found
+
+    arguments = json.dumps({"lake": copy_of(phantom_lake, tmp_path).root.uri, "models": ["phases"]})
+    with server_process("tests.server_process", arguments) as server, Client(server.url) as client:
+        names = [None] * 4
+        undisturbed = answers(client, {})
+        names = [None, None, "case-1", "case-4"]
+        assert answers(client, victims) == undisturbed
 
 
 def test_a_websocket_works_through_the_proxy_and_cannot_flood_it(server, phantom_lake, video):
@@ -62,7 +108,7 @@ def test_twenty_streams_never_mix_and_outlive_every_kind_of_replica(server, phan
             kinds, count = victims.get(time_s, ([], 0))
             for kind in kinds:
                 replicas = server.actors(kind)
-                assert len(replicas) == (1 if kind == "Owner" else 2), kind
+                assert len(replicas) == 2, kind
                 for replica in replicas[:count]:
                     replica.kill()
             for own, future in zip(answers, sent, strict=True):

@@ -188,3 +188,9 @@ def test_image_stages_share_the_gpus_so_that_every_replica_fits(replicas, gpus, 
         "background": StageSettings(),
     }
     assert gpu_shares(stages, gpus) == {"features": share, "segmentation": 0, "tcn": 0, "background": share}
+
+
+def test_default_shares_fit_beside_those_that_are_named():
+    stages = {"features": StageSettings(replicas=2), "segmentation": StageSettings(gpus=0.7)}
+    assert gpu_shares(stages, 1) == {"features": 0.15, "segmentation": 0.7}
+    assert gpu_shares(stages | {"segmentation": StageSettings(gpus=1)}, 1)["features"] == 0

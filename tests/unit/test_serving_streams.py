@@ -6,7 +6,6 @@ from collections import Counter
 
 import pytest
 
-from surglake import load_model
 from surglake_schemas.errors import UsageError
 from surglake_schemas.http import NewStream, Refusal
 from surglake_serving.stages.batching import Batcher
@@ -41,6 +40,26 @@ def test_a_lone_item_goes_at_once_and_a_bad_one_fails_alone():
     assert batches == [[2], [1, 2, 4], [5, 0], [5], [0]]
 
 
+def test_only_full_batches_go_beyond_the_usual_number():
+    batches = []
+
+    async def scenario():
+        async def run(items):
+            batches.append(items)
+            await released.wait()
+            return items
+
+        batcher, released, waiting = Batcher(run, 3, 1), asyncio.Event(), []
+        for item in range(9):
+            waiting.append(asyncio.create_task(batcher.submit(item)))
+            await asyncio.sleep(0.001)
+        assert batches == [[0], [1, 2, 3], [4, 5, 6]]
+        released.set()
+        assert await asyncio.gather(*waiting) == list(range(9))
+
+    asyncio.run(scenario())
+
+
 def test_a_fast_camera_costs_no_extra_inference_and_a_retry_counts_once(phantom_lake, video):
     jpegs, calls = jpegs_of(video), Counter()
     streams = streams_of(phantom_lake, before_call=lambda stage, method, *_: calls.update([method]))
@@ -59,33 +78,6 @@ def test_a_fast_camera_costs_no_extra_inference_and_a_retry_counts_once(phantom_
 
     assert_agree(asyncio.run(scenario()), predicted(phantom_lake, "phases", video))
     assert calls["features"] == calls["step"] == len(jpegs)
-
-
-class Copies(dict):
-    def __init__(self):
-        self.written = []
-
-    def __setitem__(self, key, value):
-        self.written.append(len(value))
-        super().__setitem__(key, value)
-
-
-@pytest.mark.parametrize("model", ["phases", "graph"])
-def test_a_new_owner_goes_on_from_the_copies_whose_cost_does_not_grow(phantom_lake, video, model):
-    jpegs, copies, alone = jpegs_of(video), Copies(), load_model(model, phantom_lake).stream()
-
-    async def scenario():
-        await streams_of(phantom_lake, copies=copies).open("a", NewStream(model=model))
-        for number, time_s in enumerate([0, 0.5, 1.2, 200, 200.7, 201.1, 400, 401]):
-            streams = streams_of(phantom_lake, copies=copies)
-            answer = await streams.push("a", jpegs[7 * number], time_s)
-            assert answer.probabilities == alone.push(jpegs[7 * number], time_s).probabilities
-        assert (await streams.detail("a")).segments[-1].end_s == 402
-        assert len(copies) > 2 and copies.written[-1] < len(alone.state.to_bytes()) + 4200
-        await streams.close("a")
-
-    asyncio.run(scenario())
-    assert not copies
 
 
 def test_a_watcher_waits_for_a_change_or_the_end_and_misses_none_inside_a_gap(phantom_lake, video):

@@ -1,6 +1,6 @@
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from surglake_schemas.settings.base import Settings
 
@@ -16,6 +16,20 @@ class StageSettings(Settings):
     threads: int | None = Field(None, ge=1, description="Of an image network; by default, its share of cores")
 
 
+class ImageStageSettings(StageSettings):
+    """A deployment that runs an image network, and gains replicas under load."""
+
+    max_replicas: int | None = Field(
+        None, ge=1, le=1000, description="By default, one for each GPU, or else for each node or eight cores"
+    )
+
+    @model_validator(mode="after")
+    def _can_only_grow(self) -> Self:
+        if self.max_replicas is not None and self.max_replicas < self.replicas:
+            raise ValueError(f"max_replicas is {self.max_replicas}, which is fewer than replicas")
+        return self
+
+
 class ServeSettings(Settings):
     lake: str = Field(description="A folder, or s3://bucket/prefix")
     models: list[str] = Field([], description="By default, every phase model that can read a video")
@@ -23,13 +37,14 @@ class ServeSettings(Settings):
         None, description="A folder in which playback looks for videos that have moved, or have neutral ids"
     )
 
-    features: StageSettings = Field(StageSettings(), description="Runs backbones")
+    features: ImageStageSettings = Field(ImageStageSettings(), description="Runs backbones")
     tcn: StageSettings = Field(StageSettings(), description="Also runs LSTMs")
-    segmentation: StageSettings = Field(StageSettings(), description="Runs segmenters")
+    segmentation: ImageStageSettings = Field(ImageStageSettings(), description="Runs segmenters")
     graphs: StageSettings = Field(StageSettings(), description="Turns masks into scene graphs")
     gcn: StageSettings = Field(StageSettings(), description="Runs graph models")
     background: StageSettings = Field(StageSettings(), description="All slow work")
     gateways: int = Field(1, ge=1, le=1000, description="Replicas that answer HTTP under `serve deploy`")
+    owners: int = Field(1, ge=1, le=64, description="Actors that share the streams under `serve deploy`")
 
     max_body_mb: float = Field(16, gt=0, le=16, description="A frame, or any other body but a video")
     max_upload_mb: float = Field(20_000, gt=0, description="The largest video")

@@ -45,7 +45,7 @@ class AccessWriter:
         # What a refused request names was never checked, and could be anything.
         for subject in [{}] if action == "refused" else _subjects(caller, scope):
             row = {**common, **subject}
-            if action in ("viewed", "refused") and self._is_repeat(row):
+            if action in ("viewed", "revealed", "refused") and self._is_repeat(row):
                 continue
             if len(self._unwritten) < MAX_UNWRITTEN:
                 self._unwritten.append(stamped(row))

@@ -62,7 +62,7 @@ def gateway(service: Operations, settings: ServeSettings, token: str | None) -> 
 
     @app.get("/healthz", tags=["server"])
     async def health() -> Health:
-        await service.start()  # The cheapest call that reaches the owner.
+        await service.start()  # The cheapest call that reaches every owner.
         return Health()
 
     @app.get("/metrics", tags=["server"], response_class=Response, dependencies=documented)

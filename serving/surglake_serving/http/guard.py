@@ -3,7 +3,7 @@
 from urllib.parse import urlsplit
 
 from starlette import status
-from starlette.datastructures import Headers
+from starlette.datastructures import Headers, QueryParams
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
@@ -25,6 +25,18 @@ def _authority(url: str) -> tuple[str | None, int | None]:
         return parts.hostname, parts.port
     except ValueError:
         return None, None
+
+
+def _asks_to_reveal(scope: Scope) -> bool:
+    """By every spelling of true that a route would take."""
+    return QueryParams(scope["query_string"]).get("reveal", "").lower() in (
+        "1",
+        "on",
+        "t",
+        "true",
+        "y",
+        "yes",
+    )
 
 
 def _refusing(scope: Scope, refusal: Refusal) -> ASGIApp:
@@ -106,3 +118,5 @@ class Guard:
         elif response["status"] < 300 and (action := action_of(scope)):
             is_file = Headers(raw=response["headers"]).get("content-disposition", "").startswith("attachment")
             self._log.note(scope[CALLER], "downloaded" if is_file else action, scope)
+            if _asks_to_reveal(scope):
+                self._log.note(scope[CALLER], "revealed", scope)

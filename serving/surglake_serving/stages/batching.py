@@ -15,6 +15,7 @@ class Batcher(Generic[Item, Result]):
     def __init__(
         self, run: Callable[[list[Item]], Awaitable[Sequence[Result]]], max_size: int, max_running: int
     ) -> None:
+        """Beyond `max_running` batches at once, only full ones go: to any replicas that have been added."""
         self._run, self._max_size, self._max_running = run, max_size, max_running
         self._waiting: deque[tuple[Item, asyncio.Future[Result]]] = deque()
         self._running: set[asyncio.Task[None]] = set()
@@ -22,13 +23,16 @@ class Batcher(Generic[Item, Result]):
     async def submit(self, item: Item) -> Result:
         future: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         self._waiting.append((item, future))
-        if len(self._running) < self._max_running:
+        if self._may_go(len(self._running)):
             self._running.add(asyncio.create_task(self._drain()))
         return await future
 
+    def _may_go(self, others_running: int) -> bool:
+        return len(self._waiting) >= (1 if others_running < self._max_running else self._max_size)
+
     async def _drain(self) -> None:
         try:
-            while self._waiting:
+            while self._may_go(len(self._running) - 1):
                 taken = [self._waiting.popleft() for _ in range(min(self._max_size, len(self._waiting)))]
                 if wanted := [(item, future) for item, future in taken if not future.cancelled()]:
                     await self._answer(wanted)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -68,13 +69,19 @@ class Chain:
     """The networks of one model version, shared by its streams."""
 
     def __init__(
-        self, manifest: Manifest, deployments: Deployments, settings: ServeSettings, metrics: Metrics
+        self,
+        manifest: Manifest,
+        deployments: Deployments,
+        settings: ServeSettings,
+        metrics: Metrics,
+        owners: int,
     ) -> None:
         self.manifest, self._deployments, self._metrics = manifest, deployments, metrics
         self._temporal = temporal_stage(manifest)
         encoder = settings.segmentation if "segmenter" in manifest.parents else settings.features
         temporal = getattr(settings, self._temporal)
-        self._encoding = Batcher(self._encode, settings.max_batch, encoder.replicas * BATCHES_PER_REPLICA)
+        at_once = math.ceil(encoder.replicas * BATCHES_PER_REPLICA / owners)
+        self._encoding = Batcher(self._encode, settings.max_batch, at_once)
         self._stepping = Batcher(self._step, 8 * settings.max_batch, temporal.replicas)
 
     async def prepare(self) -> None:

@@ -66,7 +66,6 @@ class LiveStream:
     is_restored: bool = False
     """Read from the lake, and no sender has come since: it may be another server's."""
     active_at: float = field(default_factory=time.monotonic)
-    copied_bytes: int = 0
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
     changed: asyncio.Event = field(default_factory=asyncio.Event)
 

@@ -1,18 +1,22 @@
 """The streams that are open, and on a cluster a copy of each that outlives this process."""
 
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Iterator
+from contextlib import AbstractAsyncContextManager, nullcontext
 
 from surglake.lake import Lake
+from surglake_serving.streams.copies import Copies
+from surglake_serving.streams.keeper import Arrival
 from surglake_serving.streams.live_stream import LiveStream
-
-Copies = MutableMapping[str, bytes]
 
 
 class OpenStreams:
     def __init__(self, lake: Lake, copies: Copies | None) -> None:
         """Those that are in `copies` already are taken over."""
         self._copies = copies
-        self._streams = {stream.id: stream for stream in _restore(lake, copies)} if copies else {}
+        found = copies.take_over(lambda: {b.id: b.manifest for b in lake.models.all()}) if copies else ()
+        self.unreplayed = {stream: copy.arrivals for stream, copy in found}
+        """For each of those, the frames that the owner before took after it had last saved the state."""
+        self._streams = {stream.id: stream for stream in self.unreplayed}
 
     def __iter__(self) -> Iterator[LiveStream]:
         return iter(list(self._streams.values()))
@@ -30,29 +34,22 @@ class OpenStreams:
         return next((stream for stream in self if name is not None and stream.record_as == name), None)
 
     def keep(self, stream: LiveStream) -> None:
-        """A new stream, or one that has changed."""
+        """A new stream, or one that something other than a frame has changed."""
         if self._copies is not None and not stream.is_restored:
-            packed = stream.pack(stream.copied_bytes, with_picture=True)
-            self._copies.update({f"{stream.id}/{page}": content for page, content in packed.pages.items()})
-            self._copies[stream.id], stream.copied_bytes = packed.head, packed.history_bytes
+            self._copies.save(stream)
         self._streams[stream.id] = stream
+
+    def noting(self, stream: LiveStream, arrival: Arrival) -> AbstractAsyncContextManager[None]:
+        return nullcontext() if self._copies is None else self._copies.noting(stream, arrival)
 
     def remove(self, stream: LiveStream) -> None:
         if stream in self:
             if self._copies is not None:
-                for key in sorted(key for key in self._copies if key.partition("/")[0] == stream.id):
-                    del self._copies[key]
+                self._copies.drop(stream)
             del self._streams[stream.id]
-            stream.copied_bytes = 0
             stream.wake_watchers()
 
-
-def _restore(lake: Lake, copies: Copies) -> Iterator[LiveStream]:
-    manifests = {bundle.id: bundle.manifest for bundle in lake.models.all()}
-
-    def restored(key: str) -> LiveStream | None:
-        return LiveStream.unpack(key, copies[key], lambda page: copies[f"{key}/{page}"], manifests)
-
-    for stream in filter(None, map(restored, [key for key in copies if "/" not in key])):
-        stream.copied_bytes = len(stream.history)
-        yield stream
+    async def copied(self) -> None:
+        """Return once every `keep` and `remove` would outlive this process."""
+        if self._copies is not None:
+            await self._copies.delivered()

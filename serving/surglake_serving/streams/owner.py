@@ -1,6 +1,8 @@
-"""The one owner of every open stream. It sends a stream's frames down its chain, one at a time."""
+"""The owner of some open streams, or of all. It sends a stream's frames down its chain, one at a time."""
 
 import asyncio
+import logging
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,6 +10,7 @@ from contextlib import contextmanager, suppress
 from surglake.graphs.explanation import Explanation
 from surglake.inference.stream_state import Encode, Push, StreamState
 from surglake.lake import Lake
+from surglake_schemas.errors import SurglakeError
 from surglake_schemas.footage import Footage
 from surglake_schemas.http import (
     FrameAnswer,
@@ -23,14 +26,18 @@ from surglake_schemas.settings.serve import ServeSettings
 from surglake_serving.bodies import graph_body
 from surglake_serving.catalog import Catalog
 from surglake_serving.metrics import Metrics
+from surglake_serving.shards import Shard, too_many_streams
 from surglake_serving.stages.chain import Chain, Deployments
+from surglake_serving.streams.copies import Copies
+from surglake_serving.streams.keeper import Arrival
 from surglake_serving.streams.live_stream import LiveStream
-from surglake_serving.streams.open_streams import Copies, OpenStreams
+from surglake_serving.streams.open_streams import OpenStreams
 from surglake_serving.streams.recorder import Recorder
 
 MAX_EXPLANATIONS = 4
 _FULL_FOR_S = 2.0
 """For this long after a frame was refused, new streams are too: running surgeries come first."""
+_log = logging.getLogger("surglake.serving")
 
 
 class Streams:
@@ -42,6 +49,7 @@ class Streams:
         deployments: Deployments,
         metrics: Metrics,
         copies: Copies | None,
+        shard: Shard,
     ) -> None:
         self._settings, self._catalog, self._deployments, self._metrics = (
             settings,
@@ -50,10 +58,10 @@ class Streams:
             metrics,
         )
         self._open = OpenStreams(lake, copies)
-        self.recorder = Recorder(lake, self._open)
+        self.recorder = Recorder(lake, self._open, shard)
         self._chains: dict[tuple[str, ...], Chain] = {}
-        self._queued = self._explaining = 0
-        self._full_until = 0.0
+        self._owners, self._queued, self._explaining = shard.count, 0, 0
+        self._full_until, self._max_queued = 0.0, math.ceil(settings.max_queued_frames / shard.count)
         metrics.streams.set_function(lambda: len(self._open))
         metrics.queued_frames.set_function(lambda: self._queued)
 
@@ -72,6 +80,7 @@ class Streams:
                 self._open.keep(stream)
             else:
                 stream = await self.recorder.open(stream)
+            await self._open.copied()
         return stream.detail()
 
     async def push(self, stream_id: str, frame: bytes, time_s: float) -> FrameAnswer:
@@ -83,14 +92,9 @@ class Streams:
         with self._place_in_queue(model, is_free=not (needs_model or stream.turn.locked())):
             async with stream.turn:
                 self._check_open(stream_id, stream)
-                offset_s, chain = stream.offset_for(time_s), self._chain(stream.manifest)
-                push = Push(stream.state, frame, time_s + offset_s)
-                while (request := push.request()) is not None:
-                    push.take(await chain.run(request))
-                self._check_open(stream_id, stream)
-                if accepted := push.state is not stream.state:
-                    stream.advance(push, offset_s)
-                    self._open.keep(stream)
+                arrival = Arrival(frame, time_s, stream.offset_for(time_s))
+                async with self._open.noting(stream, arrival):
+                    push, accepted = await self._take(stream, arrival)
                 stream.active_at = time.monotonic()
         samples = sum(map(len, push.settled))
         self._metrics.frames.labels(model, "sampled" if samples else "held" if accepted else "ignored").inc()
@@ -107,6 +111,20 @@ class Streams:
             if stream.id == stream_id:
                 await self.recorder.record(stream, has_ended=True)
                 self._open.remove(stream)
+                await self._open.copied()
+
+    async def replay(self) -> None:
+        """Before any new frame: bring the streams that were taken over to where the last owner left them."""
+
+        async def catch_up(stream: LiveStream) -> None:
+            for arrival in self._open.unreplayed.pop(stream):
+                try:
+                    await self._take(stream, arrival)
+                except (SurglakeError, OSError) as error:
+                    _log.warning("A frame of stream %s counts as missed: %s", stream.id, error)
+            self._open.keep(stream)
+
+        await asyncio.gather(*map(catch_up, list(self._open.unreplayed)))
 
     async def summaries(self) -> list[StreamSummary]:
         return [stream.summary() for stream in self._open]
@@ -163,10 +181,21 @@ class Streams:
                     await self.close(stream.id)
                     self._metrics.expired.inc()
 
+    async def _take(self, stream: LiveStream, arrival: Arrival) -> tuple[Push, bool]:
+        """What the frame did, and whether it was new."""
+        stream_id, chain = stream.id, self._chain(stream.manifest)
+        push = Push(stream.state, arrival.frame, arrival.time_s + arrival.offset_s)
+        while (request := push.request()) is not None:
+            push.take(await chain.run(request))
+        self._check_open(stream_id, stream)
+        if accepted := push.state is not stream.state:
+            stream.advance(push, arrival.offset_s)
+        return push, accepted
+
     @contextmanager
     def _place_in_queue(self, model: str, is_free: bool) -> Iterator[None]:
         """A frame that needs no model and waits for no other is never refused."""
-        if not is_free and self._queued >= self._settings.max_queued_frames:
+        if not is_free and self._queued >= self._max_queued:
             self._full_until = time.monotonic() + _FULL_FOR_S
             self._metrics.frames.labels(model, "refused").inc()
             raise Refusal(
@@ -182,7 +211,7 @@ class Streams:
         if self._open.recorded_as(request.record_as) is not None:
             return  # It would only take that one over.
         if len(self._open) >= self._settings.max_streams:
-            raise Refusal(429, f"The limit of {self._settings.max_streams} open streams is reached")
+            raise too_many_streams(self._settings.max_streams)
         if time.monotonic() < self._full_until:
             raise Refusal(429, "The server is overloaded, and takes no new stream")
 
@@ -208,5 +237,7 @@ class Streams:
                 raise Refusal(
                     409, f"The deployments that {manifest.id} needs were removed: close this stream"
                 )
-            self._chains[key] = Chain(manifest, self._deployments, self._settings, self._metrics)
+            self._chains[key] = Chain(
+                manifest, self._deployments, self._settings, self._metrics, self._owners
+            )
         return self._chains[key]

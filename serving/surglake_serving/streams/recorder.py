@@ -15,6 +15,7 @@ from surglake.lake.served import recording_folder, running_recordings
 from surglake.storage import Location
 from surglake_schemas.errors import ErasedError
 from surglake_schemas.http import QUIET_S, Refusal
+from surglake_serving.shards import Shard
 from surglake_serving.streams.live_stream import LiveStream
 from surglake_serving.streams.open_streams import OpenStreams
 from surglake_serving.streams.recording import RecordingGone, RecordingMoved, SavedStream, is_recorded, record
@@ -36,8 +37,8 @@ class _Recording:
 
 
 class Recorder:
-    def __init__(self, lake: Lake, streams: OpenStreams) -> None:
-        self._lake, self._open = lake, streams
+    def __init__(self, lake: Lake, streams: OpenStreams, shard: Shard) -> None:
+        self._lake, self._open, self._shard = lake, streams, shard
         self._recordings = {stream: self._new(stream.record_as) for stream in streams if stream.record_as}
         self._naming = asyncio.Lock()
         # Its own threads, so that a slow lake cannot hold up anything else.
@@ -65,11 +66,12 @@ class Recorder:
             return old
 
     async def restore(self, stream_id: str | None = None) -> None:
-        """Open the running recording that has this stream id, or all of them."""
+        """Open the running recording that has this stream id, or all that are this owner's."""
         running = await asyncio.to_thread(running_recordings, self._lake.root)
         ours = {recording_folder(self._lake.root, s.record_as) for s in self._recordings if s.record_as}
         for folder in running - ours:
-            if stream_id is None or stream_id == await asyncio.to_thread(SavedStream(folder).stream_id):
+            found = await asyncio.to_thread(SavedStream(folder).stream_id)
+            if found is not None and stream_id in (None, found) and self._shard.owns(found):
                 await self._restore(folder)
 
     async def save_all(self) -> None:

@@ -18,6 +18,7 @@ from surglake_schemas.http import (
 from surglake_serving.access import Called, logged_as, needs
 from surglake_serving.http.routes.common import new_id
 from surglake_serving.operations import Operations
+from surglake_serving.shards import placed
 
 After = Annotated[
     float, Query(allow_inf_nan=False, description="The `time_s` of the last change that you have")
@@ -33,7 +34,7 @@ def router(service: Operations) -> APIRouter:
     @logged_as("streamed")
     async def open_stream(request: NewStream, caller: Called) -> StreamDetail:
         """It keeps the model version that it begins with."""
-        caller.item = new_id()
+        caller.item = placed(new_id(), request.record_as)
         if request.record_as is not None:
             caller.saw(LIVE_DATASET, request.record_as)
         return await service.open_stream(caller.item, request)
@@ -83,6 +84,7 @@ def router(service: Operations) -> APIRouter:
 
     @routes.delete("/{id}", status_code=204)
     @needs("stream")
+    @logged_as("closed")
     async def close_stream(id: str) -> None:
         """A recorded stream is in the lake when this returns."""
         await service.close_stream(id)

@@ -49,6 +49,7 @@ export function analysisRow(analysis, onchoose, onremove) {
     button(
       "",
       once(() => onremove(analysis)),
+      { "data-needs": "stream" },
     ),
   ];
   const time = { dateStyle: "medium", timeStyle: "short" };

@@ -1,5 +1,6 @@
 // Send videos to the server, and watch their timelines fill in.
 import { choice, h, show } from "../charts/dom.js";
+import { can } from "./account.js";
 import { analysisCard, analysisPath, analysisRow, hasEnded, transferRow } from "./analyses.js";
 import { getJson, request } from "./api.js";
 import { modelOption } from "./datasets.js";
@@ -126,8 +127,8 @@ export async function uploadView(parameters, signal) {
   });
   drawList();
   return [
-    h("div", { class: "toolbar" }, h("h1", {}, "Upload"), picker.element),
-    dropZone(send),
+    h("div", { class: "toolbar" }, h("h1", {}, "Upload"), can("stream") && picker.element),
+    can("stream") ? dropZone(send) : h("p", { class: "note" }, "Your role may see analyses, but not upload videos."),
     trouble,
     refused,
     list,
