@@ -61,7 +61,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     data = parser.parse_args().folder
-    surgery = sampled(data.glob("cholec80-mini/videos/*"), 1 / 8)
+    surgery = sampled(data.glob("cholec80-mini/videos/*"), 1)
     report("cholec80-mini", surgery)
     report("Endoscapes", stills(data.glob("endoscapes/*/images/*")))
     report("Cataract", stills(data.glob("cataract-1k-instruments/*/images/*")))
@@ -69,7 +69,7 @@ def main():
         "Ordinary videos", sampled((f for f in data.glob("containers/*") if "no-video" not in f.name), 1, 2)
     )
     for name, place in PLACES.items():
-        frames = [framed(stored(rgb), FRAMINGS[name][0], n) for n, rgb in enumerate(surgery[::10])]
+        frames = [framed(stored(rgb), FRAMINGS[name][0], n) for n, rgb in enumerate(surgery[::80])]
         written = [stored(with_details(Image.open(io.BytesIO(jpeg)), place, 16)) for jpeg in frames]
         left = sum(bool(ink_px(Hiding(by_colour=False).jpeg(jpeg, 0))) for jpeg in written)
         print(f"Writing beside {name} (synthetic): some is left in {left} of {len(written)} frames")

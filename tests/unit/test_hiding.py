@@ -73,12 +73,13 @@ def test_a_frame_with_nothing_to_hide_is_not_compressed_again(eyes):
     assert Hiding().jpeg(jpeg, 0) is jpeg
 
 
-def test_a_title_card_is_hidden_and_so_is_a_scene_without_red_until_a_model_vouches_for_it(eyes):
+def test_a_title_card_is_hidden_and_so_is_a_scene_without_red_whatever_a_model_says(eyes):
     card = stored(with_details(Image.new("RGB", (480, 270), (0, 0, 90)), (100, 80), 30))
     drapes = stored(Image.fromarray(np.asarray(eyes[0])[..., ::-1]))
     assert is_black(Hiding.of_sample("surgery").jpeg(card, 0))
     assert is_black(Hiding.of_sample(None).jpeg(drapes, 0))
-    assert not is_black(Hiding.of_sample("surgery").jpeg(drapes, 0))
+    assert is_black(Hiding.of_sample("surgery").jpeg(drapes, 0))
+    assert not is_black(Hiding(by_colour=False).jpeg(drapes, 0))
     assert is_black(Hiding.of_sample("out_of_body").jpeg(stored(eyes[0]), 0))
 
 
@@ -104,7 +105,6 @@ def test_the_page_hides_until_it_is_asked(lake, eyes, tmp_path):
 def test_a_models_verdict_hides_up_to_the_samples_on_either_side(phantom_lake, phantom_folder, tmp_path):
     lake = make_theatre_lake(phantom_lake, write_recordings(phantom_folder, tmp_path / "in"), tmp_path)
     hiding = hiding_for(lake, "theatre", "recorded")
-    assert not hiding.by_colour
     assert np.allclose(hiding.stretches[:2], [(-1, LEAD_S), (LEAD_S + 24, LEAD_S + 33)], atol=1e-3)
 
 

@@ -155,3 +155,9 @@ def test_a_copy_has_no_writing_no_tags_and_no_out_of_body_frame(lake, run, video
         assert len(container.streams) == 1 and "creation_time" not in container.metadata
     original = shutil.copy(video, tmp_path / "original.mp4")
     assert "only copy" in str(command(lake, *what, "--out", str(original)).exception)
+
+
+def test_pictures_without_red_can_be_kept(lake, run, video):
+    run()
+    assert command(lake, "a", "--any-colour", "--yes", *ON_THE_PICTURE).exit_code == 0
+    assert (black(lake), ink_anywhere(lake)) == ([], 0)

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from surglake_schemas.records import Video
 
 CAN_MISS = (
-    "It can miss writing on top of the picture, a panel that touches it, and out-of-body frames that "
-    "look like surgery. Look through the result before you share it"
+    "It can miss writing on top of the picture, a panel that touches it, and out-of-body frames that show "
+    "much skin. Look through the result before you share it"
 )
 _MOST_STRETCHES = 4
 
@@ -50,6 +50,9 @@ def redact(
     ] = None,
     only_given: Annotated[
         bool, typer.Option("--only-given", help="Blank nothing but the rectangles and stretches.")
+    ] = False,
+    any_colour: Annotated[
+        bool, typer.Option("--any-colour", help="Keep pictures that have no red, as in fluorescence.")
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would go, and stop.")] = False,
     preview: Annotated[
@@ -81,7 +84,7 @@ def redact(
     from surglake.upkeep import redaction
     from surglake_cli.lakes import existing_lake
 
-    given = _Given(rectangle or (), [*map(_stretch, stretch or ())], not only_given)
+    given = _Given(rectangle or (), [*map(_stretch, stretch or ())], not only_given, not any_colour)
     if only_given and not (rectangle or stretch):
         raise UsageError("--only-given needs a --rectangle or a --stretch")
     if out is not None:
@@ -137,12 +140,13 @@ class _Given:
     rectangles: Sequence[str]
     stretches: Sequence["Stretch"]
     is_automatic: bool
+    by_colour: bool
 
     def hiding(self, width: int | None, height: int | None) -> "Hiding":
         from surglake.video.hiding import Hiding
 
         rectangles = tuple(_rectangle(text, width or 1, height or 1) for text in self.rectangles)
-        return Hiding(tuple(self.stretches), self.is_automatic, False, rectangles)
+        return Hiding(tuple(self.stretches), self.is_automatic, self.by_colour, rectangles)
 
 
 def _rectangle(text: str, width: int, height: int) -> "Rectangle":
@@ -211,12 +215,9 @@ def _described(plan: "Plan") -> dict[str, Any]:
 
 
 def _notes(plans: Sequence["Plan"]) -> list[str]:
-    unjudged = sum(plan.is_by_colour for plan in plans)
-    by_colour = (
-        f"No model has judged {unjudged} of the videos, so only colour tells their out-of-body "
-        "frames, which misses many. `surglake predict --dataset` has a model judge them"
-    )
-    return [*[by_colour] * bool(unjudged), CAN_MISS]
+    unjudged = sum(plan.is_unjudged for plan in plans)
+    advice = f"No model has judged {unjudged} of the videos. `predict --dataset` may find more to blank"
+    return [*[advice] * bool(unjudged), CAN_MISS]
 
 
 def _preview(lake: "Lake", plans: Sequence["Plan"], given: _Given, path: str) -> str:
@@ -264,30 +265,25 @@ def _copy(
     from surglake.upkeep.redaction import wanted_hiding
     from surglake.video import probe
     from surglake.video.cutting import cut_clip
-    from surglake.video.hiding import NOTHING, Hiding
+    from surglake.video.hiding import Hiding
 
     target = _new_file(out, ".mp4")
     if (file := Location.of(name)).suffix in VIDEO_SUFFIXES:
         files, info = [file.stat().location], probe(file)
-        hiding = Hiding() if given.is_automatic else NOTHING
+        hiding = given.hiding(info.width, info.height)
         if model is not None and given.is_automatic:
             from surglake import load_model
 
-            hiding = Hiding.of(load_model(model, lake).predict(file))
-        hiding += given.hiding(info.width, info.height)
+            hiding += replace(Hiding.of(load_model(model, lake).predict(file)), by_colour=False)
     else:
         [video] = _chosen(lake, [name], dataset)
         files = find_source(video, Location.of(source) if source else None)
         hiding = wanted_hiding(lake, video, given.hiding(video.width, video.height))
         log_access(lake, "downloaded", videos=[(video.dataset, video.video_id)], item="redacted copy")
     cut = cut_clip(files, 0, math.inf, target, shown=hiding.rgb)
-    notes = ["No model has judged it, so only colour told its out-of-body frames"] * (
-        hiding.surround and hiding.by_colour
-    )
     emit(
-        {"out": target.uri, **cut._asdict(), "notes": [*notes, CAN_MISS]},
+        {"out": target.uri, **cut._asdict(), "notes": [CAN_MISS]},
         as_json,
         f"Wrote {out}: {cut.frames} frames, without the original's sound and tags",
-        *notes,
         CAN_MISS,
     )

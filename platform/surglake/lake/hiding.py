@@ -31,9 +31,9 @@ def hiding_for(lake: "Lake", dataset: str, video_id: str, *, reveal: bool = Fals
     if reveal:
         return redacted
     marked = lake.labels.read(dataset, video_id).get(video_id, Labels()).out_of_body
-    judged = _judged_stretches(lake, dataset, video_id)
+    judged = judged_stretches(lake, dataset, video_id)
     stretches = (*((interval.start_s, interval.end_s) for interval in marked), *(judged or ()))
-    return Hiding(stretches, by_colour=judged is None and not redacted.surround) + redacted
+    return Hiding(stretches) + redacted
 
 
 def shown_frames(frames: Stored, positions: Sequence[int], hiding: Hiding) -> list[bytes]:
@@ -41,7 +41,7 @@ def shown_frames(frames: Stored, positions: Sequence[int], hiding: Hiding) -> li
     return list(map(hiding.jpeg, frames.take("jpeg", positions), frames.take("time_s", positions)))
 
 
-def _judged_stretches(lake: "Lake", dataset: str, video_id: str) -> list[Stretch] | None:
+def judged_stretches(lake: "Lake", dataset: str, video_id: str) -> list[Stretch] | None:
     """What any live model saw no surgery in, or else the newest model. None if no model has judged it."""
     slots = (stored.slot for stored in lake.samples.all(PREDICTIONS))
     makers = {slot.maker for slot in slots if (slot.dataset, slot.video_id) == (dataset, video_id)}

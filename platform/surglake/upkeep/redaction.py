@@ -12,7 +12,7 @@ from PIL import Image
 
 from surglake.lake import Lake
 from surglake.lake.access_log import log_access
-from surglake.lake.hiding import hiding_for
+from surglake.lake.hiding import hiding_for, judged_stretches
 from surglake.lake.layout import PATCHES
 from surglake.lake.patches import drop_stale_patches
 from surglake.lake.redactions import add_redaction, read_redactions, redacted_fingerprint, redacted_jpegs
@@ -51,8 +51,8 @@ class Plan:
     """How many more frames will be all black."""
     surround_share: float
     """Of the other frames' area, how much will be."""
-    is_by_colour: bool
-    """No model has judged the video, so its out-of-body frames were told by their colour."""
+    is_unjudged: bool
+    """No model's verdicts went into it."""
 
     @property
     def is_new(self) -> bool:
@@ -72,9 +72,8 @@ class Redacted:
 
 def wanted_hiding(lake: Lake, video: Video, given: Hiding) -> Hiding:
     """With `given.surround`, all that the page hides; and in any case `given`'s stretches and rectangles."""
-    return hiding_for(lake, video.dataset, video.video_id, reveal=not given.surround) + replace(
-        given, by_colour=False
-    )
+    found = hiding_for(lake, video.dataset, video.video_id, reveal=not given.surround)
+    return replace(found + given, by_colour=given.surround and given.by_colour)
 
 
 def plan_redaction(lake: Lake, video: Video, given: Hiding) -> Plan:
@@ -106,7 +105,8 @@ def plan_redaction(lake: Lake, video: Video, given: Hiding) -> Plan:
         tuple(rectangle for rectangle in given.rectangles if rectangle not in earlier.rectangles),
     )
     share = 1 - seen[seen > 0].mean() if seen.any() else 0.0
-    return Plan(video, blanked, int(is_new.sum()), float(share), wanted.surround and wanted.by_colour)
+    is_unjudged = wanted.surround and judged_stretches(lake, video.dataset, video.video_id) is None
+    return Plan(video, blanked, int(is_new.sum()), float(share), is_unjudged)
 
 
 def stored_frames(lake: Lake, video: Video) -> Stored:

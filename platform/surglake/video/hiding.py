@@ -35,21 +35,22 @@ class Hiding:
     surround: bool = True
     """Hide all that lies outside the endoscope's picture, and so the whole of a frame that has none."""
     by_colour: bool = True
-    """With `surround`, hide a picture that has hardly any red. This stands in for a model's judgement."""
+    """With `surround`, hide a picture that has hardly any red.
+
+    A model is no substitute: it learns the room as surgery, since phase labels run on while the scope is out.
+    """
     rectangles: tuple[Rectangle, ...] = ()
 
     @classmethod
     def of(cls, timeline: Timeline) -> "Hiding":
         """For the video that a model has just answered."""
-        if "footage" not in timeline.outputs:
-            return cls()
         found = [(s.start_s, s.end_s) for s in timeline.footage_segments() if s.name in UNSEEN]
-        return cls(widened(found, 1 / timeline.fps), by_colour=False)
+        return cls(widened(found, 1 / timeline.fps))
 
     @classmethod
     def of_sample(cls, footage: Footage | None) -> "Hiding":
         """For a stream's frame, given what its model last saw."""
-        return cls(((0, math.inf),) if footage in UNSEEN else (), by_colour=footage is None)
+        return cls(((0, math.inf),) if footage in UNSEEN else ())
 
     def __add__(self, other: "Hiding") -> "Hiding":
         """All that either hides."""
