@@ -139,7 +139,9 @@ def test_another_id_is_not_passed_over_in_silence(lake, source):
     a, b, c = (video.patient for video in lake.videos())
     assert a == c != b and holding(lake, "Ann Ames") == []
     edit(source / "videos.csv", "trial_code", "id")
-    assert ingest(lake, Location.of(source), None, IngestSettings()).added == ["T-1", "T-2", "T-3"]
+    edit(source / "videos.csv", "T-3", "20240017")
+    report = ingest(lake, Location.of(source), None, IngestSettings())
+    assert report.added == ["20240017", "T-1", "T-2"] and "hospital's numbers" in str(report.notices)
 
 
 @pytest.mark.parametrize(

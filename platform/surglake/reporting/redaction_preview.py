@@ -29,7 +29,9 @@ def preview_png(videos: Sequence[Previewed]) -> bytes:
         times_s = frames.read(["time_s"])["time_s"].to_numpy()
         longest = sorted(hiding.stretches, key=lambda stretch: stretch[0] - stretch[1])[: _COLUMNS // 2]
         moments_s = [*map(np.mean, longest), *np.linspace(0, times_s[-1], _COLUMNS - len(longest) + 2)[1:-1]]
-        positions = np.unique(np.searchsorted(times_s, moments_s).clip(0, len(times_s) - 1)).tolist()
+        positions = np.unique(
+            np.searchsorted(times_s, np.round(moments_s, 2)).clip(0, len(times_s) - 1)
+        ).tolist()
         for column, (position, jpeg) in enumerate(
             zip(positions, frames.take("jpeg", positions), strict=True)
         ):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image, ImageChops, ImageDraw
+from PIL import Image, ImageChops, ImageDraw, ImageOps
 
 from surglake.timeline import Timeline
 from surglake.video.outline import picture_mask
@@ -68,6 +68,7 @@ class Hiding:
     def jpeg(self, jpeg: bytes, time_s: float, quality: int = 90) -> bytes:
         """A JPEG or PNG as it may be shown: the same bytes if nothing is hidden, and otherwise a JPEG."""
         image = Image.open(io.BytesIO(jpeg))
+        ImageOps.exif_transpose(image, in_place=True)
         if (shown := self.image(image, time_s)) is image:
             return jpeg
         shown.save(out := io.BytesIO(), "JPEG", quality=quality)

@@ -1,5 +1,6 @@
 """What a list of cases may put in the lake about each, and what it must keep out."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -68,13 +69,18 @@ class CaseDetails:
         if left_out := titles("number", "name", "birth", "code", "other"):
             said.append(
                 f"Left out of the lake, since they may identify a patient: {left_out}. "
-                "To store one, name it in the option `keep_column`"
+                "The option `keep_column` stores one anyway"
             )
         if dates := titles("date"):
             said.append(f"Only the month of {dates} is stored, where the date leaves no doubt about it")
         if codes := titles("code"):
             why = "the key makes the ids" if self._hides_patients else "to use one, call the column `id`"
             said.append(f"Not taken as the videos' ids: {codes} ({why})")
+        if not self._hides_patients and any(re.search(r"\d{6}", cell) for cell in sheet["id"]):
+            said.append(
+                f"{sheet.title('id')} gives the videos' ids, which are stored and shown. If those are the "
+                "hospital's numbers, use the option `neutral_ids=KEY.csv`"
+            )
         if self._pseudonyms and not self._hides_patients:
             said.append(
                 "Its patients got pseudonyms that hold only within this sheet, so keep it for erasing them. "
