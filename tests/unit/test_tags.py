@@ -122,6 +122,15 @@ def test_saving_replaces_one_frame(lake, source, run):
     assert not lake.tags.read("d")
 
 
+def test_a_new_rate_says_which_tags_it_strands(source, run):
+    (source / "tags.csv").write_text(SHEET)
+    run()
+    (source / "tags.csv").unlink()
+    assert [w for w in run(fps=0.5).warnings if "tagged" in w] == [
+        "a: 1 tagged frames are not sampled at this rate. They stay, but teach nothing"
+    ]
+
+
 def test_a_video_with_only_tags_teaches_the_spotter(lake, source, run):
     write_video(source / "plain.mp4", 30, first=700)
     (source / "tags.csv").write_text("video,time,Hook\nplain,1,1\n")

@@ -17,7 +17,7 @@ from surglake.ingestion.renaming import remove_videos
 from surglake.ingestion.report import IngestReport
 from surglake.ingestion.signing import sign_new_videos
 from surglake.ingestion.split_planning import plan_splits
-from surglake.ingestion.tags import TagLoading
+from surglake.ingestion.tags import TagLoading, stranded_tags
 from surglake.ingestion.tasks import run_task
 from surglake.lake import Lake
 from surglake.lake.footage import footage_groups
@@ -125,6 +125,7 @@ def ingest(
         for video_id in loading.run(fingerprint(folder.root.uri), source == folder.root).changed:
             if video_id in loaded and video_id not in report.failed:
                 report.note(video_id, "updated")
+    report.warnings += stranded_tags(lake, stored, (video for video in ready if video.dataset == name))
     report.warnings += leak_warnings(name, ready, footage_groups(lake))
     neutral.name_failures(report)
     report.finish()

@@ -1,7 +1,7 @@
 """Sheets of tool tags into the lake. They come last, since a tag needs its video's samples."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -141,6 +141,16 @@ class TagLoading:
                 "Give their rate as the option `source_fps`, or give seconds in a column `time`"
             )
         return (numbers - (self.settings.first_frame or 0)) / fps
+
+
+def stranded_tags(lake: Lake, before: Mapping[str, Video], videos: Iterable[Video]) -> Iterator[str]:
+    """Warnings of the tags whose frames a new rate no longer samples."""
+    for video in (v for v in videos if v.video_id in before and before[v.video_id].fps != v.fps):
+        tags = lake.tags.read(video.dataset, video.video_id).get(video.video_id, ())
+        times_s = np.unique([tag.time_s for tag in tags])
+        if lost := np.sum(~(np.abs(lake.tags.nearest_samples(video, times_s) - times_s) < 1e-3)):
+            fate = "They stay, but teach nothing"
+            yield f"{video.video_id}: {lost} tagged frames are not sampled at this rate. {fate}"
 
 
 def _missed(video: Video, time_s: float) -> str:

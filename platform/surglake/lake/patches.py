@@ -13,7 +13,7 @@ import zipfile
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from safetensors import deserialize
@@ -113,7 +113,7 @@ class PatchCache:
         folder = self._folder(frames)
         with suppress(OSError, StorageError):
             for rows, arrays in chunks:
-                np.savez(content := io.BytesIO(), allow_pickle=False, **arrays)
+                np.savez(content := io.BytesIO(), **cast(Any, arrays))
                 (folder / f"{rows.start:010d}-{rows.stop:010d}.npz").write_bytes(content.getvalue())
         # An erasure bans first and deletes second, so either it finds these files or we find its ban.
         if read_erased(self.root).covers(frames.slot.partition):
