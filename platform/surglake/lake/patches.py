@@ -26,7 +26,6 @@ from surglake.storage import File, Location
 from surglake_schemas.errors import DamageError, StorageError, UsageError
 from surglake_schemas.manifest import INT8, Manifest
 from surglake_schemas.records import fingerprint, video_key
-from surglake_schemas.settings.base import ImageSettings, TrainingSettings
 
 if TYPE_CHECKING:
     from surglake.lake import Lake
@@ -73,12 +72,7 @@ class PatchCache:
         for name, tensor in sorted(deserialize(weights), key=lambda pair: pair[0]):
             if not name.startswith(_HEADS):
                 digest.update(tensor["data"])
-        names = {
-            "architecture",
-            "size_px",
-            *ImageSettings.model_fields.keys() - TrainingSettings.model_fields.keys(),
-        }
-        shown = {name: manifest.settings.get(name) for name in names}
+        shown = {name: manifest.settings.get(name) for name in ("architecture", "size_px", "find_picture")}
         return cls(root, fingerprint(digest.hexdigest(), shown, manifest.kind_revision), _limit_bytes())
 
     def chunks(self, videos: Mapping[Name, Stored]) -> dict[Name, list[Chunk]]:
