@@ -18,7 +18,14 @@ from surglake.heap import keep_freed_memory
 from surglake_jobs.capacity import Need, room_for
 from surglake_jobs.cluster import connect
 from surglake_jobs.gpus import Gpus, cluster_gpus, use_reserved_device
-from surglake_jobs.mapping import CPU_TASK, finished_items, gpu_pool_sizes, quiet_ray_data, uses_ray
+from surglake_jobs.mapping import (
+    CPU_TASK,
+    ending_actors,
+    finished_items,
+    gpu_pool_sizes,
+    quiet_ray_data,
+    uses_ray,
+)
 from surglake_jobs.nodes import live_nodes
 from surglake_jobs.progress import progress_bar
 
@@ -56,7 +63,7 @@ def on_ray(
 
     quiet_ray_data()
     gpus = cluster_gpus() if use_gpu else Gpus()
-    with room_for(label, Need("worker", min(gpus.count, 1), gpus=1), CPU_TASK):
+    with room_for(label, Need("worker", min(gpus.count, 1), gpus=1), CPU_TASK), ending_actors() as ours:
         free_cpus = max(1, sum(node.free_cpus for node in live_nodes()))
         videos = [list(group) for _, group in groupby(pieces, lambda piece: piece.slot.video_id)]
         rows = [{"item": pickle.dumps(video)} for video in videos]
@@ -66,16 +73,20 @@ def on_ray(
 
         # Finding the picture takes half as long as decoding, and a twentieth as long as a network on a CPU.
         readers = ActorPoolStrategy(min_size=1, max_size=math.ceil(free_cpus / (3 if gpus.count else 16)))
-        job = job.map_batches(Read, **each, compute=readers, num_cpus=_WAITING_CPUS)
+        job = job.map_batches(Read, **each, **ours, compute=readers, num_cpus=_WAITING_CPUS)
         if gpus.count:
             # With two calls at once, one piece is copied to the card while the other is computed.
             cards = ActorPoolStrategy(**gpu_pool_sizes(gpus, len(pieces)), **_calls_at_once(2))
             job = job.map_batches(decode, **each, num_cpus=_WORKING_CPUS)
-            job = job.map_batches(Infer, **each, compute=cards, num_gpus=1, num_cpus=0, **gpus.placement)
+            job = job.map_batches(
+                Infer, **each, **ours, compute=cards, num_gpus=1, num_cpus=0, **gpus.placement
+            )
         else:
             job = job.map_batches(decode_and_infer, **each, num_cpus=_WORKING_CPUS)
         writers = ActorPoolStrategy(min_size=1, max_size=math.ceil(free_cpus / 4), **_calls_at_once(4))
-        yield from finished_items(job.map_batches(Write, **each, compute=writers, num_cpus=_WAITING_CPUS))
+        yield from finished_items(
+            job.map_batches(Write, **each, **ours, compute=writers, num_cpus=_WAITING_CPUS)
+        )
 
 
 class Read:

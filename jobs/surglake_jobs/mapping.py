@@ -3,9 +3,11 @@
 import logging
 import os
 import pickle
+import uuid
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from itertools import islice
 from operator import attrgetter
 from typing import Any, TypeVar
@@ -102,9 +104,9 @@ def ray_map(
         pool = ray.data.ActorPoolStrategy(**gpu_pool_sizes(gpus, len(rows)))
         options = {"fn": GpuWorker, "compute": pool, "num_gpus": 1, **gpus.placement}
     need = Need("worker", cpus=1, gpus=1) if gpus.count else CPU_TASK
-    with room_for(label, need), progress_bar(label, len(rows)) as show:
+    with room_for(label, need), ending_actors() as ours, progress_bar(label, len(rows)) as show:
         job = ray.data.from_items(rows, override_num_blocks=len(rows)).map_batches(
-            batch_size=1, batch_format="pyarrow", num_cpus=1, **options
+            batch_size=1, batch_format="pyarrow", num_cpus=1, **options, **(ours if gpus.count else {})
         )
         for done, result in enumerate(finished_items(job), 1):
             show(done)
@@ -116,6 +118,29 @@ def gpu_pool_sizes(gpus: Gpus, items: int) -> dict[str, int]:
     most = items if is_external() else min(gpus.count, items)
     free = sum(int(node.free_gpus) for node in live_nodes() if node.id in gpus.by_node)
     return {"min_size": 1, "initial_size": max(1, min(free, most)), "max_size": most}
+
+
+@contextmanager
+def ending_actors() -> Iterator[dict[str, Any]]:
+    """Yields options for `map_batches`. The actors that it starts with them are killed as the block ends.
+
+    Ray Data leaves them to the garbage collector, so after an error they would keep their GPUs.
+    """
+    import ray
+
+    names: list[str] = []
+
+    def named() -> dict[str, str]:
+        names.append(uuid.uuid4().hex)
+        return {"name": names[-1]}
+
+    warnings.filterwarnings("ignore", "`ray_remote_args_fn` is deprecated")  # Ray's version is pinned.
+    try:
+        yield {"ray_remote_args_fn": named}
+    finally:
+        for name in names:
+            with suppress(ValueError):  # It has ended already.
+                ray.kill(ray.get_actor(name))
 
 
 def quiet_ray_data() -> None:

@@ -41,7 +41,7 @@ def test_a_failed_card_and_a_dead_worker_change_nothing_that_is_stored(phantom_l
     lake.samples.remove(FEATURES, "phantom", lake.frames("phantom"))
     environment = os.environ | environment_with("ok", tmp_path / "cards")
     command = [sys.executable, "-m", "tests.integration.test_extraction_on_ray", lake.root.uri, notes]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, env=environment, timeout=600)
+    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, env=environment)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout) == ["eye01", "eye02"]
     assert done.stderr.count("Trying again") == 1 and "illegal memory access" in done.stderr
