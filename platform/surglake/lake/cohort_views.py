@@ -23,7 +23,7 @@ COHORT_VIEWS = {
         SELECT *, if(bool_and(source = 'labels') OVER video, 'labels', 'predictions') AS basis
         FROM phase_segments WINDOW video AS (PARTITION BY dataset, video_id)
     """,
-    # A case is held against those of its own basis, unless they are too few and the others are not.
+    # A case is held against those of its own basis, unless they are too few and the others are more.
     "whole_cases": f"""
         WITH whole AS (
             SELECT dataset, video_id, basis, max(end_s) - min(start_s) AS duration_s
@@ -32,7 +32,7 @@ COHORT_VIEWS = {
         counted AS (
             SELECT *, count(*) OVER (PARTITION BY dataset, basis) AS alike,
                    count(*) OVER (PARTITION BY dataset) - alike AS unlike,
-                   alike < {SMALLEST_COHORT} AND unlike >= {SMALLEST_COHORT} AS borrows
+                   alike < {SMALLEST_COHORT} AND unlike > alike AS borrows
             FROM whole
         )
         SELECT dataset, video_id, basis, duration_s, surgeon, site, month,
