@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -13,7 +14,10 @@ from surglake.inference.evidence import NoSurgery, weigh_evidence
 from surglake.inference.inputs import video_inputs
 from surglake.inference.recognizer import Recognizer
 from surglake.inference.why import why_in_lake, why_in_video
+from surglake.lake import Lake
 from surglake.storage import Location
+from surglake.training.plan import Request, make_plan
+from surglake.training.runs import train
 from surglake_cli.app import app
 from surglake_schemas.errors import UsageError
 from surglake_schemas.tables import PREDICTIONS
@@ -89,6 +93,22 @@ def test_a_file_and_the_lake_give_the_stored_answer_and_the_same_places(
     assert {c.tool: c.sighting for c in stored.evidence.clues} == {
         c.tool: c.sighting for c in from_file.evidence.clues
     }
+
+
+def test_an_offline_model_of_tool_labels_rests_on_later_tools_too(spotting_lake, tmp_path):
+    lake = Lake(shutil.copytree(spotting_lake.root.path, tmp_path / "lake"))
+    overrides = {"input": "tools", "offline": True, "epochs": 1, "folds": 2}
+    model = train(lake, make_plan(lake, Request("tcn", "phantom", "labelled", overrides=overrides)))
+    evidence, frames = why_in_lake(lake, model, "phantom", "eye01", 2)
+    clue = next(clue for clue in evidence.clues if clue.last_seen_s is None)
+    assert [period.name for period in clue.periods if period.without] == ["later"] and not frames
+
+    vectors = video_inputs(lake, "phantom", model.manifest.inputs)["eye01"].load(model.manifest)
+    vectors[:, model.manifest.tools.index(clue.tool)] = 0
+    probabilities = Recognizer(model).run([Encoding(vectors)]).probabilities[2]
+    assert clue.without.confidence == pytest.approx(
+        probabilities[model.manifest.phases.index(evidence.phase)], abs=1e-5
+    )
 
 
 def test_the_explain_command(spotting_lake, tmp_path, monkeypatch):
