@@ -21,8 +21,8 @@ _COSTS_PER_NAT = (0, 0.5, 2, 5, 12)
 _RETURN_PENALTIES = (0, 8, 24, 64)
 _WORTH = {"accuracy": 2, "jaccard": 1, "edit": 1 / 3}
 """A point of accuracy buys six of edit score."""
-_NOISE_IN_MERIT = 0.01
-"""Decoders this close differ by chance in merit, but by ten points in edit score. The steadiest is kept."""
+_NOISE_IN_MERIT = 0.005
+"""Decoders this close differ by chance in merit, but widely in edit score. The steadiest is kept."""
 _MOST_VIDEOS = 100
 _VIDEOS_TO_SEARCH = 8
 """On fewer videos the search fits their noise, and can cost ten points. A mild, fixed decoder does not."""

@@ -15,8 +15,6 @@ _MOMENTS = 100
 _UNITS_IN_AN_OPERATION = 30
 _FOLDS = 10
 _ENDS = (0.1, 0.9)
-_OPERATIONS_FOR_OWN_MARGINS = 8
-"""A phase that fewer operations show takes the interval of all phases together."""
 _PULL_TO_LEVEL = 1.0
 """The ridge penalty on a curve's slopes, in operations' worth of moments."""
 
@@ -48,11 +46,7 @@ def fit_remaining(model: RemainingTime, operations: Sequence[Operation]) -> None
         out = owners % _FOLDS == fold
         curves = _curves(phases[~out], terms[~out], logs[~out], count)
         errors[out] = logs[out] - (terms[out] * curves[phases[out]]).sum(axis=1)
-    for phase in range(count):
-        rows = phases == phase
-        if len(set(owners[rows])) < _OPERATIONS_FOR_OWN_MARGINS:
-            rows[:] = True
-        model.margins[phase] = torch.tensor(_margins(errors[rows], len(set(owners[rows]))))
+    model.margins.copy_(torch.tensor(_margins(errors, len(set(owners)))))
 
 
 def _moments(model: RemainingTime, operation: Operation) -> tuple[torch.Tensor, ...]:

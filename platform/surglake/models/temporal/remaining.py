@@ -19,7 +19,7 @@ class RemainingTime(nn.Module):
     weights: Tensor
     """(phases, TERMS): each phase's curve, for log(1 + units left)."""
     margins: Tensor
-    """(phases, 3): added to that for the estimate, and for the two ends of its interval."""
+    """(3,): added to that for the estimate, and for the two ends of its interval."""
 
     def __init__(self, phase_count: int, fps: float) -> None:
         super().__init__()
@@ -27,7 +27,7 @@ class RemainingTime(nn.Module):
         self.register_buffer("unit_s", torch.ones(()))
         self.register_buffer("longest_s", torch.zeros(phase_count, 2))
         self.register_buffer("weights", torch.zeros(phase_count, TERMS))
-        self.register_buffer("margins", torch.zeros(phase_count, 3))
+        self.register_buffer("margins", torch.zeros(3))
 
     def forward(self, phase_ids: Tensor, times_s: Tensor) -> Tensor:
         """A video's samples of surgery, to (T, 3) seconds: the estimate, its low end and its high end."""
@@ -65,4 +65,4 @@ class RemainingTime(nn.Module):
 
     def _estimate(self, phase_ids: Tensor, clocks_s: Tensor) -> Tensor:
         logs = (self.terms(phase_ids, clocks_s) * self.weights[phase_ids]).sum(dim=1, keepdim=True)
-        return ((logs + self.margins[phase_ids]).exp() - 1).clamp(min=0) * self.unit_s
+        return ((logs + self.margins).exp() - 1).clamp(min=0) * self.unit_s
