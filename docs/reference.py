@@ -42,6 +42,15 @@ SECTIONS = {
         "surglake.timeline:Timeline",
         "surglake_serving.client:Client",
     ],
+    "Labels": [
+        *(f"surglake.ingestion.label_import:{name}" for name in ("import_labels", "Imported")),
+        *(f"surglake.reporting.label_export:{name}" for name in ("export_labels", "Exported")),
+        *(
+            f"surglake.scoring.agreement:{name}"
+            for name in ("agreement", "Agreement", "Pair", "ModelAgreement")
+        ),
+        *(f"surglake.ingestion.adjudication:{name}" for name in ("adjudicate", "Adjudication")),
+    ],
     "Scoring arrays": ["surglake.evaluation:score"],
     "Adding a model": [
         *(f"surglake.kinds:{name}" for name in ("Kind", "TemporalSettings", "EncoderSettings")),
@@ -182,7 +191,9 @@ def _variations(kind: Kind[Any], plain: Mapping[str, BaseModel]) -> Iterator[str
     for when, situation in situations.items():
         for name, chosen in _presets(kind, situation).items():
             before = {**plain[name].model_dump(), **situation.overrides}
-            changes = [f"`{key}={_text(v)}`" for key, v in chosen.model_dump().items() if v != before[key]]
+            changes = [
+                f"`{key}={_text(v)}`" for key, v in chosen.model_dump().items() if v != before.get(key)
+            ]
             if changes:
                 rows.append((f"`{name}`", when, ", ".join(changes)))
     if rows:

@@ -54,6 +54,9 @@ def next_for_dataset(lake: Lake, dataset: str) -> list[str]:
     def train(kind: str, *options: str) -> list[str]:
         return ["train", kind, *options, "--dataset", dataset, "--name", f"{_as_model_name(dataset)}{kind}"]
 
+    labels = lake.labels.read(dataset).values()
+    if len(lake.annotators.names(dataset)) > 1 and not any(found.phases for found in labels):
+        return ["labels", "agreement", "--dataset", dataset]
     if names.phases and holds(SCENE_GRAPHS):
         return train("gcn")
     if names.phases and holds(FEATURES):

@@ -161,5 +161,7 @@ def _has_phases(lake: Lake, dataset: str) -> bool:
 
 
 def _learnt_from(lake: Lake, dataset: str) -> set[str]:
-    labelled = {video_id for video_id, labels in lake.labels.read(dataset).items() if labels.confirmed.phases}
+    labelled = {
+        v for v, labels in lake.labels.read(dataset).items() if labels.confirmed.phases or labels.timestamps
+    }
     return labelled & {v.video_id for v in lake.videos(dataset) if v.split in ("train", "val")}

@@ -41,6 +41,14 @@ def phase_ids(
     return ids
 
 
+def timestamp_ids(labels: Labels, times_s: np.ndarray, phases: Sequence[str]) -> np.ndarray:
+    """(T,) like `phase_ids`, with each timestamp's phase at the sample nearest to it."""
+    ids, middles_s = np.full(len(times_s), UNLABELLED), (times_s[1:] + times_s[:-1]) / 2
+    for time_s, _, phase, _ in labels.timestamps:
+        ids[np.searchsorted(middles_s, time_s)] = phases.index(phase)
+    return ids
+
+
 def phase_seconds(
     segments: Iterable[Sequence[Any]], within: Sequence[Interval] = (Interval(0, math.inf),)
 ) -> dict[str, float]:

@@ -9,6 +9,8 @@ import pytest
 from PIL import Image
 
 from surglake.ingestion import ingest
+from surglake.readers import read_collection
+from surglake.readers.folder import Folder
 from surglake.storage import Location
 from surglake.timeline import phase_ids, tool_presence
 from surglake_schemas.procedures import CATARACTS_STEPS, CHOLEC80_PHASES, CHOLEC80_TOOLS
@@ -247,3 +249,8 @@ def test_m2cai16_keeps_its_test_set(lake, load, tmp_path):
     assert videos.pop("test_workflow_video_01").split == "test"
     assert sorted(video.split for video in videos.values()) == ["train", "val"]
     assert (len(lake.dataset("d").phases), labelled_s(lake)) == (8, 6)
+
+
+def test_endoscapes_frame_numbers_count_at_25_fps(test_data):
+    collection = read_collection(Folder.of(Location.of(test_data / "endoscapes")), IngestSettings())
+    assert {recording.source_fps for recording in collection.recordings.values()} == {25}

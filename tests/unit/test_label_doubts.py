@@ -326,3 +326,17 @@ def test_times_of_day_without_a_colon_are_not_taken_for_seconds(read):
         read(starts("start", "0755", "0757", "0806"))
     assert phases(read(starts("clock_at_start;start", "0755;0755", ";757", ";0806"))) == BY_MINUTE
     assert phases(read(starts("start", "0000", "0130", "0645"))) == TRUTH
+
+
+def test_a_few_times_that_may_be_minutes_dot_seconds_are_refused(read):
+    with pytest.raises(SurglakeError, match=r"mm\.ss"):
+        read(starts("start (min)", 0, "2.10", "10.45"))
+    assert phases(read(starts("start (min)", 0, 2.5, 10.75)))[1] == (150, 645, "Work")
+
+
+def test_a_second_column_of_phases_is_not_passed_over(read):
+    rows = "video;start;phase;phase2 / op7;0;Open;{} / op7;130;Work;{} / op7;645;Close;{}"
+    with pytest.raises(SurglakeError, match="'phase' and 'phase2' label it differently"):
+        read(rows.format("Open", "Open", "Close"))
+    assert "and not 'phase2'" in read(rows.format("A", "A", "B")).warnings[0]
+    assert not read(rows.format("open", "Work", "")).warnings

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from surglake.evaluation.agreement import disputes, majority
 from surglake.ingestion.split_planning import deal_splits
 from surglake.lake import Lake
+from surglake.lake.access_log import log_access
 from surglake_schemas.errors import UsageError
 from surglake_schemas.records import Labels
 
@@ -77,5 +78,7 @@ def adjudicate(
                 if 2 * max(map(list(said.values()).count, said.values())) <= len(said)
             )
     report.saved = lake.labels.overrule(name, "phases", decided, author)
+    if report.saved:
+        log_access(lake, "labelled", videos=[(name, video_id) for video_id in report.saved])
     deal_splits(lake, name, [*decided, *report.unchanged])
     return report

@@ -12,14 +12,13 @@ def admit(stored: Mapping[str, Video], collection: Collection) -> None:
     filmed = [video for video in stored.values() if video.max_short_side_px]
     has_pixels = any(recording.videos or recording.stills for recording in collection.recordings.values())
     if filmed and not has_pixels:
-        _match_stored_videos(collection, stored)
+        match_stored_videos(collection, stored, VideoNames(stored))
     elif not collection.gives_ids and any(video.source_stamp and not video.source for video in filmed):
         for video_id in [video_id for video_id in collection.recordings if video_id not in stored]:
             collection.leave_out(video_id, "this dataset has neutral ids, so give it an id in a videos.csv")
 
 
-def _match_stored_videos(collection: Collection, stored: Mapping[str, Video]) -> None:
-    names = VideoNames(stored)
+def match_stored_videos(collection: Collection, stored: Mapping[str, Video], names: VideoNames) -> None:
     for name, recording in list(collection.recordings.items()):
         if name in stored:
             continue

@@ -18,9 +18,10 @@ from surglake.ingestion.report import Verdict
 from surglake.lake.mentions import of_erased
 from surglake.lake.reports import delete_reports
 from surglake.lake.rows import Key, Row
+from surglake.readers.names import fold
 from surglake.scheduling import WriteResult
 from surglake_schemas.errors import ErasedError
-from surglake_schemas.records import Labels, Video, patient_key
+from surglake_schemas.records import Interval, Labels, Video, patient_key
 from surglake_schemas.tables import FEATURES, FRAMES, MASKS, VIDEOS
 
 _WITHHELD = "ingest printed the details, which name files and so are not stored"
@@ -107,6 +108,9 @@ class Committer:
         leave = {plan.video.video_id: plan.labels_left for plan in plans}
         for video_id in store.ingest(self._dataset, labels, leave):
             self._report.warn(video_id, "its corrected phases were kept in place of those in the files")
+        own = {plan.video.video_id: plan.annotators for plan in plans if plan.labels and plan.annotators}
+        for video_id, names in self._lake.annotators.load(self._dataset, own).items():
+            self._report.warn(video_id, f"what {', '.join(names)} saved here was kept in place of the files'")
 
     @cached_property
     def _file_labels(self) -> dict[str, Labels]:
@@ -136,9 +140,14 @@ class Committer:
             return True
         old = self._file_labels.get(row.video_id, Labels())
         new = replace(plan.labels, **{part: getattr(old, part) for part in plan.labels_left})
-        if (old.phases and not new.phases) or (old.tool_spans and not new.tool_spans):
+        if (old.phases and not new.phases and not plan.annotators) or (old.tool_spans and not new.tool_spans):
             self._report.warn(row.video_id, "the label files no longer label it")
-        return new == old
+        held = {fold(name): own for name, own in self._annotators.get(row.video_id, {}).items()}
+        return new == old and all(held.get(fold(name)) == own for name, own in plan.annotators.items())
+
+    @cached_property
+    def _annotators(self) -> dict[str, dict[str, tuple[Interval, ...]]]:
+        return self._lake.annotators.read(self._dataset)
 
     def _as_stored(self, video: Video) -> Video:
         """Without the names of files that have neutral ids, or of videos that were erased."""

@@ -29,9 +29,11 @@ def check_classes(lake: Lake, stored: Dataset, collection: Collection) -> None:
 
 def phases_in_use(lake: Lake, dataset: str) -> set[str]:
     """By the label files, also where a correction stands in their place."""
-    return {
-        interval.name for labels in lake.labels.from_files(dataset).values() for interval in labels.phases
-    }
+    timelines = [
+        *((*labels.phases, *labels.timestamps) for labels in lake.labels.from_files(dataset).values()),
+        *(own for people in lake.annotators.read(dataset).values() for own in people.values()),
+    ]
+    return {interval.name for intervals in timelines for interval in intervals}
 
 
 def save_dataset(

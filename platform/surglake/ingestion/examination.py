@@ -16,7 +16,7 @@ from surglake.storage import Location
 from surglake.video import VideoInfo, first_sample_from, probe
 from surglake.video.hiding import Hiding
 from surglake_schemas.errors import SurglakeError
-from surglake_schemas.records import Labels, Video, fingerprint
+from surglake_schemas.records import Interval, Labels, Video, fingerprint
 from surglake_schemas.settings.ingest import IngestSettings
 from surglake_schemas.tables import FEATURES, FRAMES, GROUND_TRUTH, IMPORTED, MASKS, SampleTable
 
@@ -34,6 +34,7 @@ class VideoPlan:
     video: Video
     labels: Labels | None = None
     """None leaves the stored labels alone."""
+    annotators: dict[str, tuple[Interval, ...]] = field(default_factory=dict)
     tasks: list[WriteTask] = field(default_factory=list)
     dropped: list[SampleTable] = field(default_factory=list)
     """Tables that hold rows from files which the source no longer has."""
@@ -47,7 +48,7 @@ class VideoPlan:
 
     def fail(self, *problems: str) -> None:
         self.video = replace(self.video, status="failed", error="; ".join(problems), fingerprint=None)
-        self.labels, self.tasks, self.dropped = None, [], []
+        self.labels, self.annotators, self.tasks, self.dropped = None, {}, [], []
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,8 @@ class Examination:
         settings |= {name: value for name in ("images_fps", "is_width_first") if (value := getattr(r, name))}
         if r.phases and r.phases.out_of_body:
             settings["out_of_body"] = r.phases.out_of_body
+        more = {**r.annotators, " timestamps": r.timestamps, " out of body": r.out_of_body}
+        settings |= {f":{n}": (a.intervals, a.in_frames, a.first_frame) for n, a in more.items() if a}
         if r.videos and round(self.settings.source_fps or 0) == 24:
             # Lakes hold such labels that were read at 25 fps, as if 24 were that rate rounded.
             settings["exact_rate"] = True
@@ -174,7 +177,7 @@ class _Planner:
                 min(self.settings.fps, round(1 / aligned.step_s, 9)) if aligned.step_s else self.settings.fps
             )
             self._grid(aligned.duration_s, rate, native_fps=clock.fps)
-        self.plan.labels = aligned.labels
+        self.plan.labels, self.plan.annotators = aligned.labels, aligned.annotators
         warnings = dict.fromkeys([*self.plan.video.warnings, *self.warnings, *aligned.warnings])
         self.plan.video = replace(self.plan.video, warnings=list(warnings))
 

@@ -11,7 +11,17 @@ from surglake.lake import Lake
 from surglake.lake.samples import Stored
 from surglake.readers.records import Recording
 from surglake_schemas.records import Video
-from surglake_schemas.tables import FEATURES, FRAMES, MASKS, PHASE_LABELS, TOOL_SPANS, SampleTable, Table
+from surglake_schemas.tables import (
+    ANNOTATOR_PHASES,
+    FEATURES,
+    FRAMES,
+    MASKS,
+    PHASE_LABELS,
+    PHASE_TIMESTAMPS,
+    TOOL_SPANS,
+    SampleTable,
+    Table,
+)
 
 
 @dataclass
@@ -57,7 +67,14 @@ class Holdings:
 
     def would_keep_labels(self, video_id: str, labels_left: frozenset[str]) -> bool:
         kept = (ids for parts, ids in self.labelled.items() if parts <= labels_left)
-        return any(video_id in ids for ids in (self.corrected, self._tagged, *kept))
+        return any(video_id in ids for ids in (self.corrected, self._tagged, self._annotated, *kept))
+
+    @cached_property
+    def _annotated(self) -> set[str]:
+        rows = (
+            self.lake.rows.read(table, dataset=self.dataset) for table in (ANNOTATOR_PHASES, PHASE_TIMESTAMPS)
+        )
+        return {video_id for found in rows for video_id in found["video_id"].unique().to_pylist()}
 
     @cached_property
     def _tagged(self) -> set[str]:

@@ -64,7 +64,9 @@ class Origins:
                     found[row.source_key].add(row.video_id)
         return held, found
 
-    def labels_to_leave(self, recording: Recording, row: Video | None, has_labels: bool) -> frozenset[str]:
+    def labels_to_leave(
+        self, recording: Recording, row: Video | None, has_labels: bool, has_timestamps: bool
+    ) -> frozenset[str]:
         """What the source does not give, it takes away only if it gave it and still has label files."""
 
         def stays(given: object, key: str | None) -> bool:
@@ -72,7 +74,9 @@ class Origins:
 
         phases = stays(recording.phases, row.phases_key if row else None)
         tools = stays(recording.tools, row.tools_key if row else None)
-        return (PHASES if phases else frozenset()) | (TOOLS if tools else frozenset()) | {"timestamps"}
+        left = (PHASES if phases else frozenset()) | (TOOLS if tools else frozenset())
+        left -= {"out_of_body"} if recording.out_of_body else set()
+        return left if has_timestamps else left | {"timestamps"}
 
     def marked(self, plan: VideoPlan, recording: Recording, row: Video | None) -> Video:
         """The plan's video, saying where it and its labels come from."""

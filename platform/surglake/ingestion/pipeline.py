@@ -126,6 +126,15 @@ def ingest(
             if video_id in loaded and video_id not in report.failed:
                 report.note(video_id, "updated")
     report.warnings += stranded_tags(lake, stored, (video for video in ready if video.dataset == name))
+    if disputed := [
+        v
+        for v, plan in planning.plans.items()
+        if plan.labels and plan.annotators and not collection.recordings[v].phases
+    ]:
+        report.warnings.append(
+            f"The annotators of {len(disputed)} videos differ, so their files give no truth. "
+            "Compare them with `surglake labels agreement`, and settle it with `surglake labels adjudicate`"
+        )
     report.warnings += leak_warnings(name, ready, footage_groups(lake))
     neutral.name_failures(report)
     report.finish()

@@ -87,6 +87,10 @@ class Planning:
         return Origins(self.source, self.folder, self.stored, self.plans)
 
     @cached_property
+    def _has_timestamps(self) -> bool:
+        return any(recording.timestamps for recording in self.collection.recordings.values())
+
+    @cached_property
     def _holdings(self) -> Holdings:
         return Holdings(self.lake, self.report.dataset, self.stored)
 
@@ -125,7 +129,7 @@ class Planning:
                 plans[video_id] = VideoPlan(row)
             else:
                 waiting[video_id] = examination
-        has_label_files = any(recording.phases or recording.tools for recording in recordings.values())
+        has_label_files = any(r.phases or r.annotators or r.tools for r in recordings.values())
         for plan in map_in_batches(mapper, examine, list(waiting.values())):
             video_id = plan.video.video_id
             if plan.video.status == "ready":
@@ -139,7 +143,9 @@ class Planning:
     def _keep_what_is_done(self, plan: VideoPlan, examination: Examination, has_label_files: bool) -> None:
         row, held = examination.stored, self._holdings.samples[plan.video.video_id]
         unwanted = held.keys() - {task.slot.table for task in plan.tasks}
-        plan.labels_left = self._origins.labels_to_leave(examination.recording, row, has_label_files)
+        plan.labels_left = self._origins.labels_to_leave(
+            examination.recording, row, has_label_files, self._has_timestamps
+        )
         if (
             row is None
             or row.content_hash != plan.video.content_hash
@@ -220,7 +226,9 @@ class Planning:
                 self._fail(video_id, f"it would replace {lost[0]}, whose corrected labels would be lost")
             elif moved and moved.video_id != video_id:
                 # The label files may still have it under its old name.
-                left = self._origins.labels_to_leave(recordings[video_id], moved, has_labels=False)
+                left = self._origins.labels_to_leave(
+                    recordings[video_id], moved, False, bool(recordings[video_id].timestamps)
+                )
                 self.plans[video_id].labels_left = left
 
     def _keep_redactions(self) -> None:

@@ -52,7 +52,8 @@ def plan_splits(planning: Planning, footage: Mapping[str, str]) -> list[str]:
             plan.fail(conflicts[video_id])
         given = recordings[video_id].split
         if plan.video.status == "ready":
-            split = splits[video_id]
+            # Timestamps can score nothing, so they are of use only in training.
+            split = splits[video_id] or ("train" if recordings[video_id].timestamps else None)
         elif video_id in chosen:
             split = None if plan.is_copy else stored[video_id]
         else:  # So that `evaluate` can say which test videos it lacks.

@@ -96,9 +96,17 @@ def training_fingerprints(
     elif tools_only:
         examples = {v: _tool_labels(found).fingerprint for v, found in labels.items() if found.knows_tools}
     elif role == "backbone":
-        examples = {v: found.fingerprint for v, found in labels.items() if found.phases or found.knows_tools}
+        examples = {
+            v: _with_timestamps(found.fingerprint, found)
+            for v, found in labels.items()
+            if found.phases or found.timestamps or found.knows_tools
+        }
     else:
-        examples = {v: _phase_fingerprint(found) for v, found in labels.items() if found.phases}
+        examples = {
+            v: _with_timestamps(_phase_fingerprint(found), found)
+            for v, found in labels.items()
+            if found.phases or found.timestamps
+        }
     pixels = {video_id: [stored.fingerprint] for video_id, stored in lake.frames(dataset).items()}
     read = input_fingerprints(lake, dataset, inputs) if inputs else pixels
     # Tags put a video in no split, so that it can still become a test video when it gets its phases.
@@ -153,6 +161,10 @@ def lasting_labels(lake: "Lake", dataset: str) -> dict[str, Labels]:
 def _phase_fingerprint(labels: Labels) -> str:
     phases = Labels(phases=labels.phases).fingerprint
     return fingerprint(phases, labels.out_of_body) if labels.out_of_body else phases
+
+
+def _with_timestamps(digest: str, labels: Labels) -> str:
+    return fingerprint(digest, [i[1:3] for i in labels.timestamps]) if labels.timestamps else digest
 
 
 def _tool_fingerprint(video: Video, labels: Labels) -> str:

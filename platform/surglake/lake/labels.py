@@ -105,11 +105,13 @@ class LabelStore:
         `leave` names, by video, the fields of `Labels` that the files do not speak of. They stay as they are.
         """
         kept: Timelines = {}
+        overruled: list[str] = []
         for part, versions in self._parts.items():
             new = {v: getattr(labels[v], part) for v in labels if part not in (leave or {}).get(v, ())}
             if any(new.values()) or self._has_rows(dataset, versions):
                 corrected = _ingest(versions, dataset, new)
                 kept |= corrected if versions is self._phases else {}
+                overruled += [v for v, found in corrected.items() if new[v] and new[v] != found[-1].intervals]
         # The files' phases wait here, for whoever goes back to them.
         waiting = [
             {**row, "dataset": dataset, "video_id": video_id, "phase": row.get("name")}
@@ -118,7 +120,7 @@ class LabelStore:
             for row in _from_file(kept[video_id][-1].number, labels[video_id].phases).rows
         ]
         self._rows.replace(FILE_PHASES, waiting)
-        return list(kept)
+        return list(dict.fromkeys([*kept, *overruled]))
 
     def start_afresh(self, dataset: str, video_ids: Collection[str]) -> None:
         """These ids now name other footage. Their phases move to the history, and cannot come back."""

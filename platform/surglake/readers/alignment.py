@@ -48,8 +48,7 @@ def frame_clock(recording: Recording, infos: Sequence[VideoInfo], settings: Inge
     if recording.stills and not infos:
         first_image = 0 if recording.is_sparse else min(recording.stills)
         return FrameClock(recording.images_fps or stated_fps, first_image=first_image)
-    annotations = (recording.phases, recording.tools)
-    counts_frames = recording.masks or any(a and (a.in_frames or a.timecode) for a in annotations)
+    counts_frames = recording.masks or any(a.in_frames or a.timecode for a in recording.annotations)
     if not infos or not counts_frames:
         return FrameClock(stated_fps)
     offsets_s = np.cumsum([0, *(info.duration_s for info in infos)])
@@ -82,6 +81,7 @@ class Aligned:
     step_s: float | None
     """How long each phase label lasts, if they were given per sample."""
     warnings: list[str] = field(default_factory=list)
+    annotators: dict[str, tuple[Interval, ...]] = field(default_factory=dict)
 
 
 def align(
@@ -89,11 +89,13 @@ def align(
 ) -> Aligned:
     """Labels in seconds, cut to the video's length. With no video, they decide the length themselves."""
     label_fps = (settings.source_fps or recording.source_fps) if recording.images_fps else clock.fps
-    phases, tools = (
+    given = (recording.phases, recording.tools, recording.timestamps, recording.out_of_body)
+    annotations = [
         a and _from_first_image(unpacked(a, label_fps), clock, settings)
-        for a in (recording.phases, recording.tools)
-    )
-    if recording.images_fps and any(a and a.in_frames and a.first_frame is not None for a in (phases, tools)):
+        for a in (*given, *recording.annotators.values())
+    ]
+    phases, tools, timestamps, marks, *own = annotations
+    if recording.images_fps and any(a and a.in_frames and a.first_frame is not None for a in annotations):
         if (clock.first_image or 0) > 1:
             raise SurglakeError(
                 f"with images_fps, its images must count from 0 or 1, not {clock.first_image}"
@@ -107,16 +109,16 @@ def align(
     has_video = duration_s is not None
     if duration_s is None and recording.stated_frames:
         duration_s = clock.seconds(recording.stated_frames)
-    ends_s = [_end_s(annotation, clock) if annotation else 0.0 for annotation in (phases, tools)]
-    aligned = Aligned(Labels(), (ends_s[0] or ends_s[1]) if duration_s is None else duration_s, step_s)
+    ends_s = [_end_s(annotation, clock) if annotation else 0.0 for annotation in annotations]
+    last_s = max([ends_s[0], *ends_s[len(given) :]]) or ends_s[1] or max(ends_s)
+    aligned = Aligned(Labels(), last_s if duration_s is None else duration_s, step_s)
     if not 0 < aligned.duration_s <= MAX_DURATION_S:
         limit = f"the limit is {MAX_DURATION_S // 3600} hours"
         raise SurglakeError(f"it lasts {aligned.duration_s:.0f} s ({limit}): check the unit of its times")
-    for annotation, end_s in zip((phases, tools), ends_s, strict=True):
+    for annotation, end_s in zip(annotations, ends_s, strict=True):
         if annotation:
-            aligned.warnings += _compare_lengths(
-                annotation, end_s, aligned.duration_s, clock, recording, settings
-            )
+            said = _compare_lengths(annotation, end_s, aligned.duration_s, clock, recording, settings)
+            aligned.warnings += [] if annotation is marks else said
     if phases and not has_video and not recording.stated_frames and phases.intervals[-1].end_s == math.inf:
         aligned.warnings.append(
             f"with no video to say where it ends, the last {phases.intervals[-1].name!r} was left out"
@@ -128,16 +130,26 @@ def align(
             if annotation
             else ()
         )
-        cut = (Interval(max(i.start_s, 0.0), min(i.end_s, aligned.duration_s), i.name) for i in timed)
+        cut = (i._replace(start_s=max(i.start_s, 0.0), end_s=min(i.end_s, aligned.duration_s)) for i in timed)
         return tuple(sorted(interval for interval in cut if interval.start_s < interval.end_s))
 
     aligned.labels = Labels(
         in_seconds(phases, "intervals"),
         in_seconds(tools, "intervals"),
         in_seconds(tools, "spans"),
-        in_seconds(phases, "out_of_body"),
+        tuple(sorted({*in_seconds(phases, "out_of_body"), *in_seconds(marks, "intervals")})),
+        timestamps=_moments(timestamps, clock, aligned.duration_s) if timestamps else (),
     )
+    aligned.annotators = {
+        n: in_seconds(a, "intervals") for n, a in zip(recording.annotators, own, strict=True)
+    }
     return aligned
+
+
+def _moments(timestamps: Annotation, clock: FrameClock, duration_s: float) -> tuple[Interval, ...]:
+    timed = (_timed(timestamps, moment, clock) for moment in timestamps.intervals)
+    inside = ((min(max(i.start_s, 0.0), duration_s), i) for i in timed)
+    return tuple(sorted(i._replace(start_s=time_s, end_s=time_s) for time_s, i in inside))
 
 
 def _from_first_image(annotation: Annotation, clock: FrameClock, settings: IngestSettings) -> Annotation:
@@ -153,7 +165,7 @@ def _from_first_image(annotation: Annotation, clock: FrameClock, settings: Inges
     shift_s = clock.seconds(settings.first_frame)
 
     def shifted(intervals: Sequence[Interval]) -> tuple[Interval, ...]:
-        return tuple(Interval(i.start_s + shift_s, i.end_s + shift_s, i.name) for i in intervals)
+        return tuple(i._replace(start_s=i.start_s + shift_s, end_s=i.end_s + shift_s) for i in intervals)
 
     return replace(
         annotation,
@@ -175,7 +187,7 @@ def _timed(annotation: Annotation, interval: Interval, clock: FrameClock) -> Int
     if not annotation.in_frames:
         return interval
     start_s, end_s = (clock.seconds(number, annotation.first_frame) for number in interval[:2])
-    return Interval(start_s, end_s, interval.name)
+    return interval._replace(start_s=start_s, end_s=end_s)
 
 
 def _end_s(annotation: Annotation, clock: FrameClock) -> float:

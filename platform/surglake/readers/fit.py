@@ -32,7 +32,7 @@ def doubts(
     counted: dict[str, list[_Count]] = defaultdict(list)
     for video_id, (duration_s, native_fps) in lengths.items():
         recording = recordings[video_id]
-        for annotation in filter(None, (recording.tools, recording.phases)):
+        for annotation in reversed(recording.annotations):
             if annotation.guess and (annotation.is_open or not settings.partial_labels):
                 timed[annotation.file].append((video_id, annotation, duration_s))
         phases, stated_fps = recording.phases, settings.source_fps or recording.source_fps

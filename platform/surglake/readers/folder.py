@@ -14,6 +14,7 @@ from pyarrow import fs
 from surglake.storage import File, Location
 from surglake_schemas.errors import UsageError
 
+DICOM_SUFFIXES = (".dcm", ".dicom")
 VIDEO_SUFFIXES = frozenset(
     [
         ".mp4",
@@ -42,6 +43,7 @@ VIDEO_SUFFIXES = frozenset(
         ".264",
         ".h265",
         ".hevc",
+        *DICOM_SUFFIXES,
     ]
 )
 IMAGE_SUFFIXES = frozenset((".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"))

@@ -6,10 +6,11 @@ from collections.abc import Sequence, Set
 from pathlib import PurePosixPath
 
 from surglake.readers.collection import Collection
-from surglake.readers.folder import IMAGE_SUFFIXES, VIDEO_SUFFIXES, Entry, Folder
+from surglake.readers.folder import DICOM_SUFFIXES, IMAGE_SUFFIXES, VIDEO_SUFFIXES, Entry, Folder
 from surglake.readers.names import CONTAINERS, SPLIT_NAMES, frame_number, tidy
 from surglake.readers.records import Recording
 from surglake.storage import File
+from surglake.video.dicom import NotDicomVideo, holds_video, is_dicom
 
 _PART = re.compile(r"(.+?)[ _.-]+\(?(?:part|pt)[ _.-]?(\d{1,4})\)?", re.IGNORECASE)
 
@@ -36,13 +37,13 @@ def find_media(folder: Folder, by_file_name: bool = False) -> Collection:
     for entry in folder.entries:
         if entry.suffix in IMAGE_SUFFIXES:
             images[entry.path.parent].append(entry)
-    videos = [entry for entry in folder.entries if entry.suffix in VIDEO_SUFFIXES]
+    videos = _videos(folder, collection)
     suffixes = defaultdict(set)
     for entry in videos:
-        suffixes[id_of(entry.path.with_suffix(""))].add(entry.suffix)
+        suffixes[id_of(_without_suffix(entry))].add(entry.suffix)
     for entry in videos:
-        path = entry.path.with_suffix("")
-        if len(suffixes[id_of(path)]) > 1:
+        path = _without_suffix(entry)
+        if entry.suffix in VIDEO_SUFFIXES and len(suffixes[id_of(path)]) > 1:
             path = path.with_name(f"{path.name}_{entry.suffix[1:]}")
         recording = recording_at(path, str(entry.path))
         if recording.videos:
@@ -69,6 +70,31 @@ def find_media(folder: Folder, by_file_name: bool = False) -> Collection:
     _add_features_and_masks(collection, folder, {path: images[path] for path in sorted(mask_folders)})
     collection.has_media = bool(collection.recordings)
     return collection
+
+
+def _videos(folder: Folder, collection: Collection) -> list[Entry]:
+    """An archive's DICOM files often have no suffix, or a UID for a name. Only some of them are videos."""
+
+    def is_video(entry: Entry) -> bool | None:
+        """None if it is no DICOM file at all."""
+        is_meant = entry.suffix in DICOM_SUFFIXES or None  # A damaged one must fail as a video.
+        try:
+            with entry.file.location.open() as file:
+                return holds_video(file) if is_dicom(file) else is_meant
+        except (OSError, NotDicomVideo):
+            return is_meant
+
+    unsure = (e for e in folder.entries if e.suffix in DICOM_SUFFIXES or re.fullmatch(r"(\.\d+)?", e.suffix))
+    found = dict(folder.read_each(is_video, unsure))
+    if others := sum(said is False and entry.path.name != "DICOMDIR" for entry, said in found.items()):
+        collection.warnings.append(
+            f"{others} DICOM files were left out: they hold no MPEG-2, H.264 or HEVC video"
+        )
+    return [entry for entry in folder.entries if found.get(entry, entry.suffix in VIDEO_SUFFIXES)]
+
+
+def _without_suffix(video: Entry) -> PurePosixPath:
+    return video.path.with_suffix("") if video.suffix in VIDEO_SUFFIXES else video.path
 
 
 def _add_features_and_masks(

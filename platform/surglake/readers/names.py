@@ -56,6 +56,11 @@ def frame_number(name: str) -> int | None:
     return int(digits[-1]) if digits else None
 
 
+def file_stem(video_id: str) -> str:
+    """For a file that is named after a video. It cannot be hidden, or lie in another folder."""
+    return re.sub(r"^\.|[%/\\\x00-\x1f]", lambda unsafe: f"%{ord(unsafe[0]):02X}", video_id)
+
+
 def without_video_suffix(name: str) -> str:
     stem, dot, suffix = name.rpartition(".")
     return stem if f".{suffix.lower()}" in (*VIDEO_SUFFIXES, ".npy") and dot else name

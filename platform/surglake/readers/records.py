@@ -96,6 +96,14 @@ class Recording:
     """Its images are scattered frames, with no rate of their own."""
     phases: Annotation | None = None
     tools: Annotation | None = None
+    annotators: dict[str, Annotation] = field(default_factory=dict)
+    """Each named person's own phases."""
+    is_unanimous: bool = False
+    """No file gave `phases` as the truth: they are what all its annotators say."""
+    timestamps: Annotation | None = None
+    """Moments somewhere inside each phase."""
+    out_of_body: Annotation | None = None
+    """From another file than its phases."""
     source_fps: float | None = None
     """The rate that its frame numbers count at, according to the layout or `videos.csv`."""
     stated_frames: int | None = None
@@ -127,7 +135,18 @@ class Recording:
 
     @property
     def is_labelled(self) -> bool:
-        return bool(self.phases or self.tools or self.masks)
+        """With something that a score could rest on."""
+        is_confirmed = self.phases and any(interval.origin != "model" for interval in self.phases.intervals)
+        return bool(is_confirmed or self.annotators or self.tools or self.masks)
+
+    @property
+    def phase_annotations(self) -> list[Annotation]:
+        """All that name phases."""
+        return [found for found in (self.phases, *self.annotators.values(), self.timestamps) if found]
+
+    @property
+    def annotations(self) -> list[Annotation]:
+        return [*self.phase_annotations, *filter(None, (self.tools, self.out_of_body))]
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ def read_labels(
                 videos[video_id] = align(
                     recording, frame_clock(recording, infos, settings), duration_s, settings
                 )
-                warnings += [f"{video_id}: {warning}" for warning in videos[video_id].warnings]
+                warnings += [f"{video_id}: {w}" for w in (*recording.warnings, *videos[video_id].warnings)]
             except SurglakeError as error:
                 recording.problems.append(str(error))
         problems += [f"{video_id}: {problem}" for problem in recording.problems]

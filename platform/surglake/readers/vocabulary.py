@@ -21,15 +21,12 @@ def unify_names(
     collection: Collection, kind: Literal["phases", "tools"], known: Sequence[str], renames: Mapping[str, str]
 ) -> None:
     """Respell labels in place, and set the collection's list. `known` names keep their spelling."""
-    annotations: dict[str, Annotation] = {
-        video_id: annotation
-        for video_id, r in collection.recordings.items()
-        if (annotation := getattr(r, kind))
-    }
-    counts = Counter(i.name for annotation in annotations.values() for i in sorted(annotation.intervals))
-    places = {
-        n: a.places.get(n, a.file) for a in reversed(annotations.values()) for _, _, n, _ in a.intervals
-    }
+    recordings = collection.recordings.values()
+    annotations = [
+        a for r in recordings for a in (r.phase_annotations if kind == "phases" else [r.tools]) if a
+    ]
+    counts = Counter(i.name for annotation in annotations for i in sorted(annotation.intervals))
+    places = {n: a.places.get(n, a.file) for a in reversed(annotations) for _, _, n, _ in a.intervals}
     if len(counts) > MAX_NAMES:
         raise SurglakeError(
             f"The labels name {len(counts)} {kind}, over the limit of {MAX_NAMES}: check the header"
@@ -65,9 +62,18 @@ def unify_names(
                     "If they are the same, mend the file or set phase_names"
                 )
             trusted.append(key)
-    for video_id, annotation in annotations.items():
-        intervals = tuple(interval._replace(name=final[interval.name]) for interval in annotation.intervals)
-        setattr(collection.recordings[video_id], kind, replace(annotation, intervals=intervals))
+
+    def respelt(annotation: Annotation) -> Annotation:
+        return replace(
+            annotation, intervals=tuple(i._replace(name=final[i.name]) for i in annotation.intervals)
+        )
+
+    for r in recordings:
+        if kind == "tools":
+            r.tools = r.tools and respelt(r.tools)
+        else:
+            r.phases, r.timestamps = (a and respelt(a) for a in (r.phases, r.timestamps))
+            r.annotators = {name: respelt(a) for name, a in r.annotators.items()}
 
 
 def _could_be_typo(one: str, other: str) -> bool:

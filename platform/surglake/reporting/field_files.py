@@ -1,10 +1,10 @@
 """Predictions in the files that the field's own scoring scripts read."""
 
-import re
 from collections.abc import Iterable
 
 import numpy as np
 
+from surglake.readers.names import file_stem
 from surglake.reporting.spreadsheet import csv_text
 from surglake.scoring.result import Result
 from surglake.storage import Location
@@ -32,7 +32,7 @@ def write_field_files(result: Result, videos: Iterable[Video], folder: Location)
             # Sample k shows the frame that is on screen at its time, so it speaks from that frame on.
             sampled = np.floor(said.times_s * native_fps + 1e-6)
             ids = said.phase_ids[np.maximum(np.searchsorted(sampled, frames, "right") - 1, 0)].tolist()
-            stem = re.sub(r"^\.|[%/\\\x00-\x1f]", lambda unsafe: f"%{ord(unsafe[0]):02X}", video_id)
+            stem = file_stem(video_id)
             if result.protocol == "cataracts2020":
                 name, text = f"{stem}.csv", csv_text([("Frame", "Steps"), *enumerate(ids, 1)])
             else:

@@ -11,7 +11,7 @@ from torch import Tensor
 from surglake.bundle import Bundle
 from surglake.graphs.descriptor import descriptor_width
 from surglake.models.footage import FootageJudge
-from surglake.timeline import UNLABELLED, covered_by
+from surglake.timeline import covered_by
 from surglake.training.data.sequences import LabelledSequence
 from surglake_schemas.manifest import Manifest, Role
 
@@ -77,7 +77,7 @@ def _examples(judge: FootageJudge, sequence: LabelledSequence, most: int) -> Exa
         return judge.directions(torch.tensor(vectors[rows[:: 1 + len(rows) // most]]))
 
     return Examples(
-        some_of((sequence.targets != UNLABELLED) & ~is_marked),
+        some_of(sequence.shows_surgery() & ~is_marked),
         some_of(is_marked),
         source.video.patient or source.video.key,
         source.video.split == "val" or not manifest.network["judge"]["encoder_has_learnt"],

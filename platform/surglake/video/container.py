@@ -14,6 +14,7 @@ from av.stream import Discard, Disposition
 
 from surglake.heap import release_freed_memory
 from surglake.storage import Location
+from surglake.video.dicom import DicomStream, NotDicomVideo, is_dicom
 from surglake.video.pictures import MAX_PIXELS, Display
 from surglake_schemas.errors import SurglakeError
 
@@ -105,10 +106,15 @@ class VideoFile:
         self._resources.close()
         # Paths are UTF-8 everywhere else, whatever the locale that PyAV would encode them in.
         path = os.fsdecode(self.source.path.encode())
-        file = path if self.source.is_local else self._resources.enter_context(self.source.open())
+        file, options = self._resources.enter_context(self.source.open()), _OPTIONS
+        if is_dicom(file):
+            file = DicomStream(file)
+            options = options | ({"framerate": f"{file.fps:.6g}"} if file.fps else {})
+        elif self.source.is_local:
+            file = path
         with _INDEXING if self.source.is_local else nullcontext():
             self._container = self._resources.enter_context(
-                av.open(file, "r", container_options=_OPTIONS, metadata_errors="ignore", buffer_size=1 << 20)
+                av.open(file, "r", container_options=options, metadata_errors="ignore", buffer_size=1 << 20)
             )
         videos = [s for s in self._container.streams.video if not s.disposition & Disposition.attached_pic]
         if not videos:
@@ -208,6 +214,8 @@ def open_video(source: Location) -> Iterator[VideoFile]:
             yield VideoFile(source, resources)
     except FileNotFoundError as error:
         raise SurglakeError(f"There is no video {source}") from error
+    except NotDicomVideo as error:
+        raise VideoError(source.name, str(error)) from None
     except av.FFmpegError as error:
         raise VideoError(source.name, f"cannot be read as video: {_cause(source, error)}") from error
 

@@ -42,6 +42,14 @@ class IngestSettings(Sampling):
         {}, description="Renames phases, or names their ids"
     )
     label_level: Literal["phases", "steps"] = Field("phases", description="Where files hold both")
+    label_track: str | None = Field(None, description="The tier or track that holds the phases, of several")
+    label_points: Literal["starts", "timestamps"] | None = Field(
+        None, description="Whether single moments are where phases start, or lie somewhere inside them"
+    )
+    annotators: bool = Field(False, description="Keep each person's labels, from a column `annotator`")
+    accept_predictions: bool = Field(
+        False, description="Confirm the segments that an annotation tool marks as a model's"
+    )
     cadis_task: Literal["I", "II", "III"] = Field("II", description="Which of CaDIS's three sets of classes")
     class_map: dict[str, list[Annotated[int, Field(ge=0, lt=255)]]] = Field(
         {}, max_length=255, description="CaDIS classes of your own: each name with its raw ids"

@@ -33,9 +33,11 @@ def read(folder: Folder, settings: IngestSettings) -> Collection:
     phase_files = {entry: match[1] for entry, match in folder.matching(PHASE_FILES)}
     attach_frame_labels(collection, folder, phase_files, FPS, settings)
     tool_files = {
-        e: r for e, m in folder.matching(rf"(video\d+)-tool{SHEET_SUFFIX}") if (r := collection.find(m[1]))
+        e: r
+        for e, m in folder.matching(rf"(video\d+)-tool{SHEET_SUFFIX}")
+        if (r := collection.to_label(m[1]))
     }
-    for entry, tools in folder.read_each(_read_tools, tool_files):
+    for entry, tools in folder.read_each(read_tools, tool_files):
         if isinstance(tools, str):
             tool_files[entry].problems.append(tools)
         else:
@@ -50,7 +52,7 @@ def read(folder: Folder, settings: IngestSettings) -> Collection:
     return collection
 
 
-def _read_tools(entry: Entry) -> Annotation | str:
+def read_tools(entry: Entry) -> Annotation | str:
     """A frame column, then a column of 0 and 1 for each tool. Returns the problem if there is one."""
     try:
         sheet = require_sheet(entry, {"frame": ("frame",)}, "frame")

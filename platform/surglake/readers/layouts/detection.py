@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 
 from surglake.readers.collection import Collection
+from surglake.readers.exports.attaching import attach_exports
+from surglake.readers.exports.finding import split_off_exports
 from surglake.readers.folder import Folder
 from surglake.readers.image_rate import set_image_rates
 from surglake.readers.label_files import ROOT_TABLES, name_unread
@@ -65,6 +67,8 @@ def read_collection(
         (name for name, reader in _READERS.items() if reader.matches(folder)), "plain"
     )
     own_files = ROOT_TABLES if layout == "plain" else f"{_READERS[layout].LABEL_FILES}|{ROOT_TABLES}"
+    # A list of predicted phases may begin at any time.
+    folder, exports = split_off_exports(folder, folder.without(own_files).entries, settings, not predictions)
     folder, tag_sheets = split_off_tags(folder, folder.without(own_files).entries, settings, known_tools)
     if layout == "plain":
         collection = plain.read(folder, settings, predictions, stored or VideoNames())
@@ -72,6 +76,7 @@ def read_collection(
         collection = _READERS[layout].read(folder, settings)
         name_unread(collection, folder, folder.without(own_files).entries)
     collection.layout, collection.tag_sheets = layout, tag_sheets
+    attach_exports(collection, folder, exports, settings, known_phases)
     if not collection.recordings and not tag_sheets:
         raise SurglakeError(
             " ".join([f"Found no videos, frames or labels in {folder.root}.", *collection.warnings])

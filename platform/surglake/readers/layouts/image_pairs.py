@@ -1,5 +1,6 @@
 """`images/` with same-named masks in `labels/` or `masks/`, also under `train/`, `val/` and `test/`."""
 
+import math
 import re
 from collections import Counter
 from pathlib import PurePosixPath
@@ -15,6 +16,7 @@ _SPLIT = "|".join(SPLIT_NAMES)
 LABEL_FILES = (
     rf"(images|labels|masks)/((?:(?:{_SPLIT})/)?[^/]+)(?:{'|'.join(map(re.escape, sorted(IMAGE_SUFFIXES)))})"
 )
+_VIDEO_RATES, _FEWEST_NUMBERS = (24, 25, 30, 50, 60), 5
 _VIDEO_AND_FRAME = re.compile(r"(.+?)[ _-]+(?:frame|img|f)?[ _-]?(\d{1,9})", re.IGNORECASE)
 
 
@@ -52,12 +54,18 @@ def read(folder: Folder, settings: IngestSettings) -> Collection:
             "one surgery can land in two splits. Name them CASE_FRAME.png, or sort them into train/, val/ "
             "and test/"
         )
+    fps = 1.0 if is_ungrouped else _rate({number for _, number in places.values() if number})
+    if fps > 1 and not settings.source_fps:
+        collection.warnings.append(
+            f"Every image's number is a multiple of {fps:g}, so they were read as frames at {fps:g} fps. "
+            "For another rate, give the option `source_fps`"
+        )
     for position, (key, entry) in enumerate(images.items()):
         video_id, number = (video_id_of(key), 0) if is_ungrouped else places[key]
         if not is_ungrouped and (split_counts[video_id] > 1 or not video_id):
             video_id = "_".join(filter(None, (splits[key], video_id))) or "images"
         recording = collection.recordings.get(video_id) or collection.add(video_id)
-        recording.is_sparse, recording.split, recording.source_fps = True, splits[key], 1.0
+        recording.is_sparse, recording.split, recording.source_fps = True, splits[key], fps
         number = position if number is None else number
         if number in recording.stills:
             recording.problems.append(
@@ -71,6 +79,12 @@ def read(folder: Folder, settings: IngestSettings) -> Collection:
         f"Frames of {video} are in more than one split, which flatters scores" for video in shared
     ]
     return collection
+
+
+def _rate(numbers: set[int]) -> float:
+    """Frames that were taken at whole seconds show their video's rate, as Endoscapes' do."""
+    step = math.gcd(*numbers)
+    return float(step) if step in _VIDEO_RATES and len(numbers) >= _FEWEST_NUMBERS else 1.0
 
 
 def _video_and_frame(key: PurePosixPath) -> tuple[str, int | None]:

@@ -19,6 +19,8 @@ VIDEO_COLUMNS = (
 )
 START, END = "(?:phase)?(?:start|begin|from|onset)", "(?:phase)?(?:end|stop|to|until|finish|offset)"
 DURATION = "(?:phase)?(?:duration|length|dauer|duree|durata|duracion|duracao|duur)"
+INSIDE = "(?:time)?inside"
+"""Heads the timestamps that lie somewhere inside a phase."""
 _CLOCK = "(?P<clock>(?:h?h)?m?mssf*|minsec|h?hmm)"
 _UNIT = f"(?:time|timestamp|timecode|tc)?(?:in)?(?:(?:decimal)?(?P<unit>{'|'.join(UNITS_S)})|{_CLOCK})?"
 _FRAME = "frames?(?:no|nr|num|number|id|idx|index)?"
@@ -36,7 +38,7 @@ TIME_ROLES = {
     ),
     "duration": (f"{DURATION}{_UNIT}", f"{DURATION}(?:in)?frames"),
     "at": (
-        f"(?:t|time|timestamp|timecode){_UNIT}",
+        f"(?:t|time|timestamp|timecode|{INSIDE}){_UNIT}",
         "seconds?|secs?",
         _FRAME,
         "(?:image|img)(?:name|file|path)?|framename",

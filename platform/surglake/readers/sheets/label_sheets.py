@@ -40,7 +40,6 @@ class LabelSheet:
     def __init__(self, sheet: Sheet, settings: IngestSettings) -> None:
         self.sheet = sheet = chosen_rows(sheet, settings.only_rows)
         self.kind = "phase" if "phase" in sheet else "tool"
-        self.warnings: list[str] = []
         spelling = {cell: "" if cell.lower() in _NO_LABEL else tidy(cell) for cell in set(sheet[self.kind])}
         if not any(spelling.values()):
             raise SurglakeError(f"{sheet.name} has a header but no labels: fill it in or remove it")
@@ -50,6 +49,8 @@ class LabelSheet:
             self.sheet = replace(sheet, roles=sheet.roles | role)
             self._parse_times()
         self._doubts.check_durations()
+        self._other_columns = self._doubts.other_phase_columns()
+        self.warnings = list(self._other_columns)
         broken = {cell for cell in spelling if re.fullmatch(r"#[A-Z/0]+[!?]", cell)}
         cells = enumerate(sheet[self.kind] if broken else ())
         self._errors = {row: f"{cell} is a spreadsheet's error" for row, cell in cells if cell in broken}
@@ -202,8 +203,9 @@ class LabelSheet:
         if self.kind == "tool" or is_export or count <= len(gaps) / 2 or (count < 2 and not times.has_clocks):
             return 0
         self.warnings = [
+            *self._other_columns,
             f"{self.sheet.name}: phases start {times.resolution_s:g} s after the one before ends, so "
-            "the ends were read as included. To keep such a gap, give it a row with no phase"
+            "the ends were read as included. To keep such a gap, give it a row with no phase",
         ]
         return times.resolution_s
 

@@ -20,6 +20,9 @@ from surglake_schemas.errors import SurglakeError
 _TIME_WORD = re.compile(
     r"\b(m?s|secs?|se[ckg][ou]nd\w+|min(s|ut\w+)?|len|length|dur\w*|elapsed|time|zeit|länge|temps|tiempo|tempo)\b"
 )
+_OTHER_PHASE = re.compile(
+    r"(second|other|alt\w*|new|old|final|corrected)?(phase|label(?!l?e[dr]))(?!s?(start|begin|end|stop|dur|len|id|no|idx))"
+)
 _LARGEST_GRADE = 10
 """Numbers up to this are grades, ids or probabilities, unless their header speaks of time."""
 
@@ -92,6 +95,34 @@ class RowDoubts:
             or (varies and len(pairs) == len(set(self._names)) <= len(values) / 2)
         )
 
+    def other_phase_columns(self) -> list[str]:
+        """Warnings of unused columns such as `phase2`. One that contradicts the phases is refused."""
+        sheet, warnings = self._sheet, []
+        for position in (
+            p for p in sheet.unused if "phase" in sheet and _OTHER_PHASE.match(fold(sheet.header[p]))
+        ):
+            title, cells = sheet.header[position], sheet.columns[position]
+            pairs = {
+                (fold(one), fold(other))
+                for one, other in set(zip(sheet["phase"], cells, strict=True))
+                if other
+            }
+            ours, theirs = ({pair[side] for pair in pairs} for side in (0, 1))
+            if all(one == other for one, other in pairs):
+                continue
+            if not theirs.isdisjoint(map(fold, set(sheet["phase"]))):
+                raise SurglakeError(
+                    f"{sheet.name}: the columns {sheet.title('phase')!r} and {title!r} label it differently. "
+                    "Name the one to read phase, and the other note"
+                )
+            if not len(pairs) == len(ours) == len(theirs) or len(pairs) == len(
+                cells
+            ):  # Else ids or translations.
+                warnings.append(
+                    f"{sheet.name}: the column {sheet.title('phase')!r} was read, and not {title!r}"
+                )
+        return warnings
+
     def check_durations(self) -> None:
         """Beside clock times, a bare duration is as likely to be minutes as seconds."""
         sheet, ends = self._sheet, self._times.ends
@@ -139,7 +170,8 @@ class RowDoubts:
                 return [
                     f"{self._sheet.name} labels it once for each value of the column {title!r}, such as "
                     f"{one!r} and {other!r}. If those are videos, name the column video. If they are "
-                    f"annotators or versions, choose one: the setting `{choice}`"
+                    f"annotators or versions, choose one: the setting `{choice}`. To keep each annotator's, "
+                    "name the column annotator and give the setting `annotators=true`"
                 ]
         return []
 

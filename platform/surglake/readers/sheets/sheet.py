@@ -5,6 +5,7 @@ import datetime
 import io
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -89,8 +90,12 @@ def filled_down(cells: Iterable[str]) -> list[str]:
 
 
 def read_text(entry: Entry) -> str:
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    return str(from_bytes(_read(entry), cp_isolation=encodings, threshold=1.0).best() or "")
+    content, encodings = _read(entry), ["utf_8", "utf_16", "cp1252"]
+    # Any UTF-8 is also Windows-1252, and the detector may find that more like a language.
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in content:
+            return content.decode("utf-8-sig")
+    return str(from_bytes(content, cp_isolation=encodings, threshold=1.0).best() or "")
 
 
 def read_sheets(entry: Entry, roles: Roles, is_header: Callable[[Set[str]], bool]) -> list[Sheet]:

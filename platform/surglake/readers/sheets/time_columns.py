@@ -27,8 +27,8 @@ from surglake_schemas.errors import SurglakeError
 _NUMBER = re.compile(r"[\d.,]*[1-9][\d.,]*")
 _TWO_PART_CLOCK = re.compile(r"\d+:\d\d")
 _HOURS_AND_MINUTES = ("hhmm", "hmm")
-_FEWEST_FRACTIONS = 8
-"""So many decimal fractions all lie below .60 by chance in one table of 60."""
+_PLAIN_FRACTIONS = {"00", "25", "50"}
+"""Of a minute. Those who write only these mean quarters and halves."""
 
 
 class TimeColumns:
@@ -164,8 +164,9 @@ class TimeColumns:
         return (np.round(values, 3) if unit_s == DAY_S else values), errors
 
     def _refuse_minutes_dot_seconds(self, role: str) -> None:
-        fractions = {m[1].ljust(2, "0") for c in self._sheet[role] if (m := re.fullmatch(r"\d+[.,](\d+)", c))}
-        if len(fractions) >= _FEWEST_FRACTIONS and all(len(f) == 2 and f < "60" for f in fractions):
+        cells = (cell for timed in self._roles for cell in self._sheet[timed])
+        fractions = {m[1].ljust(2, "0") for cell in cells if (m := re.fullmatch(r"\d+[.,](\d+)", cell))}
+        if fractions - _PLAIN_FRACTIONS and all(len(f) == 2 and f < "60" for f in fractions):
             raise SurglakeError(
                 f"{self._sheet.name}: no time under {self._sheet.title(role)!r} ends above .59, so 4.30 may "
                 f"be 4:30 or 4:18. Name the column '{role} (mm.ss)' or '{role} (decimal min)'"

@@ -11,7 +11,8 @@ from cachetools import LRUCache
 from surglake.inference.inputs import VideoInputs, video_inputs
 from surglake.lake import Lake
 from surglake.lake.pools import Pool
-from surglake.timeline import UNLABELLED, phase_ids
+from surglake.timeline import UNLABELLED, phase_ids, timestamp_ids
+from surglake.training.data.timestamps import fill_between
 from surglake_schemas.errors import SurglakeError
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.records import Video
@@ -52,8 +53,24 @@ class LabelledSequence:
     """(T,) phase ids, with at least one labelled."""
 
     def truth(self) -> np.ndarray:
-        """`targets` without the labels that a model made."""
+        """`targets` without the labels that a model made, or that were inferred from timestamps."""
         return phase_ids(self.source.labels, self.source.grid()[1], self.manifest.phases)
+
+    def clicks(self) -> np.ndarray:
+        """(T,) the phase of each sample that has a timestamp."""
+        return timestamp_ids(self.source.labels, self.source.grid()[1], self.manifest.phases)
+
+    def stand_in_truth(self) -> np.ndarray:
+        """To calibrate on, and never to score: `truth`, with whatever timestamps add to it."""
+        return self.targets if self.source.labels.timestamps else self.truth()
+
+    def shows_surgery(self) -> np.ndarray:
+        """(T,) bool. Before the first timestamp and after the last, the camera may be anywhere."""
+        if not self.source.labels.timestamps:
+            return np.not_equal(self.targets, UNLABELLED)
+        given = np.maximum(self.truth(), self.clicks()) != UNLABELLED
+        between = np.logical_or.accumulate(given) & np.logical_or.accumulate(given[::-1])[::-1]
+        return np.logical_and(between, self.targets != UNLABELLED)
 
     def inputs(self) -> np.ndarray:
         """(T, width) float32. It is shared: do not write to it."""
@@ -91,11 +108,30 @@ def labelled_sequences(
 ) -> list[LabelledSequence]:
     """For a task. Model-made labels are learnt from only on request, and never validated against."""
     unconfirmed = split == "train" and manifest.settings.get("learn_unconfirmed", False)
-    sequences = [
-        LabelledSequence(
-            source, manifest, phase_ids(source.labels, source.grid()[1], manifest.phases, unconfirmed)
+
+    def sequences_of(wanted: str) -> list[LabelledSequence]:
+        return [
+            LabelledSequence(
+                source,
+                manifest,
+                phase_ids(labels, source.grid()[1], manifest.phases, unconfirmed and not labels.timestamps),
+            )
+            for source in sources
+            for labels in [source.labels]
+            if source.video.split == wanted
+        ]
+
+    sequences = sequences_of(split)
+    if any(sequence.source.labels.timestamps for sequence in sequences):
+        # Training videos help to place the validation videos' boundaries, but not the other way round.
+        everyone = sequences if split == "train" else [*sequences, *sequences_of("train")]
+        filled = fill_between(
+            [sequence.targets for sequence in everyone],
+            [sequence.clicks() for sequence in everyone],
+            lambda n: everyone[n].inputs(),
+            phase_count=len(manifest.phases),
+            fps=manifest.sampling.fps,
+            spotted_tools=manifest.network.get("spotted_tools", 0),
         )
-        for source in sources
-        if source.video.split == split
-    ]
+        sequences = [replace(s, targets=targets) for s, targets in zip(sequences, filled, strict=False)]
     return [sequence for sequence in sequences if (sequence.targets != UNLABELLED).any()]

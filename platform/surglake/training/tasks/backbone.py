@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ from surglake.lake.samples import Stored
 from surglake.models.encoders import ALEXNET
 from surglake.models.pretrained import RANDOM, pretrained_file, timm_repository
 from surglake.models.runtime import fast_dtype, to_device
-from surglake.timeline import UNLABELLED, phase_ids, tool_presence
+from surglake.timeline import UNLABELLED, phase_ids, timestamp_ids, tool_presence
 from surglake.training.batch_sizing import size_batch
 from surglake.training.data.augmentation import augment
 from surglake.training.data.streaming import (
@@ -57,6 +57,9 @@ def plan(lake: Lake, request: Request) -> Plan:
         for video_id, found in videos.items()
         if found.tool_spans and video_key(dataset, video_id) in with_tools
     ]
+    everyone = [found for videos in labels.values() for found in videos.values()]
+    if sum(bool(found.timestamps) - bool(found.confirmed.phases) for found in everyone) > 0:
+        request = replace(request, has_gpu=False)  # Timestamps are too few as well, even for a GPU's recipe.
     settings = settings_for(request, len(with_spans) or min(len(with_tools), 1))
     spots_tools = isinstance(settings, BackboneSettings) and settings.spot_tools
     if spots_tools and not with_tools:
@@ -116,7 +119,9 @@ class _Split:
         seen = group.map(read, [frames for _, frames, _ in chosen])
         for (*_, labels), (pictures, times_s) in zip(chosen, seen, strict=True):
             found.pictures.append(pictures)
-            found.phases.append(phase_ids(labels, times_s, manifest.phases, unconfirmed))
+            ids = phase_ids(labels, times_s, manifest.phases, unconfirmed)
+            clicks = timestamp_ids(labels, times_s, manifest.phases) if split == "train" else ids
+            found.phases.append(np.where(ids == UNLABELLED, clicks, ids))
             found.tools.append(tool_presence(labels, times_s, tools))
         return found
 

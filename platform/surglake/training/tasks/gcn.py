@@ -111,7 +111,7 @@ class GcnTask:
     def validate(self) -> Tensor:
         counts = torch.zeros(len(self.val), 2, dtype=torch.float64)
         for index in self.group.share(range(len(self.val))):
-            counts[index] = count_correct(self._logits(index), torch.from_numpy(self.val[index].targets))
+            counts[index] = count_correct(self._logits(index), torch.from_numpy(self.val[index].truth()))
         return counts
 
     def scores(self, counts: Tensor) -> dict[str, float]:

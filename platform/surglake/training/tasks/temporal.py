@@ -69,6 +69,8 @@ class TemporalTask:
             raise SurglakeError("Too few training videos have a label that covers a sampled frame")
         truths = ((video, member, self.videos[video].truth()) for video, member in held_out.items())
         self.tests = [test for test in truths if (test[2] != UNLABELLED).any()]
+        truths = ((video, member, self.videos[video].stand_in_truth()) for video, member in held_out.items())
+        self.unseen = [test for test in truths if (test[2] != UNLABELLED).any()]
 
         learnt = sorted({video for fold in self.fold_videos for video in fold})
         centres = [part for part in self.model.context.modules() if isinstance(part, RunningCentre)]
@@ -130,11 +132,11 @@ class TemporalTask:
 
     def calibrate(self) -> None:
         learn_footage(self.model.judge, self.videos)
-        if self.settings.calibrate and self.tests:
+        if self.settings.calibrate and self.unseen:
             from surglake.training.calibration import calibrate
 
-            truths = [truth for *_, truth in self.tests]
-            calibrate(self.model, self.manifest, truths, lambda n: self._logits(*self.tests[n][:2]).numpy())
+            truths = [truth for *_, truth in self.unseen]
+            calibrate(self.model, self.manifest, truths, lambda n: self._logits(*self.unseen[n][:2]).numpy())
         if self.model.remaining:
             fit_remaining(self.model.remaining.cpu(), list(self._operations()))
 
