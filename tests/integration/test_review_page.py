@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from surglake.lake.tokens import create_token
 from surglake.reporting.report import read_stills, save_report
 from surglake.scoring import score_model
 from tests.browser import press, watched_page
@@ -150,6 +151,28 @@ def test_the_page_asks_for_the_token_and_sends_it_with_every_request(browser, la
         page.reload()
         expect_frame(page, 0)
         assert "token" not in page.url
+
+
+def test_the_page_shows_each_role_only_what_it_can_do(browser, lake):
+    add_videos(lake, {HOSTILE: "test"})
+    tokens = {role: create_token(lake, f"<b>{role}", role) for role in ("stream", "view", "label")}
+    with local_server(lake) as url, watched_page(browser, url, refusals=[401]) as page:
+        page.goto(url)
+        for role, token in tokens.items():
+            page.get_by_label("Token").fill(token)
+            press(page, "Continue")
+            expect(page.locator(".account")).to_contain_text(f"<b>{role} ({role})")
+            if role == "stream":
+                expect(page.get_by_text("This token is for sending frames")).to_be_visible()
+            elif role == "view":
+                open_surgery(page)
+                expect(page.get_by_role("button", name="History")).to_be_visible()
+                expect(page.get_by_role("button", name="Correct")).to_be_hidden()
+            else:
+                press(page, "Correct")
+                expect(page.get_by_role("button", name="Discard")).to_be_visible()
+                expect(page.get_by_label("Your name")).to_be_hidden()
+            press(page, "Sign out")
 
 
 def test_the_report_is_one_file_that_shows_names_as_text(browser, lake):

@@ -132,7 +132,7 @@ def bind_stages(
             ray_actor_options={**resources, **(actor_options or {})},
             # The owners of the streams bound what they send.
             max_ongoing_requests=1000,
-            **_replica_options(own, gpus.count if held else 0),
+            **replica_options(own, gpus.count if held else 0),
             **COMMON_OPTIONS,
         )
         loan = partial(on_borrowed_gpu, borrowed, gpus.placement.get("label_selector")) if borrowed else None
@@ -141,7 +141,8 @@ def bind_stages(
     return bound, needs
 
 
-def _replica_options(own: StageSettings, gpus: int) -> dict[str, Any]:
+def replica_options(own: StageSettings, gpus: int) -> dict[str, Any]:
+    """A fixed number of replicas, or a range. `gpus` is how many cards the stage can spread over."""
     most = own.replicas
     if isinstance(own, ImageStageSettings):
         by_cores = sum(max(1, int(node.cpus) // _MOST_THREADS) for node in live_nodes() if node.cpus)
