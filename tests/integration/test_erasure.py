@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from surglake.ingestion import ingest
 from surglake.ingestion.renaming import remove_videos
-from surglake.lake import Lake
+from surglake.lake import Lake, layout
 from surglake.lake.delta import VersionGone
 from surglake.storage import Location
 from surglake.training.plan import Request, make_plan
@@ -27,7 +27,7 @@ from surglake_cli.app import app
 from surglake_schemas.errors import ErasedError, UsageError
 from surglake_schemas.records import Interval, video_key
 from surglake_schemas.settings.ingest import IngestSettings
-from surglake_schemas.tables import ERASURES, FRAMES
+from surglake_schemas.tables import ERASURES, FRAMES, TABLES, VIDEOS, SampleTable
 from tests import case_folder, erasing, lake_contents
 from tests.erasing import erase_video
 from tests.lake_contents import PATIENT, add_history, current_rows, holding
@@ -203,3 +203,30 @@ def test_what_a_footage_judge_keeps_is_covered(phantom_lake, tmp_path):
     assert holding(lake, *samples) == [] and holding(lake, mean.tobytes())
     remove_model(lake, model.id, force=True)
     assert holding(lake, mean.tobytes()) == []
+
+
+def test_every_table_and_folder_falls_under_erasure(lake):
+    """A new one must either be erased with its video, or be listed here as naming none."""
+    others = {name for name, table in TABLES.items() if not table.is_about_videos}
+    assert others == {
+        *("datasets", "models", "model_events", "trials", "erasures", "receipts", "tokens", "access_log")
+    }
+    assert {value for name, value in vars(layout).items() if name.isupper()} == {
+        *("bundles", "tensorboard", "phantom", "runs", "reports", "analyses", "recordings", "patches")
+    }
+    add_videos(lake, {"other": "test", PATIENT: "test"}, length=2)
+    for table in TABLES.values():
+        if isinstance(table, SampleTable) and table is not FRAMES:
+            lake.samples.commit(table, [write(lake, table, "d", PATIENT, "x", "imported", [0])])
+        elif table.is_about_videos and table not in (VIDEOS, FRAMES):
+            row = dict.fromkeys(table.keys, "x") | {
+                "dataset": "d",
+                "video_id": PATIENT,
+                "content_hash": "hash-1",
+            }
+            lake.rows.replace(table, [{name: row[name] for name in row if name in table.schema.names}])
+    (lake.root / f"patches/{video_key('d', PATIENT)}/{'0' * 20}/{'0' * 20}/0-1.npz").write_bytes(
+        b"their pixels"
+    )
+    assert erase_video(lake, PATIENT).traces == holding(lake, PATIENT, b"their pixels") == []
+    assert {path.partition("/")[0] for path in holding(lake, "hash-1")} == {"erasures"}
