@@ -1,11 +1,14 @@
 """Cards that torch counts, and whose test kernel works or fails. The arithmetic is the CPU's.
 
 PRETEND_CARDS lists them, each as `ok` or a key of FAULTS. As a process's `sitecustomize`, this file gives
-them to torch if and when that is imported.
+them to torch if and when that is imported. If PRETEND_NOTES names a folder, a worker that is given a card
+leaves a note there, and computes on the CPU.
 """
 
 import os
 import sys
+import time
+from collections import namedtuple
 from importlib.machinery import PathFinder
 from pathlib import Path
 
@@ -49,15 +52,63 @@ def environment_with(cards, folder):
     return {"PRETEND_CARDS": cards, "PYTHONPATH": str(folder), "LD_LIBRARY_PATH": str(folder)}
 
 
-class _AfterTorchLoads:
+CardUser = namedtuple("CardUser", "pid node title")
+
+
+def card_users(notes):
+    """Oldest first."""
+    found = [(note.name.split("-")[1], *note.read_text().split("\n")) for note in sorted(notes.glob("*-*"))]
+    return [CardUser(int(pid), node, title) for pid, node, title in found]
+
+
+def _note_a_card_user():
+    notes = Path(os.environ["PRETEND_NOTES"])
+    if not list(notes.glob(f"*-{os.getpid()}")):
+        title = Path("/proc/self/cmdline").read_text().strip("\0 ")
+        (draft := notes / str(os.getpid())).write_text(f"{Path.home().name}\n{title}")
+        draft.rename(notes / f"{time.time_ns()}-{os.getpid()}")
+
+
+def _choose_the_cpu(devices):
+    choose = devices._first_device
+
+    def on_the_cpu(wanted):
+        if choose(wanted) != "cpu":
+            _note_a_card_user()
+        return "cpu"
+
+    devices._first_device = on_the_cpu
+
+
+def _train_on_the_cpu(manager):
+    devices = manager.CUDATorchDeviceManager
+    devices.get_devices = lambda _: _note_a_card_user() or [manager.torch.device("cpu")]
+
+
+def _meet_over_gloo(distributed):
+    meet = distributed.init_process_group
+    distributed.init_process_group = lambda backend, *rest, **options: meet("gloo", *rest, **options)
+
+
+class _AfterLoading:
+    def __init__(self, changes):
+        self._changes = changes
+
     def find_spec(self, name, path=None, target=None):
-        if name != "torch":
+        if name not in self._changes:
             return None
-        spec = PathFinder.find_spec(name)
+        spec = PathFinder.find_spec(name, path)
         load = spec.loader.exec_module
-        spec.loader.exec_module = lambda torch: (load(torch), give_cards(torch))
+        spec.loader.exec_module = lambda module: (load(module), self._changes[name](module))
         return spec
 
 
 if __name__ == "sitecustomize":
-    sys.meta_path.insert(0, _AfterTorchLoads())
+    computing = {
+        "surglake.devices": _choose_the_cpu,
+        "ray.air._internal.device_manager.nvidia_gpu": _train_on_the_cpu,
+        "torch.distributed": _meet_over_gloo,
+    }
+    sys.meta_path.insert(
+        0, _AfterLoading({"torch": give_cards, **(computing if "PRETEND_NOTES" in os.environ else {})})
+    )

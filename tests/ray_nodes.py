@@ -28,8 +28,8 @@ class RayNodes:
     `cards` gives some nodes, by number, pretend cards that they advertise as GPUs.
     """
 
-    def __init__(self, cpus, node_environment, dashboard=True, cards=None):
-        self._cards = cards or {}
+    def __init__(self, cpus, node_environment, dashboard=True, cards=None, head_options=()):
+        self._cards, self._head_options = cards or {}, head_options
         self._cpus, self._dashboard, self._nodes = cpus, dashboard, []
         self._folder = Path(tempfile.mkdtemp(prefix="nodes-", dir="/tmp"))  # Socket paths must be short.
         self._gcs_port, self._dashboard_port = free_ports(2)
@@ -42,7 +42,9 @@ class RayNodes:
             "RAY_AUTH_TOKEN": secrets.token_hex(16),
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Or Ray looks for the machine's outside address.
             "GLOO_SOCKET_IFNAME": "lo",
+            "RAY_worker_niceness": "0",  # Or they starve beside anything else that the machine runs.
         }
+        self.joining = self.environment | {"RAY_ADDRESS": self.address, "SURGLAKE_SHARED_LAKE": "1"}
         self._node_environment = node_environment
 
     def __enter__(self):
@@ -51,9 +53,9 @@ class RayNodes:
             dashboard = (
                 f"--dashboard-port={self._dashboard_port}" if self._dashboard else "--include-dashboard=0"
             )
-            self._start(self._cpus[0], "--head", *head, dashboard)
+            self._start(self._cpus[0], "--head", *head, dashboard, *self._head_options)
             for cpus in self._cpus[1:]:
-                self._start(cpus, f"--address={self.address}")
+                self.add(cpus)
         except BaseException:
             self.__exit__()
             raise
@@ -66,6 +68,12 @@ class RayNodes:
         for node in self._nodes:
             node.wait()
         shutil.rmtree(self._folder, ignore_errors=True)
+
+    def __len__(self):
+        return len(self._nodes)
+
+    def add(self, cpus):
+        self._start(cpus, f"--address={self.address}")
 
     def processes(self, title=""):
         """This cluster's own processes whose title starts like this."""

@@ -1,6 +1,5 @@
 """The papers' ablation tables on Ray."""
 
-from dataclasses import replace
 from functools import partial
 
 from surglake.bundle import Bundle
@@ -9,7 +8,6 @@ from surglake.training.plan import Request
 from surglake.tuning.ablation import Ablation, RowResult
 from surglake_jobs.cluster import check_reachable
 from surglake_jobs.extract import extract
-from surglake_jobs.gpus import has_gpu
 from surglake_jobs.mapping import ray_map
 from surglake_jobs.train import train
 from surglake_schemas.errors import SurglakeError
@@ -28,4 +26,4 @@ def ablate(lake: Lake, ablation: Ablation, workers: int = 1) -> list[RowResult]:
         return model
 
     rows_on_ray = partial(ray_map, label="Training the rows", use_gpu=True)
-    return replace(ablation, has_gpu=has_gpu()).run(lake, prepare, rows_on_ray)
+    return ablation.run(lake, prepare, rows_on_ray)

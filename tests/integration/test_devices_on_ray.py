@@ -86,14 +86,10 @@ def test_a_gpu_that_only_ray_counts_does_not_stop_training(phantom_lake, tmp_pat
     assert drive("on_a_mac", {}, shutil.copytree(phantom_lake.root.path, tmp_path / "lake"))[0] == "new@1"
 
 
-def joining(nodes):
-    return nodes.environment | {"RAY_ADDRESS": nodes.address, "SURGLAKE_SHARED_LAKE": "1"}
-
-
 @pytest.mark.acceptance
 def test_work_keeps_off_a_node_whose_card_does_not_work(tmp_path):
     with RayNodes([2, 2], {}, dashboard=False, cards={0: "old,ok,ok", 1: "ok"}) as nodes:
-        found, said = drive("on_a_cluster", joining(nodes), tmp_path)
+        found, said = drive("on_a_cluster", nodes.joining, tmp_path)
     assert found["with"] == [["cuda:0", "ok", "0"]] and found["without"] == ["cpu"]
     assert found["train"] == "cuda:0 ok"
     assert found["analysis"] == "ok"
@@ -112,7 +108,7 @@ def test_a_cluster_tunes_on_its_cpus_if_its_gpu_is_dead_or_unwanted(
     tune = [sys.executable, "-m", "surglake_cli", "tune", "tcn", "--preset", "tiny", "--set", "epochs=1"]
     tune += ["--trials", "1", "--lake", lake, "--json", "--device"]
     with RayNodes([2], {}, dashboard=False, cards={0: card}) as nodes:
-        run = partial(subprocess.run, capture_output=True, text=True, env=joining(nodes))
+        run = partial(subprocess.run, capture_output=True, text=True, env=nodes.joining)
         refusal, done = run([*tune, refused]), run([*tune, device])
     assert refusal.returncode == 2 and cause in refusal.stderr
     assert done.returncode == 0 and done.stderr.count("Using the CPU") == notices, done.stderr

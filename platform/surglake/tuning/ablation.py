@@ -50,7 +50,6 @@ class Ablation:
     """By kind of model, or by the name of a backbone or segmenter in the table."""
     segmenters: Sequence[str] = ()
     seeds: int = 1
-    has_gpu: bool = False
 
     def __post_init__(self) -> None:
         for group, values in self.overrides.items():
@@ -107,7 +106,7 @@ class Ablation:
     def _request(self, kind: str, name: str, *layers: Mapping[str, Any]) -> Request:
         preset = self.preset or _PAPER_PRESETS[kind]
         overrides = merge(self.overrides.get(kind, {}), *layers)
-        return Request(kind, self.dataset, f"{self.name}-{name}", preset, overrides, has_gpu=self.has_gpu)
+        return Request(kind, self.dataset, f"{self.name}-{name}", preset, overrides)
 
     def _part_request(self, part: Part) -> Request:
         return self._request(part.role, part.name, part.settings, self.overrides.get(part.name, {}))
