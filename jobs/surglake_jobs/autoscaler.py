@@ -9,11 +9,16 @@ from surglake_jobs.nodes import NODE_LABEL, gcs, live_nodes
 
 REMINDER_S = 300.0
 _ANSWER_S = 30.0
-"""The autoscaler looks every five seconds. Its first version, which is still in use, never answers."""
+"""The autoscaler looks every five seconds, so one that is silent for this long has stopped."""
 
 
 def may_grow() -> bool:
-    return any(node.group for node in live_nodes())
+    """The autoscaler's first version does not say when it cannot, so it is never waited for."""
+    if not any(node.group for node in live_nodes()):
+        return False
+    from ray.autoscaler.v2.utils import is_autoscaler_v2
+
+    return bool(is_autoscaler_v2(fetch_from_server=True, gcs_client=gcs()))
 
 
 def add_nodes(bundles: Sequence[Mapping[str, float]], waiting: str) -> None:

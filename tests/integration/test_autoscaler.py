@@ -17,6 +17,8 @@ HEAD_ID, HEAD_GROUP = "f" * 51 + "00000", "ray.head.default"
 
 
 def configure(file, address, most_gpu_nodes):
+    from ray.autoscaler._private.kuberay.autoscaling_config import _generate_legacy_autoscaling_config_fields
+
     node = {"CPU": 1, "GPU": 1, "object_store_memory": 100_000_000}
     provider = {
         "type": "external",
@@ -29,6 +31,7 @@ def configure(file, address, most_gpu_nodes):
         "gpu": {"resources": node, "node_config": {}, "min_workers": 0, "max_workers": most_gpu_nodes},
     }
     config = {"cluster_name": "test", "max_workers": 9, "idle_timeout_minutes": 60, "auth": {}}
+    config |= _generate_legacy_autoscaling_config_fields()
     config |= {"provider": provider, "available_node_types": groups, "head_node_type": HEAD_GROUP}
     file.with_suffix(".new").write_text(yaml.safe_dump(config))
     os.replace(file.with_suffix(".new"), file)
@@ -45,6 +48,7 @@ def test_a_gpu_group_grows_from_zero_up_to_its_limit(tmp_path):
         **dict.fromkeys(["RAY_CLOUD_INSTANCE_ID", "RAY_OVERRIDE_NODE_ID_FOR_TESTING"], HEAD_ID),
         "RAY_NODE_TYPE_NAME": HEAD_GROUP,
         "RAY_FAKE_CLUSTER": "1",
+        "RAY_enable_autoscaler_v2": "1",
     }
     config, worker = tmp_path / "autoscaler.yaml", {"cpus": 1, "gpus": 1}
     nodes = RayNodes([0], environment, dashboard=False, head_options=[f"--autoscaling-config={config}"])
