@@ -80,10 +80,10 @@ def request(kind, name, parents=None, **overrides):
 def test_a_job_beside_a_server_says_why_it_waits_and_takes_a_node_that_joins(
     young_cluster, driver, lake, notes, phantom_folder, tmp_path
 ):
-    samples = list(sample_jpegs(phantom_folder / "videos/eye05.mp4", Sampling()))
+    samples = list(sample_jpegs(Location.of(phantom_folder / "videos/eye05.mp4"), Sampling()))
     with (
         patch.dict(os.environ, young_cluster.joining),
-        serve_command(lake, "--model=phases", "--set=background.gpus=0") as server,
+        serve_command(lake, "--model=phases") as server,
         Client(server.url) as client,
         client.stream("phases") as stream,
     ):
