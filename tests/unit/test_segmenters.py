@@ -203,3 +203,20 @@ def test_presets_give_each_architecture_its_recipe():
 def test_bad_settings_are_refused_before_training(small, settings, cause):
     with pytest.raises(UsageError, match=cause):
         train(small, "segmenter", "bad", **settings)
+
+
+def test_on_a_small_card_ocrnet_keeps_less_and_learns_the_same():
+    from surglake.kinds.segmenter import build
+
+    def step(is_tight):
+        torch.manual_seed(0)
+        network, kept = build(segmenter_settings("tiny", {"architecture": "ocrnet"}, True), 3).train(), []
+        network.saves_memory = is_tight
+        with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t.nbytes) or t, lambda t: t):
+            scores = network(torch.randn(2, 3, 64, 64)).scores
+        scores.square().mean().backward()
+        return [*network.buffers(), *(weight.grad for weight in network.encoder.parameters())], sum(kept)
+
+    (learnt, kept), (expected, usually_kept) = step(True), step(False)
+    torch.testing.assert_close(learnt, expected, rtol=0, atol=0)
+    assert kept < 0.8 * usually_kept

@@ -1,6 +1,7 @@
 """OCRNet (Yuan et al., 2020): each pixel attends to one pooled vector per class region."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,7 @@ from torchvision.ops import Conv2dNormActivation as Block
 
 from surglake.models.segmenters.lovasz import lovasz_softmax
 from surglake.models.segmenters.output import PixelScores, Total, alone, resize
+from surglake.models.segmenters.recompute import recomputing_blocks
 
 AUXILIARY_WEIGHT = 0.4
 
@@ -20,6 +22,7 @@ class OcrNet(nn.Module):
         super().__init__()
         key_width = width // 2
         self.encoder = encoder
+        self.saves_memory = False
         self.regions = nn.Sequential(Block(channels[0], width, 3), nn.Conv2d(width, class_count, 1))
         self.pixels = Block(channels[1], width, 3)
         self.query = nn.Sequential(Block(width, key_width, 1), Block(key_width, key_width, 1))
@@ -31,7 +34,8 @@ class OcrNet(nn.Module):
         )
 
     def forward(self, images: Tensor) -> PixelScores:
-        earlier, last = self.encoder(images)
+        with recomputing_blocks(self.encoder) if self.training and self.saves_memory else nullcontext():
+            earlier, last = self.encoder(images)
         coarse, pixels = self.regions(earlier), self.pixels(last)
         # (batch, width, classes, 1): a picture of one column, so that the same blocks apply.
         objects = (pixels.flatten(2) @ coarse.flatten(2).softmax(-1).mT)[..., None]

@@ -33,6 +33,7 @@ from surglake_schemas.tables import GROUND_TRUTH, MASKS
 
 Example = tuple[str | None, Stored, Stored, list[int]]
 """A video's split, frames and masks, and the model's id for each of its dataset's classes."""
+_ROOMY_CARD_BYTES = 20 * 2**30
 _ENCODER_STRIDE_PX = 32
 
 
@@ -81,6 +82,14 @@ def _augmentation(settings: SegmenterSettings) -> v2.Transform:
     return v2.Compose(steps)
 
 
+def _any_card_is_small(group: WorkerGroup) -> bool:
+    """The workers must agree, as those that share batch statistics would otherwise wait for each other."""
+    if group.device.type != "cuda":
+        return False
+    is_small = torch.cuda.mem_get_info(group.device)[1] < _ROOMY_CARD_BYTES
+    return bool(group.sum(torch.tensor(int(is_small))))
+
+
 class SegmenterTask:
     def __init__(
         self, manifest: Manifest, examples: Sequence[Example], group: WorkerGroup, start: Bundle | None = None
@@ -101,6 +110,8 @@ class SegmenterTask:
             raise SurglakeError("No mask in the train split belongs to a stored frame")
         self.model = initial_network(manifest, start)
         self.model.to(group.device, memory_format=torch.channels_last)
+        if hasattr(self.model, "saves_memory"):
+            self.model.saves_memory = _any_card_is_small(group)
         self.augment = _augmentation(settings)
         factors = repeat_factors(self.train.classes_present(len(manifest.classes)), settings.repeat_threshold)
         self.factors = factors * max(1, settings.min_epoch_frames / factors.sum())
