@@ -42,7 +42,11 @@ class RayNodes:
             "RAY_AUTH_TOKEN": secrets.token_hex(16),
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Or Ray looks for the machine's outside address.
             "GLOO_SOCKET_IFNAME": "lo",
-            "RAY_worker_niceness": "0",  # Or they starve beside anything else that the machine runs.
+            # On a busy machine, workers would otherwise starve, and nodes time out as they start.
+            "RAY_worker_niceness": "0",
+            "RAY_raylet_start_wait_time_s": "400",
+            "RAY_worker_register_timeout_seconds": "600",
+            "RAY_agent_register_timeout_ms": "400000",
         }
         self.joining = self.environment | {"RAY_ADDRESS": self.address, "SURGLAKE_SHARED_LAKE": "1"}
         self._node_environment = node_environment
