@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
+from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
 from tests.pretend_cards import environment_with
 from tests.seaweed import free_ports
@@ -76,6 +77,7 @@ class RayNodes:
     def __len__(self):
         return len(self._nodes)
 
+    @retry(retry=retry_if_exception_type(ChildProcessError), stop=stop_after_attempt(5), reraise=True)
     def add(self, cpus):
         self._start(cpus, f"--address={self.address}")
 
@@ -102,7 +104,7 @@ class RayNodes:
 
     def _start(self, cpus, *options):
         home = self._folder / f"node{len(self._nodes)}"
-        home.mkdir()
+        home.mkdir(exist_ok=True)
         (home / "ray_bootstrap_config.yaml").write_text("{}")
         agent_port, first_port = free_ports(1)[0], 11000 + 1000 * len(self._nodes)
         cards = self._cards.get(len(self._nodes))
@@ -132,4 +134,11 @@ class RayNodes:
             self._nodes.append(subprocess.Popen(command, cwd=home, env=environment, stdout=log, stderr=log))
         while "Ray runtime started" not in (printed := (home / "log").read_text()):
             assert self._nodes[-1].poll() is None, printed
+            # A raylet gives its agents a fixed time to start, which a busy machine can miss.
+            errors = "".join(file.read_text() for file in home.glob("session_latest/logs/raylet.err"))
+            if "Check failed" in errors:
+                self._nodes[-1].kill()
+                self._nodes.pop().wait()
+                shutil.rmtree(home, ignore_errors=True)
+                raise ChildProcessError(errors)
             time.sleep(0.1)
