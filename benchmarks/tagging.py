@@ -33,7 +33,7 @@ from surglake.training.runs import train
 from surglake_schemas.records import Labels, Tag
 from surglake_schemas.tables import FEATURES
 
-ROUNDS = (200, 400, 600, 900, 1200)
+ROUNDS = (200, 400, 600, 1200)
 """Tags in all, after each round."""
 NONE, ALL = ("none", 0), ("all", 0)
 

@@ -3,8 +3,9 @@
 import logging
 import tempfile
 import uuid
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from threading import Event
@@ -16,7 +17,7 @@ from surglake.training import runs
 from surglake.training.plan import Request, make_plan
 from surglake.training.recipes import with_recipe
 from surglake_jobs.capacity import Need, cpus_for_each, require_room, room_for
-from surglake_jobs.cluster import check_reachable, connect, is_external, is_verbose
+from surglake_jobs.cluster import check_reachable, connect, is_at_hand, is_external, is_verbose
 from surglake_jobs.gpus import Gpus, cluster_gpus, has_gpu
 from surglake_jobs.progress import progress_bar
 from surglake_schemas.errors import SurglakeError
@@ -37,17 +38,28 @@ def train(lake: Lake, request: Request, workers: int = 1, part_of: str | None = 
                 "%s keeps its recipe for a GPU, which is slow on a CPU. A new name would get the CPU's",
                 request.name,
             )
-        on_ray(run, workers)
+        if run.plan.manifest.spots_tools and workers == 1 and not (is_at_hand() or has_gpu()):
+            with _showing_progress(run):  # It is done in less time than Ray Train takes to start.
+                run.work()
+        else:
+            on_ray(run, workers)
 
     return runs.train(lake, make_plan(lake, request), execute, any_name=part_of is not None)
 
 
 def on_ray(run: runs.Run, workers: int) -> None:
-    allocation, done = Allocation.of(workers), Event()
-    with room_for(f"Training {run.plan.manifest.name}", allocation.need), ThreadPoolExecutor(1) as thread:
+    allocation = Allocation.of(workers)
+    with room_for(f"Training {run.plan.manifest.name}", allocation.need), _showing_progress(run):
+        allocation.train(run)
+
+
+@contextmanager
+def _showing_progress(run: runs.Run) -> Iterator[None]:
+    done = Event()
+    with ThreadPoolExecutor(1) as thread:
         thread.submit(_show_progress, run, done)
         try:
-            allocation.train(run)
+            yield
         finally:
             done.set()
 
