@@ -142,6 +142,11 @@ def fit(
         )
         if not opened.videos(ingested.dataset):
             raise SurglakeError(f"No video in {path} could be loaded")
+        if not any(map(opened.labels.read, [ingested.dataset, *recipe.pooled])):
+            raise SurglakeError(
+                f"The videos are loaded as dataset {ingested.dataset!r}, but none has labels to learn from. "
+                "Put a labels.csv beside them, or run `surglake serve` and open Label. Then fit again"
+            )
         fitted = run(opened, ingested.dataset, recipe)
     report = report_of(fitted, ingested)
     if report.failures and not allow_failures:
