@@ -46,7 +46,7 @@ class Library:
 
     def videos(self, dataset: str) -> list[Json]:
         labels, frames = self._lake.labels.read(dataset), self._lake.frames(dataset)
-        corrected = self._lake.labels.corrected(dataset)
+        corrected, tagged = self._lake.labels.corrected(dataset), self._lake.tags.count(dataset)
         return [
             {
                 "video": video.video_id,
@@ -57,6 +57,8 @@ class Library:
                 "metadata": video.metadata,
                 "has_frames": video.video_id in frames,
                 "segments": labels.get(video.video_id, Labels()).phases,
+                "timestamps": len(labels.get(video.video_id, Labels()).timestamps),
+                "tags": tagged.get(video.video_id, 0),
                 "corrected": video.video_id in corrected,
             }
             for video in self._lake.videos(dataset, status=None)

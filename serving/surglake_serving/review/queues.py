@@ -72,6 +72,8 @@ class Queues:
         return [{"video": one.video_id, "time_s": one.time_s, "reason": one.reason} for one in found]
 
     def tools_guess(self, dataset: str, video_id: str, time_s: float) -> Json | None:
+        if not any(bundle.manifest.spots_tools for bundle in self._lake.models.all()):
+            return None  # The first frame need not wait for torch to load.
         from surglake.inference.spotting import guess_tools
 
         guess = guess_tools(self._lake, dataset, video_id, time_s)

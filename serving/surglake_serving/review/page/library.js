@@ -25,7 +25,7 @@ const ORDERS = new Map([
 ]);
 const FILTERS = new Map([
   ["All", () => true],
-  ["Unlabelled", (video) => video.status === "ready" && !video.segments.length],
+  ["Unlabelled", (video) => video.status === "ready" && !video.segments.length && !video.timestamps],
   ["Corrected", (video) => video.corrected],
   ["Failed", (video) => video.status === "failed"],
   ["Train split", (video) => video.split === "train"],
@@ -66,6 +66,8 @@ function row(dataset, entry, model, colourOf, signal) {
         badge(status, ready ? "" : "bad"),
         split && badge(split),
         entry.corrected && badge("corrected"),
+        entry.timestamps > 0 && badge(count(entry.timestamps, "timestamp")),
+        entry.tags > 0 && badge(count(entry.tags, "tag")),
         entry.warnings.length > 0 &&
           badge(count(entry.warnings.length, "warning"), "warn", entry.warnings.join("\n")),
         ready && h("small", {}, duration(duration_s)),
@@ -160,9 +162,11 @@ export async function libraryView(parameters, signal) {
     choice("Show", [...FILTERS.keys()], only(), set("only")),
     choice("Sort", orders, order(), set("order")),
   );
+  const isBare = !dataset.models.length && !dataset.phases.length;
+  const start = h("a", { href: link("label", { dataset: dataset.name }), "data-needs": "label" }, "Start labelling");
   addPredictions();
   return [
-    h("div", { class: "toolbar" }, h("h1", {}, "Library"), total),
+    h("div", { class: "toolbar" }, h("h1", {}, "Library"), total, isBare && start),
     controls,
     phaseKey,
     problem,
