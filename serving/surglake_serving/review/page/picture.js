@@ -37,6 +37,7 @@ export function createPicture({ surgery, playhead, reel, key }, parameters, sign
     if (image === undefined) return;
     shown = { time_s, scene: null, message: !image && HIDDEN };
     viewer.draw(image);
+    viewer.element.dataset.frame = surgery.frame_indexes[playhead.indexAt(time_s)];
     show(classes);
     mark();
   }
