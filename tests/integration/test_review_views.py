@@ -183,7 +183,7 @@ def test_the_address_follows_fast_play_and_brings_the_whole_view_back(page, lake
     expect(page.locator(".mask")).to_have_attribute("width", "160")
     expect(page.get_by_label("Speed")).to_have_value(re.compile(r"^16\D"))
     expect(page.locator(".sheet")).to_have_attribute("style", "width: 200%;")
-    expect(page.locator(".why:not(.similar)")).to_contain_text(f"at 0:{paused_s}?")
+    expect(page.locator(".why")).to_contain_text(f"at 0:{paused_s}?")
 
 
 def test_back_and_the_library_tab_return_to_the_place_and_the_model(page, lake):

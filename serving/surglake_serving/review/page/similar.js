@@ -45,5 +45,5 @@ export function createSimilar(view, signal) {
 
   const ask = button("Similar moments", search);
   view.playhead.addEventListener("move", clear);
-  return h("div", { class: "why similar" }, ask, body);
+  return h("div", { class: "similar" }, ask, body);
 }
