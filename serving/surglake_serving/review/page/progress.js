@@ -25,7 +25,7 @@ function curves(rounds) {
       chart("Tool average precision", "tool_map", "tags", "tagged frames"),
     ),
     table(
-      ["Model", "Tagged frames", "Videos with phases", "Phase accuracy", "Tool precision", "Scored on"],
+      ["Model", "Tagged frames", "Videos with phases", "Phase accuracy", "Tool average precision", "Scored on"],
       rounds
         .slice(-MOST_ROUNDS)
         .map((r) => [r.model, r.tags, r.labelled_videos, percent(r.accuracy, 1), percent(r.tool_map, 1), r.scored_on]),

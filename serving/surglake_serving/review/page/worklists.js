@@ -121,7 +121,7 @@ export function annotatorLists(dataset, { videos }, signal) {
   return [
     card(
       "Agreement",
-      "A model cannot be expected to agree with people more than they agree with one another.",
+      "How far people agree with one another is the yardstick for a model's score.",
       dataset.models.length > 0 && choice("Model", dataset.models.map(modelOption), model(), chooseModel),
       figures,
     ),
