@@ -24,9 +24,13 @@ def main():
             fps = round(playback_fps(video))
             answer("playback", "d", name, 0, None, False)
             started = time.process_time()
-            size = sum(len(answer("playback", "d", name, n * fps, None, False)) for n in range(1, SECONDS + 1))
+            size = sum(
+                len(answer("playback", "d", name, n * fps, None, False)) for n in range(1, SECONDS + 1)
+            )
             cpu_s = (time.process_time() - started) / SECONDS
-            print(f"{video.height}p at {fps} fps: {cpu_s:.2f} CPU s and {size / SECONDS / 1e6:.1f} MB a second")
+            print(
+                f"{video.height}p at {fps} fps: {cpu_s:.2f} CPU s and {size / SECONDS / 1e6:.1f} MB a second"
+            )
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ KEYS = "1234567890"
 
 
 class Labeller:
-    """`timelines` gives each video's (start_s, end_s, phase), and `tools_at(video, time_s)` a frame's tools."""
+    """`timelines` has each video's (start_s, end_s, phase), and `tools_at(video, time_s)` its tools."""
 
     def __init__(self, page, phases, tools, timelines, tools_at):
         self.page, self.phases, self.tools = page, list(phases), list(tools)

@@ -254,7 +254,12 @@ _CROWDED = """() => {
 
 def test_every_view_fits_a_phone(page):
     page.set_viewport_size(PHONE)
-    for view, drawn in (("/#/library", ".figure"), (SURGERY, ".disagreements"), ("/#/compare", ".confusion"), ("/#/label?task=annotators", "table")):
+    for view, drawn in (
+        ("/#/library", ".figure"),
+        (SURGERY, ".disagreements"),
+        ("/#/compare", ".confusion"),
+        ("/#/label?task=annotators", "table"),
+    ):
         page.goto(view)
         page.wait_for_selector(drawn)
         assert not page.evaluate(_CROWDED), view

@@ -28,7 +28,9 @@ def test_unlabelled_videos_become_a_served_model(surglake, tmp_path):
     assert FIT in (ROOT / "docs/tutorial.md").read_text()
     phantom, timelines = write_phantom(tmp_path / "phantom", 4, mask_every_s=None), defaultdict(list)
     shutil.copytree(phantom / "videos", tmp_path / "fresh")
-    for video, start_s, end_s, phase in list(csv.reader((phantom / "labels.csv").read_text().splitlines()))[1:]:
+    for video, start_s, end_s, phase in list(csv.reader((phantom / "labels.csv").read_text().splitlines()))[
+        1:
+    ]:
         timelines[video].append((float(start_s), float(end_s), phase))
 
     def phase_at(video, time_s):
@@ -55,7 +57,9 @@ def test_unlabelled_videos_become_a_served_model(surglake, tmp_path):
         print(surglake(*shlex.split(FIT)[1:]).stdout)
         wait_for(lambda: httpx.get(f"{server.url}/v1/models", timeout=120).json(), 300)
         [test] = [video.video_id for video in lake.videos("fresh", "test")]
-        answers = over_http(open_stream(server.url, "mine"), enumerate(jpegs_of(tmp_path / f"fresh/{test}.mp4")))
+        answers = over_http(
+            open_stream(server.url, "mine"), enumerate(jpegs_of(tmp_path / f"fresh/{test}.mp4"))
+        )
         right = [answer["phase"] == phase_at(test, answer["time_s"]) for answer in answers]
         assert sum(right) / len(right) > 0.5
         [learnt] = httpx.get(f"{server.url}/review/api/learning-curve?dataset=fresh", timeout=120).json()
