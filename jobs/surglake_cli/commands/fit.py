@@ -19,7 +19,12 @@ def register(app: typer.Typer) -> None:
 
 def fit(
     path: Annotated[str, typer.Argument(help="A folder of videos and labels, or s3://bucket/prefix.")],
-    name: options.ModelName,
+    name: Annotated[
+        str | None,
+        typer.Option(
+            help="The model's name; by default the method's. Training again adds a version, not yet live."
+        ),
+    ] = None,
     method: Annotated[
         str, typer.Option(help="tcn reads features, graph scene graphs, fused both. Or another kind: lstm.")
     ] = "tcn",
@@ -91,7 +96,9 @@ def fit(
     if not report.knows_phases:
         next_step(lake, "suggest", "--what", "videos", "--count", "5", "--dataset", report.ingested.dataset)
     elif live == model.id:
-        next_step(lake, *(["predict", "VIDEO", "--model"] if model.parents else ["evaluate"]), name)
+        next_step(
+            lake, *(["predict", "VIDEO", "--model"] if model.parents else ["evaluate"]), model.manifest.name
+        )
     else:
         next_step(lake, "models", "promote", model.id)
     if not report.ingested.ok:

@@ -62,7 +62,7 @@ def report_of(fitted: Fitted, ingested: IngestReport) -> FitReport:
 def fit(
     path: PlainPath,
     *,
-    name: str,
+    name: str | None = None,
     lake: Lake | PlainPath | None = None,
     method: str = "tcn",
     dataset: str | None = None,
@@ -87,7 +87,7 @@ def fit(
 
     Args:
         path: A folder of videos and labels, or `s3://bucket/prefix`.
-        name: The model's name. Training again adds a version, which is not yet live.
+        name: The model's name, by default the method's. Training again adds a version, which is not yet live.
         lake: A `Lake`, a folder or `s3://bucket/prefix`. By default `SURGLAKE_LAKE`, or else `./lake`.
         method: `tcn` reads image features, `graph` scene graphs, and `fused` both. The name of another
             temporal kind, such as `lstm`, trains that on image features.
@@ -117,6 +117,7 @@ def fit(
     Raises:
         VideosFailed: Some videos could not be loaded or answered. The model is trained on the others.
     """
+    name = method if name is None else name
     steps, values = Recipe(name, method), overrides_of(config, settings)
     if loose := [key for key, value in values.items() if not isinstance(value, Mapping)]:
         raise UsageError(

@@ -11,6 +11,7 @@ from surglake.ingestion.tasks import ONE_VIDEOS_ERRORS, DecodeTask, FeatureTask,
 from surglake.lake.redactions import redacted_fingerprint
 from surglake.lake.samples import Slot
 from surglake.readers.alignment import FrameClock, align, frame_clock
+from surglake.readers.coco.drawing import source_of
 from surglake.readers.records import MaskClasses, Recording
 from surglake.storage import Location
 from surglake.video import VideoInfo, first_sample_from, probe
@@ -115,7 +116,8 @@ class Examination:
         if (row.redactions or 0) != len(self.redactions.get(self.known_hash, ())):
             return False
         return not self.adds_to_stored and (
-            row.fps in (None, self.settings.fps) or bool(self.recording.stills)
+            row.fps in (None, self.settings.fps)
+            or bool(self.recording.stills or (self.recording.masks and not self.recording.videos))
         )
 
     @property
@@ -162,6 +164,8 @@ class _Planner:
         clock = frame_clock(recording, infos, self.settings)
         if clock.fps is None and (stored := self.examination.stored):
             clock = replace(clock, fps=stored.native_fps)
+        if self.examination.adds_to_stored:
+            clock = replace(clock, first_image=None)  # The stored video starts at its frame 0.
         images: list[Still] = []
         if infos:
             self._videos(infos)
@@ -229,8 +233,10 @@ class _Planner:
 
     def _stills(self, clock: FrameClock) -> list[Still]:
         files = self.recording.stills or self.recording.masks
-        width, height = image_size(files[min(files)].location)
+        width, height = image_size(source_of(files[min(files)]))
         described = {"width": width, "height": height, "native_fps": clock.fps}
+        if clock.fps is None and self.recording.is_untimed and not self.recording.annotations:
+            clock = replace(clock, fps=1.0)
         if not self.recording.is_sparse and (grid := stills.regular(files, clock)):
             images, fps = grid
             if fps > 120:
@@ -265,6 +271,11 @@ class _Planner:
         recording, video, classes = self.recording, self.plan.video, self.examination.classes
         if images:
             masks = stills.masks_of_stills(recording.masks, recording.stills or recording.masks, images)
+        elif recording.image_step_s:
+            self.warnings.append(
+                "its masks were left out: their times are too rough to pair them with its frames"
+            )
+            return
         elif video.fps:
             masks = stills.masks_of_samples(recording.masks, clock, video.fps, video.frame_count)
         else:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import xxhash
 
+from surglake.readers.coco.drawing import Drawing
 from surglake.storage import File
 from surglake_schemas.records import fingerprint
 
@@ -22,6 +23,9 @@ def size_prefix(files: Sequence[File]) -> str:
 def content_hash(files: Sequence[File]) -> str:
     digest = xxhash.xxh3_128()
     for file in files:
+        if isinstance(file, Drawing):
+            digest.update(file.data)
+            continue
         with file.location.open() as stream:
             while chunk := stream.read(_CHUNK_BYTES):
                 digest.update(chunk)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from surglake.masks import encode_mask
+from surglake.readers.coco.drawing import Drawing
 from surglake.readers.records import MaskClasses
 from surglake.storage import Location
 from surglake.video.images import open_image, upright_rgb
@@ -26,20 +27,25 @@ def _opened(source: Location) -> AbstractContextManager[Image.Image]:
     return open_image(source.read_bytes(), source.name, _FORMATS)
 
 
-def image_size(source: Location) -> tuple[int, int]:
+def image_size(source: Location | Drawing) -> tuple[int, int]:
     """(width, height) as shown."""
+    if isinstance(source, Drawing):
+        return source.width, source.height
     with _opened(source) as image:
         is_turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
         return (image.height, image.width) if is_turned else image.size
 
 
-def read_image(source: Location) -> Rgb:
+def read_image(source: Location | Drawing) -> Rgb:
+    assert isinstance(source, Location), "Only a mask can be drawn"
     with _opened(source) as image:
         return upright_rgb(image)
 
 
-def read_mask_png(source: Location, classes: MaskClasses) -> bytes:
+def read_mask_png(source: Location | Drawing, classes: MaskClasses) -> bytes:
     """The mask as uint8 class ids, at its own resolution."""
+    if isinstance(source, Drawing):
+        return encode_mask(source.paint(classes.names))
     with _opened(source) as image:
         if classes.by_colour:
             values = np.asarray(image.convert("RGB")).astype(np.int32) @ np.array(

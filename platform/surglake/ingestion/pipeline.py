@@ -143,7 +143,9 @@ def ingest(
 
 def _following(stored: Iterable[Video], settings: IngestSettings) -> IngestSettings:
     """A rerun without `fps=5` must not decode everything again at 1 fps."""
-    samplings = Counter(video.sampling for video in stored if video.status == "ready" and video.fps)
+    # Masks that came alone have their own rate, which nobody chose for videos.
+    chosen = (video for video in stored if video.max_short_side_px or not video.width)
+    samplings = Counter(video.sampling for video in chosen if video.status == "ready" and video.fps)
     if not samplings:
         return settings
     usual = samplings.most_common(1)[0][0].model_dump()

@@ -6,6 +6,7 @@ import numpy as np
 
 from surglake.ingestion.tasks import Still
 from surglake.readers.alignment import FrameClock
+from surglake.readers.coco.drawing import source_of
 from surglake.storage import File
 from surglake.video import first_sample_from
 
@@ -14,7 +15,7 @@ _MAX_MISSING = 0.1
 
 
 def scattered(files: Mapping[int, File], clock: FrameClock) -> list[Still]:
-    return [Still(number, clock.seconds(number), files[number].location) for number in sorted(files)]
+    return [Still(number, clock.seconds(number), source_of(files[number])) for number in sorted(files)]
 
 
 def regular(files: Mapping[int, File], clock: FrameClock) -> tuple[list[Still], float] | None:
@@ -43,13 +44,15 @@ def regular(files: Mapping[int, File], clock: FrameClock) -> tuple[list[Still], 
         else round(float(fps), 9)
     )
     shown = numbers[np.searchsorted(indices, np.arange(indices[-1] + 1), side="right") - 1]
-    return [Still(index, index / fps, files[number].location) for index, number in enumerate(shown)], fps
+    return [Still(index, index / fps, source_of(files[number])) for index, number in enumerate(shown)], fps
 
 
 def masks_of_stills(masks: Mapping[int, File], files: Mapping[int, File], stills: list[Still]) -> list[Still]:
-    by_image = {files[number].location: mask for number, mask in masks.items() if number in files}
+    by_image = {source_of(files[number]): mask for number, mask in masks.items() if number in files}
     return [
-        still._replace(source=by_image[still.source].location) for still in stills if still.source in by_image
+        still._replace(source=source_of(by_image[still.source]))
+        for still in stills
+        if still.source in by_image
     ]
 
 
@@ -61,7 +64,7 @@ def masks_of_samples(
     for number in sorted(masks):
         first, stop = (first_sample_from(clock.seconds(edge), fps) for edge in (number, number + 1))
         found += [
-            Still(index, index / fps, masks[number].location)
+            Still(index, index / fps, source_of(masks[number]))
             for index in range(first, min(stop, frame_count))
         ]
     return found

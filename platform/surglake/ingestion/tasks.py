@@ -11,6 +11,7 @@ import numpy as np
 from surglake.ingestion.payloads import FeatureArray, read_features, read_image, read_mask_png
 from surglake.lake.redactions import redacted_jpegs
 from surglake.lake.samples import Columns, Slot
+from surglake.readers.coco.drawing import Drawing
 from surglake.readers.records import MaskClasses
 from surglake.scheduling import WriteResult, equal_slices
 from surglake.storage import Location
@@ -30,7 +31,7 @@ Warn = Callable[[str], None]
 class Still(NamedTuple):
     frame_index: int
     time_s: float
-    source: Location
+    source: Location | Drawing
 
 
 @dataclass(frozen=True)

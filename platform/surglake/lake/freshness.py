@@ -13,7 +13,16 @@ from surglake.lake.samples import Stored
 from surglake.lake.subjects import twins_of
 from surglake_schemas.manifest import Manifest, Role
 from surglake_schemas.records import Labels, Video, fingerprint, video_key
-from surglake_schemas.tables import FEATURES, GROUND_TRUTH, IMPORTED, MASKS, PREDICTIONS, TABLES, SampleTable
+from surglake_schemas.tables import (
+    FEATURES,
+    GROUND_TRUTH,
+    IMPORTED,
+    MASKS,
+    PREDICTIONS,
+    SCENE_GRAPHS,
+    TABLES,
+    SampleTable,
+)
 
 if TYPE_CHECKING:
     from surglake.lake import Lake
@@ -76,6 +85,14 @@ def input_fingerprints(lake: "Lake", dataset: str, inputs: Mapping[str, str]) ->
                 {video.video_id: _tool_fingerprint(video, labels[video.video_id]) for video in with_tools}
             )
     return {v: [made[v] for made in found] for v in found[0] if all(v in made for made in found)}
+
+
+def lacking_masks(lake: "Lake", dataset: str, inputs: Mapping[str, str]) -> set[str]:
+    """The videos that a model of labelled masks has nothing to read of, while it has of others."""
+    if inputs.get(SCENE_GRAPHS.name) != GROUND_TRUTH:
+        return set()
+    masked = expected_fingerprints(lake, MASKS, dataset, GROUND_TRUTH)
+    return {video.video_id for video in lake.videos(dataset) if masked and video.video_id not in masked}
 
 
 def training_fingerprints(

@@ -45,8 +45,10 @@ class FrameClock:
 def frame_clock(recording: Recording, infos: Sequence[VideoInfo], settings: IngestSettings) -> FrameClock:
     """`infos` describes the recording's videos, whose frames are timed only if something counts them."""
     stated_fps = settings.source_fps or recording.source_fps
-    if recording.stills and not infos:
-        first_image = 0 if recording.is_sparse else min(recording.stills)
+    if recording.image_step_s:
+        return FrameClock(1 / recording.image_step_s, first_image=0)
+    if not infos and (recording.stills or (recording.masks and not recording.is_sparse)):
+        first_image = 0 if recording.is_sparse else min(recording.stills or recording.masks)
         return FrameClock(recording.images_fps or stated_fps, first_image=first_image)
     counts_frames = recording.masks or any(a.in_frames or a.timecode for a in recording.annotations)
     if not infos or not counts_frames:

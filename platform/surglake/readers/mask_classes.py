@@ -14,7 +14,15 @@ _ROLES = {
     "name": ("(class)?name|class|label",),
     "kind": ("kind|type|category",),
 }
+ANATOMY, INSTRUMENT = ("anatomy", "anatomical", "tissue"), ("instrument", "instruments", "tool", "tools")
 _BINARY = MaskClasses(["Background", "Instrument"], {0: 0, 1: 1, 255: 1}, [], [1])
+
+
+def read_class_kinds(folder: Folder) -> dict[str, str]:
+    """By name, for masks that name their own classes."""
+    sheet = root_sheet(folder, "classes", _ROLES, "name")
+    rows = zip(sheet["name"], sheet["kind"], strict=True) if sheet else ()
+    return {tidy(name): fold(kind) for name, kind in rows if name}
 
 
 def read_mask_classes(folder: Folder) -> MaskClasses:
@@ -40,7 +48,7 @@ def read_mask_classes(folder: Folder) -> MaskClasses:
     return MaskClasses(
         names,
         ids if by_colour else {IGNORE: IGNORE, **ids},
-        [class_ids[name] for name in names if kinds[name] in ("anatomy", "anatomical", "tissue")],
-        [class_ids[name] for name in names if kinds[name] in ("instrument", "instruments", "tool", "tools")],
+        [class_ids[name] for name in names if kinds[name] in ANATOMY],
+        [class_ids[name] for name in names if kinds[name] in INSTRUMENT],
         by_colour,
     )

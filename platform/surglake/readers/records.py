@@ -92,8 +92,12 @@ class Recording:
     """Whether its features are stored as (width, time); None if the source does not show it."""
     images_fps: float | None = None
     """Set if its images are numbered one after the other, while its labels count the frames of the video."""
+    image_step_s: float | None = None
+    """Set if its images and masks count steps of about this length from 0, and not a video's frames."""
     is_sparse: bool = False
     """Its images are scattered frames, with no rate of their own."""
+    is_untimed: bool = False
+    """Its images need no rate: without one they count as a second apart."""
     phases: Annotation | None = None
     tools: Annotation | None = None
     annotators: dict[str, Annotation] = field(default_factory=dict)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from surglake.bundle import Bundle
 from surglake.evaluation import PROTOCOLS, score
 from surglake.lake import Lake
+from surglake.lake.freshness import lacking_masks
 from surglake.lake.names import model_names
 from surglake.scoring.answers import read_answers
 from surglake.scoring.coverage import NothingToScore, covered, failed_at_ingest, videos_of
@@ -41,10 +42,16 @@ def score_models(
     if are_segmenters(bundles):
         return score_segmenters(lake, recipes, dataset, split)
     truths = true_phases(lake, dataset, split)
+    unmasked = truths.keys() & {v for b in bundles for v in lacking_masks(lake, dataset, b.manifest.inputs)}
+    truths = {video: truth for video, truth in truths.items() if video not in unmasked}
+    if not truths:
+        raise NothingToScore(lake, dataset, split, "both phases and masks")
     renames = match_phases(lake, bundles, dataset, truths)
     stored = {bundle.id: lake.current(PREDICTIONS, dataset, bundle.id) for bundle in bundles}
     failed = failed_at_ingest(lake, dataset, split)
     videos, unscored, warnings = covered(list(truths), failed, stored, ["predict", "--dataset", dataset])
+    if unmasked:
+        warnings.append(f"Left out, since they have no labelled masks to read: {listed(sorted(unmasked))}.")
     theirs = (name for rename in renames.values() for name in rename.values())
     record = lake.dataset(dataset)
     phases = list(dict.fromkeys([*record.phases, *theirs]))

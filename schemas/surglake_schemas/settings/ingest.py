@@ -18,6 +18,7 @@ Layout = Literal[
     "autolaparo",
     "ms-tcn",
     "images",
+    "coco",
     "plain",
 ]
 
@@ -48,7 +49,10 @@ class IngestSettings(Sampling):
     )
     annotators: bool = Field(False, description="Keep each person's labels, from a column `annotator`")
     accept_predictions: bool = Field(
-        False, description="Confirm the segments that an annotation tool marks as a model's"
+        False, description="Confirm the segments and shapes that an annotation tool marks as a model's"
+    )
+    empty_images: Literal["background", "unlabelled"] | None = Field(
+        None, description="What an image with no shape means in a COCO file"
     )
     cadis_task: Literal["I", "II", "III"] = Field("II", description="Which of CaDIS's three sets of classes")
     class_map: dict[str, list[Annotated[int, Field(ge=0, lt=255)]]] = Field(

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from surglake.readers.collection import Collection
 from surglake.readers.folder import Folder
+from surglake.readers.layouts import cataract1k_masks
 from surglake.readers.media import find_media
 from surglake.readers.sheets.label_sheets import LabelSheet
 from surglake.readers.sheets.sheet import SHEET_SUFFIX, require_sheet
@@ -14,18 +15,18 @@ from surglake_schemas.records import Interval
 from surglake_schemas.settings.ingest import IngestSettings
 
 _PHASE_FILES = rf"(case_\d+)_annotations_phases{SHEET_SUFFIX}"
-LABEL_FILES = rf"{_PHASE_FILES}|case_\d+/annotations/instances\.json"
-"""Its polygons come with no times, and are not read."""
+LABEL_FILES = rf"{_PHASE_FILES}|{cataract1k_masks.POLYGONS}"
 # One case's frame numbers count at another rate than its video, so only the seconds are read.
 _ROLES = {"phase": ("comment",), "start": ("sec",), "end": ("endsec",)}
 
 
 def matches(folder: Folder) -> bool:
-    return bool(folder.matching(_PHASE_FILES))
+    return bool(folder.matching(_PHASE_FILES)) or cataract1k_masks.matches(folder)
 
 
 def read(folder: Folder, settings: IngestSettings) -> Collection:
-    collection = find_media(folder, by_file_name=True)
+    collection = find_media(folder.without(cataract1k_masks.IMAGES), by_file_name=True)
+    cataract1k_masks.add_masks(collection, folder, settings)
     files = {entry: match[1] for entry, match in folder.matching(_PHASE_FILES)}
     for entry, recording in collection.owners(files).items():
         try:
@@ -40,4 +41,5 @@ def read(folder: Folder, settings: IngestSettings) -> Collection:
                 Interval(end, start, IDLE) for end, start in zip(ends, starts, strict=True) if end < start
             ]
             recording.phases = replace(phases, intervals=tuple(sorted([*phases.intervals, *idle])))
+            cataract1k_masks.allow_for_missing_frames(recording)
     return collection

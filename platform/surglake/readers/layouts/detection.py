@@ -17,6 +17,7 @@ from surglake.readers.layouts import (
     cataracts,
     cholec80,
     cholect50,
+    coco,
     image_pairs,
     m2cai16,
     mstcn,
@@ -44,7 +45,9 @@ _READERS: dict[str, ModuleType] = {
     "ms-tcn": mstcn,
     "images": image_pairs,
 }
-"""Each has `matches`, `read` and the `LABEL_FILES` that it knows. What none matches is a plain folder."""
+"""Each has `matches`, `read` and the `LABEL_FILES` that it knows."""
+_OWN_FOLDERS: dict[str, ModuleType] = {"coco": coco, "plain": plain}
+"""What none of those matches. Any table in such a folder may hold labels."""
 
 
 def read_collection(
@@ -63,15 +66,13 @@ def read_collection(
     `stored` finds the videos that the lake has. `is_partial` says that the folder holds more than is listed.
     `admit` may leave recordings out, before their phases and tools are listed.
     """
-    layout: str = settings.layout or next(
-        (name for name, reader in _READERS.items() if reader.matches(folder)), "plain"
-    )
-    own_files = ROOT_TABLES if layout == "plain" else f"{_READERS[layout].LABEL_FILES}|{ROOT_TABLES}"
+    layout: str = settings.layout or _detect(folder)
+    own_files = ROOT_TABLES if layout in _OWN_FOLDERS else f"{_READERS[layout].LABEL_FILES}|{ROOT_TABLES}"
     # A list of predicted phases may begin at any time.
     folder, exports = split_off_exports(folder, folder.without(own_files).entries, settings, not predictions)
     folder, tag_sheets = split_off_tags(folder, folder.without(own_files).entries, settings, known_tools)
-    if layout == "plain":
-        collection = plain.read(folder, settings, predictions, stored or VideoNames())
+    if layout in _OWN_FOLDERS:
+        collection = _OWN_FOLDERS[layout].read(folder, settings, predictions, stored or VideoNames())
     else:
         collection = _READERS[layout].read(folder, settings)
         name_unread(collection, folder, folder.without(own_files).entries)
@@ -101,3 +102,8 @@ def read_collection(
     unify_names(collection, "phases", known_phases, settings.phase_names)
     unify_names(collection, "tools", known_tools, {})
     return collection
+
+
+def _detect(folder: Folder) -> str:
+    readers = {**_READERS, "coco": coco}
+    return next((name for name, reader in readers.items() if reader.matches(folder)), "plain")

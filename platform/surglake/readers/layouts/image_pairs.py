@@ -2,11 +2,11 @@
 
 import math
 import re
-from collections import Counter
 from pathlib import PurePosixPath
 
 from surglake.readers.collection import Collection
 from surglake.readers.folder import IMAGE_SUFFIXES, Entry, Folder
+from surglake.readers.image_sets import SetImage, add_image_set, stand_alone
 from surglake.readers.mask_classes import read_mask_classes
 from surglake.readers.media import video_id_of
 from surglake.readers.names import SPLIT_NAMES, tidy
@@ -41,43 +41,27 @@ def read(folder: Folder, settings: IngestSettings) -> Collection:
     collection.problems += [
         f"{entry.path} has no image of the same name" for k, entry in masks.items() if k not in images
     ]
-    places = {key: _video_and_frame(key) for key in images}
-    splits = {
-        key: next((SPLIT_NAMES[p.lower()] for p in key.parts[:-1] if p.lower() in SPLIT_NAMES), None)
-        for key in images
-    }
-    split_counts = Counter(video for video, _ in {(places[key][0], splits[key]) for key in images})
-    is_ungrouped = len(split_counts) < 3 and not any(splits.values())
-    if is_ungrouped and len(images) > 1:
-        collection.warnings.append(
-            "The file names show too few surgeries to split by, so each image stands alone, and frames of "
-            "one surgery can land in two splits. Name them CASE_FRAME.png, or sort them into train/, val/ "
-            "and test/"
+    members = [
+        SetImage(
+            key.with_name(key.name + entry.path.suffix),
+            *_video_and_frame(key),
+            next((SPLIT_NAMES[p.lower()] for p in key.parts[:-1] if p.lower() in SPLIT_NAMES), None),
+            entry.file,
+            masks[key].file if key in masks else None,
         )
-    fps = 1.0 if is_ungrouped else _rate({number for _, number in places.values() if number})
+        for key, entry in images.items()
+    ]
+    if len({member.video for member in members}) < 3 and not any(member.split for member in members):
+        members = stand_alone(collection, members)
+    fps = _rate({member.number for member in members if member.number})
     if fps > 1 and not settings.source_fps:
         collection.warnings.append(
             f"Every image's number is a multiple of {fps:g}, so they were read as frames at {fps:g} fps. "
             "For another rate, give the option `source_fps`"
         )
-    for position, (key, entry) in enumerate(images.items()):
-        video_id, number = (video_id_of(key), 0) if is_ungrouped else places[key]
-        if not is_ungrouped and (split_counts[video_id] > 1 or not video_id):
-            video_id = "_".join(filter(None, (splits[key], video_id))) or "images"
-        recording = collection.recordings.get(video_id) or collection.add(video_id)
-        recording.is_sparse, recording.split, recording.source_fps = True, splits[key], fps
-        number = position if number is None else number
-        if number in recording.stills:
-            recording.problems.append(
-                f"{entry.path} has the same frame number as {recording.stills[number].location.name}"
-            )
-        recording.stills[number] = entry.file
-        if key in masks:
-            recording.masks[number] = masks[key].file
-    shared = sorted(video for video, count in split_counts.items() if count > 1 and re.search(r"\d", video))
-    collection.warnings += [
-        f"Frames of {video} are in more than one split, which flatters scores" for video in shared
-    ]
+    add_image_set(collection, members)
+    for recording in collection.recordings.values():
+        recording.source_fps = fps
     return collection
 
 

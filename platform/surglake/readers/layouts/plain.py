@@ -22,9 +22,16 @@ _HAS_LEFT = "it has left the folder, and keeps its stored labels. To change them
 def read(folder: Folder, settings: IngestSettings, predictions: bool, stored: VideoNames) -> Collection:
     """A model's output counts as labels only with `predictions`."""
     collection = find_media(folder)
-    collection.stored = stored
     if any(recording.masks for recording in collection.recordings.values()):
         collection.classes = read_mask_classes(folder)
+    read_tables(collection, folder, settings, predictions, stored)
+    return collection
+
+
+def read_tables(
+    collection: Collection, folder: Folder, settings: IngestSettings, predictions: bool, stored: VideoNames
+) -> None:
+    collection.stored = stored
     if video_sheet := read_video_sheet(folder, "videos"):
         give_ids(collection, video_sheet)
     labels = [
@@ -37,7 +44,6 @@ def read(folder: Folder, settings: IngestSettings, predictions: bool, stored: Vi
     for (table, parsed), rows_by_name in zip(labels, named, strict=True):
         _attach(collection, parsed, rows_by_name, table.split)
         collection.warnings += parsed.warnings
-    return collection
 
 
 def _parsed(
