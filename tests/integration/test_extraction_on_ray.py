@@ -18,16 +18,15 @@ from tests.unit.test_extraction_stages import assert_stored_as_one_pass_gives, e
 
 
 def flaky_network(notes, piece):
-    """Its card fails at one piece and stays failed, as CUDA does. At another piece its process dies."""
+    """Its card fails at one piece and stays failed, as CUDA does. The next process dies once."""
     import ray
 
     notes = Path(notes)
-    where = piece.slot.video_id, piece.rows.start > 0
-    if where == ("eye01", True) and not list(notes.glob("poisoned-*")):
+    if piece.slot.video_id == "eye01" and piece.rows.start and not list(notes.glob("poisoned-*")):
         (notes / f"poisoned-{os.getpid()}").touch()
     if (notes / f"poisoned-{os.getpid()}").exists():
         raise RuntimeError("CUDA error: an illegal memory access was encountered")
-    if where == ("eye02", True) and list(notes.glob("poisoned-*")) and not (notes / "died").exists():
+    if list(notes.glob("poisoned-*")) and not (notes / "died").exists():
         (notes / "died").touch()
         os._exit(1)
     (notes / f"gpus-{len(ray.get_gpu_ids())}").touch()

@@ -11,7 +11,7 @@ from surglake.extraction.fill import Filled, commit_results, missing_slots
 from surglake.extraction.stages import Piece, Runner, Stages
 from surglake.inference.pictures import Pictures
 from surglake.lake import Lake
-from surglake.scheduling import WriteResult, equal_slices
+from surglake.scheduling import WriteResult
 from surglake_schemas.tables import SampleTable
 
 FRAMES_PER_PIECE = 256
@@ -31,7 +31,8 @@ def fill_from_frames(
     """Make `network`'s rows for each video that lacks them. A bad video is recorded, and the others go on."""
     frames = {v: stored for v, stored in lake.frames(dataset).items() if only is None or v in only}
     report, slots = missing_slots(lake, table, dataset, network.id, frames)
-    longest = max(1, min(FRAMES_PER_PIECE, _BYTES_PER_PIECE // (3 * math.prod(stages.size))))
+    fitting = max(1, _BYTES_PER_PIECE // (3 * math.prod(stages.size)))
+    longest = min(FRAMES_PER_PIECE, 1 << (fitting.bit_length() - 1))
     pieces = [
         Piece(slot, Pictures(frames[video_id], network.manifest.finds_picture), rows)
         for video_id, slot in slots.items()
@@ -55,6 +56,7 @@ def fill_from_frames(
 
 
 def _cut(length: int, longest: int) -> list[range]:
-    """An odd number of pieces would leave a core idle during the last one."""
-    count = 1 if length <= longest else 2 * math.ceil(length / longest / 2)
-    return [range(length)[part] for part in equal_slices(length, count)]
+    """Full pieces fill a GPU's batches. Among a few, an odd or short one would leave a core idle."""
+    if longest < length < 4 * longest:
+        longest = math.ceil(length / (2 * math.ceil(length / longest / 2)))
+    return [range(length)[start : start + longest] for start in range(0, length, longest)]

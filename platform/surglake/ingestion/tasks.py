@@ -22,7 +22,7 @@ from surglake_schemas.settings.base import Sampling
 
 _DECODE_PIXELS_PER_S = 1.5e9
 _IMAGE_PIXELS_PER_S = 6e7
-"""Rough speeds of one core. They only decide how work is cut up."""
+"""Rough speeds of one core. They decide how work is cut up, and whether Ray is worth starting."""
 ONE_VIDEOS_ERRORS = (SurglakeError, OSError, ValueError, ArithmeticError, MemoryError)
 """What a malformed file can make a decoder raise. It fails that video, and stops no other."""
 Warn = Callable[[str], None]
