@@ -15,6 +15,7 @@ import pyarrow as pa
 from surglake.extraction.faults import TransientError, describe, is_transient
 from surglake.extraction.stages import Piece, Stages, Written, on_threads
 from surglake.heap import keep_freed_memory
+from surglake.prefetching import map_ahead
 from surglake_jobs.capacity import Need, room_for
 from surglake_jobs.cluster import connect
 from surglake_jobs.gpus import Gpus, cluster_gpus, use_reserved_device
@@ -22,6 +23,7 @@ from surglake_jobs.mapping import (
     CPU_TASK,
     ending_actors,
     finished_items,
+    free_cards,
     gpu_pool_sizes,
     quiet_ray_data,
     uses_ray,
@@ -30,7 +32,12 @@ from surglake_jobs.nodes import live_nodes
 from surglake_jobs.progress import progress_bar
 
 _WORKING_CPUS, _WAITING_CPUS = 0.8, 0.1
-"""Readers and writers mostly wait for the store. One of each fits on a core beside a decoder or a network."""
+"""Readers and writers mostly wait for the store. One of each fits on a core beside a feeder or a network."""
+_FIRST_FEEDERS_FOR_A_GPU, _FEEDERS_FOR_A_GPU = 4, 16
+_DECODING_THREADS = 2
+"""With the second, a job's last videos can use the cores that other feeders have left."""
+_RETRIES = 2
+"""Of a piece whose GPU worker dies. With Ray's endless default, a network that always crashes would hang."""
 _BLOCK_BYTES = 2**20
 """A reader then hands on each piece as it has it, and does not gather 128 MB first."""
 
@@ -60,10 +67,13 @@ def on_ray(
     connect()
     import ray.data
     from ray.data import ActorPoolStrategy
+    from ray.exceptions import RayActorError
 
     quiet_ray_data()
     gpus = cluster_gpus() if use_gpu else Gpus()
     with room_for(label, Need("worker", min(gpus.count, 1), gpus=1), CPU_TASK), ending_actors() as ours:
+        if gpus.count:
+            _wait_for_a_card(gpus)
         free_cpus = max(1, sum(node.free_cpus for node in live_nodes()))
         videos = [list(group) for _, group in groupby(pieces, lambda piece: piece.slot.video_id)]
         rows = [{"item": pickle.dumps(video)} for video in videos]
@@ -71,22 +81,34 @@ def on_ray(
         job.context.target_max_block_size = _BLOCK_BYTES
         each: dict[str, Any] = {"batch_size": 1, "batch_format": "pyarrow", "fn_args": (stages,)}
 
-        # Finding the picture takes half as long as decoding, and a twentieth as long as a network on a CPU.
-        readers = ActorPoolStrategy(min_size=1, max_size=math.ceil(free_cpus / (3 if gpus.count else 16)))
-        job = job.map_batches(Read, **each, **ours, compute=readers, num_cpus=_WAITING_CPUS)
         if gpus.count:
+            most = min(len(videos), _FEEDERS_FOR_A_GPU * gpus.count)
+            first = min(most, int(free_cpus), _FIRST_FEEDERS_FOR_A_GPU * gpus.count)
+            feeders = ActorPoolStrategy(min_size=1, initial_size=first, max_size=most)
             # With two calls at once, one piece is copied to the card while the other is computed.
             cards = ActorPoolStrategy(**gpu_pool_sizes(gpus, len(pieces)), **_calls_at_once(2))
-            job = job.map_batches(decode, **each, num_cpus=_WORKING_CPUS)
-            job = job.map_batches(
-                Infer, **each, **ours, compute=cards, num_gpus=1, num_cpus=0, **gpus.placement
-            )
+            job = job.map_batches(ReadAndDecode, **each, **ours, compute=feeders, num_cpus=_WORKING_CPUS)
+            card = {"num_gpus": 1, "num_cpus": 0, "max_task_retries": _RETRIES, **gpus.placement}
+            job = job.map_batches(Infer, **each, **ours, compute=cards, **card)
         else:
+            # Finding the picture takes a twentieth as long as a network on a CPU.
+            readers = ActorPoolStrategy(min_size=1, max_size=math.ceil(free_cpus / 16))
+            job = job.map_batches(Read, **each, **ours, compute=readers, num_cpus=_WAITING_CPUS)
             job = job.map_batches(decode_and_infer, **each, num_cpus=_WORKING_CPUS)
         writers = ActorPoolStrategy(min_size=1, max_size=math.ceil(free_cpus / 4), **_calls_at_once(4))
-        yield from finished_items(
-            job.map_batches(Write, **each, **ours, compute=writers, num_cpus=_WAITING_CPUS)
-        )
+        job = job.map_batches(Write, **each, **ours, compute=writers, num_cpus=_WAITING_CPUS)
+        try:
+            yield from finished_items(job)
+        except RayActorError as error:
+            raise TransientError("A worker keeps dying, perhaps for lack of memory") from error
+
+
+def _wait_for_a_card(gpus: Gpus) -> None:
+    """In Ray's queue, which the autoscaler sees. Waiting feeders would keep CPUs from other jobs."""
+    import ray
+
+    if not free_cards(gpus):
+        ray.get(ray.remote(num_gpus=1, num_cpus=0, **gpus.placement)(lambda: None).remote())
 
 
 class Read:
@@ -97,9 +119,13 @@ class Read:
             yield from map(_packed, stages.read(pickle.loads(batch["item"][0].as_py())))
 
 
-def decode(batch: pa.Table, stages: Stages) -> pa.Table:
-    with _in_a_worker():
-        return _packed(stages.decode(_unpacked(batch)))
+class ReadAndDecode:
+    """A feeder of GPUs. As tasks, decoders would stand idle until Ray handed out their next piece."""
+
+    def __call__(self, batch: pa.Table, stages: Stages) -> Iterator[pa.Table]:
+        with _in_a_worker():
+            pieces = stages.read(pickle.loads(batch["item"][0].as_py()))
+            yield from map(_packed, map_ahead(stages.decode, pieces, _DECODING_THREADS))
 
 
 class Infer:

@@ -116,8 +116,11 @@ def ray_map(
 def gpu_pool_sizes(gpus: Gpus, items: int) -> dict[str, int]:
     """It starts on the cards that are free. On a cluster it goes on to those that are freed, or that join."""
     most = items if is_external() else min(gpus.count, items)
-    free = sum(int(node.free_gpus) for node in live_nodes() if node.id in gpus.by_node)
-    return {"min_size": 1, "initial_size": max(1, min(free, most)), "max_size": most}
+    return {"min_size": 1, "initial_size": max(1, min(free_cards(gpus), most)), "max_size": most}
+
+
+def free_cards(gpus: Gpus) -> int:
+    return sum(int(node.free_gpus) for node in live_nodes() if node.id in gpus.by_node)
 
 
 @contextmanager
@@ -134,7 +137,7 @@ def ending_actors() -> Iterator[dict[str, Any]]:
         names.append(uuid.uuid4().hex)
         return {"name": names[-1]}
 
-    warnings.filterwarnings("ignore", "`ray_remote_args_fn` is deprecated")  # Ray's version is pinned.
+    warnings.filterwarnings("ignore", "`ray_remote_args(_fn)?` is deprecated")  # Ray's version is pinned.
     try:
         yield {"ray_remote_args_fn": named}
     finally:
@@ -145,7 +148,15 @@ def ending_actors() -> Iterator[dict[str, Any]]:
 
 def quiet_ray_data() -> None:
     if not is_verbose():
+        from ray.data._internal.execution.operators.actor_pool_map_operator import ActorPoolMapOperator
+
         logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+        # Given these by reference, Ray's core prints a false alarm that actors may fail to restart.
+        for name, value in (
+            ("_data_context_ref", "data_context"),
+            ("_map_transformer_ref", "_map_transformer"),
+        ):
+            setattr(ActorPoolMapOperator, name, property(attrgetter(value)))
 
 
 def finished_items(job: Any) -> Iterator[Any]:
