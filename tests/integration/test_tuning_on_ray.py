@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from dataclasses import asdict
+from functools import partial
 
 import pytest
 
@@ -48,7 +49,9 @@ def test_a_sweep_stops_poor_trials_and_continues_after_ctrl_c(lake, tmp_path):
     def ended():
         return [row for row in lake.rows.read(TRIALS).to_pylist() if row["status"] != "running"]
 
-    with subprocess.Popen(command(lake, *words)) as process:
+    # A shell's background job ignores SIGINT, and so would its children.
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command(lake, *words), preexec_fn=heeding) as process:
         while len(ended()) < 3:
             assert process.poll() is None
             time.sleep(0.1)
