@@ -100,4 +100,4 @@ class Analyses:
             await asyncio.to_thread(
                 folder.fail, str(error) if isinstance(error, SurglakeError) else UNEXPECTED
             )
-        await asyncio.to_thread(folder.video.delete)
+        await asyncio.to_thread(folder.delete_video)

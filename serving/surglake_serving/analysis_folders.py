@@ -53,6 +53,11 @@ class AnalysisFolder:
     def delete(self) -> None:
         self._request.delete()
         self._folder.delete_folder()
+        self._folder.try_deleting_old_versions()
+
+    def delete_video(self) -> None:
+        self.video.delete()
+        self._folder.try_deleting_old_versions()
 
 
 def all_analyses(lake: Lake) -> list[Analysis]:

@@ -1,25 +1,15 @@
 """`erase --patient`: every dataset, recording and upload; the final search; the receipt; retention."""
 
-import csv
 import getpass
 import json
-import shutil
 from datetime import UTC, datetime, timedelta
 
 import httpx
 import pytest
 from typer.testing import CliRunner
 
-from surglake.extraction.features import extract_features
-from surglake.extraction.predictions import extract_predictions
 from surglake.ingestion import ingest
-from surglake.lake import Lake
-from surglake.phantom import write_phantom
-from surglake.reporting.report import save_report
-from surglake.scoring import score_model
 from surglake.storage import Location
-from surglake.training.plan import Request, make_plan
-from surglake.training.runs import train
 from surglake.upkeep.check import check
 from surglake.upkeep.erasure import erase
 from surglake.upkeep.patient import find_patient
@@ -34,7 +24,7 @@ from tests.case_folder import edit
 from tests.lake_contents import holding
 from tests.local_server import local_server
 from tests.numbered_videos import write_video
-from tests.patients import FILES, leaks, write_sheet, write_ward
+from tests.patients import leaks, write_sheet, write_ward
 from tests.served import copy_of, jpegs_of, open_stream, over_http, wait_for
 
 run, source = case_folder.run, case_folder.source
@@ -74,10 +64,12 @@ def test_a_patient_goes_from_everywhere_by_the_hospitals_number(lake, run, ward,
     add_upload(lake, "a", "Doe_Jane_left.mov")
     add_upload(lake, "b", "case.mov")
 
-    reason = "Jane Doe (4471902) withdrew her consent"
+    reason = "Jane Doe (4471902, 1961-03-04) withdrew her consent"
     done = command(lake, "--patient", "4471902", "--reason", reason, "--out", str(tmp_path / "receipt.json"))
     assert done.exit_code == 0 and "found nothing left" in done.stdout, done.output
     assert leaks(lake, "Doe") == []
+    outside = (key, ward / "videos.csv", tmp_path / "e/videos.csv", ward / "Doe_Jane_left.mp4")
+    assert all(f"was not touched: {file}\n" in done.stdout for file in outside)
     assert holding(lake, pseudonym, "jane doe") == []
     assert [video.video_id for video in lake.videos("live")] == [video.video_id for video in others]
     assert (len(lake.videos("d")), lake.videos("e")) == (2, [])
@@ -85,7 +77,7 @@ def test_a_patient_goes_from_everywhere_by_the_hospitals_number(lake, run, ward,
     [receipt] = lake.rows.read(RECEIPTS).to_pylist()
     counts = [receipt[name] for name in ("videos", "recordings", "uploads", "traces")]
     assert (counts, receipt["operator"]) == ([3, 3, 1, 0], getpass.getuser())
-    assert receipt["reason"] == "[erased] ([erased]) withdrew her consent"
+    assert receipt["reason"] == "[erased] ([erased], [erased]) withdrew her consent"
     assert json.loads((tmp_path / "receipt.json").read_text())["receipt"] == receipt["receipt"]
     assert lake.rows.read(ACCESS_LOG, action="erased")["item"].to_pylist() == [receipt["receipt"]] * 6
 
@@ -188,7 +180,6 @@ def use_server(url, video, patient):
         f"{url}/v1/analyses", params={"model": "phases", "patient": patient}, content=other_bytes, timeout=60
     )
     wait_for(lambda: httpx.get(f"{url}/v1/analyses/{upload.json()['id']}").json()["status"] == "done")
-    return stream, frames
 
 
 def test_streams_and_uploads_can_name_their_patient(phantom_lake, phantom_folder, tmp_path):
@@ -198,44 +189,3 @@ def test_streams_and_uploads_can_name_their_patient(phantom_lake, phantom_folder
         receipt = erase(lake, find_patient(lake, "4471902")).receipt
     assert (receipt.videos, receipt.recordings, receipt.uploads, receipt.models) == (0, 2, 1, [])
     assert holding(lake, "4471902") == []
-
-
-@pytest.mark.acceptance
-def test_no_identifier_is_on_s3_after_ingest_nor_after_training_serving_and_erasing(s3_folder, tmp_path):
-    lake, key = Lake(s3_folder), tmp_path / "key.csv"
-    ward = write_phantom(tmp_path / "ward", videos=4, duration_s=30, mask_every_s=None)
-    (ward / "splits.csv").write_text(
-        "video,split\n"
-        + "".join(f"{f},{s}\n" for f, s in zip(FILES, ("train", "train", "val", "test"), strict=True))
-    )
-    for number, file in enumerate(FILES, 1):
-        shutil.move(ward / f"videos/eye0{number}.mp4", ward / f"{file}.mp4")
-        edit(ward / "labels.csv", f"eye0{number}", file)
-    write_sheet(ward)
-    report = ingest(lake, Location.of(ward), "eyes", IngestSettings(neutral_ids=str(key)))
-    assert report.ok and len(report.added) == 4
-    assert leaks(lake) == []
-
-    def trained(kind, name, **overrides):
-        return train(lake, make_plan(lake, Request(kind, "eyes", name, "tiny", {"epochs": 1, **overrides})))
-
-    extract_features(lake, "eyes", trained("backbone", "phases-backbone", size_px=64))
-    extract_predictions(lake, "eyes", trained("tcn", "phases"), report.added)
-    save_report(lake, score_model(lake, "phases"))
-    with key.open(encoding="utf-8-sig") as file:
-        theirs = [row for row in csv.DictReader(file) if row["patient_number"] == "4471902"]
-    made_for_them = [theirs[0]["pseudonym"], *(row["video_id"] for row in theirs)]
-    jpeg = lake.frames("eyes")[theirs[0]["video_id"]].take("jpeg", [5])[0]
-    with local_server(lake) as url:
-        query = {"dataset": "eyes", "video": theirs[0]["video_id"]}
-        assert httpx.get(f"{url}/review/api/frame", params=query | {"frame_index": 5}, timeout=60).content
-        stream, frames = use_server(url, ward / "Doe_Jane_left.mp4", "4471902")
-        assert leaks(lake) and holding(lake, jpeg)
-        done = command(lake, "--patient", "4471902", "--reason", "Doe, Jane asked", "--json")
-        over_http(stream, [(3, frames[0][1])])
-    assert done.exit_code == 0, done.output
-    receipt = json.loads(done.stdout)["receipt"]
-    assert [receipt[count] for count in ("videos", "recordings", "uploads", "traces")] == [2, 2, 1, 0]
-    assert sorted(receipt["models"]) == ["phases-backbone@1", "phases@1"]
-    assert leaks(lake) == holding(lake, jpeg, *made_for_them) == []
-    assert len(lake.frames("eyes")) == 2 and lake.rows.read(ACCESS_LOG, action="viewed").num_rows

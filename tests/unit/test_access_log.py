@@ -3,12 +3,14 @@
 import threading
 
 import httpx
+from typer.testing import CliRunner
 
 from surglake.lake.access_log import log_access
 from surglake.lake.rows import Rows
 from surglake.lake.tokens import create_token
 from surglake.upkeep.erasure import erase
 from surglake.upkeep.subject import find_subject
+from surglake_cli.app import app
 from surglake_schemas.errors import StorageError
 from surglake_schemas.tables import ACCESS_LOG
 from surglake_serving.client import Client
@@ -59,6 +61,36 @@ def test_the_log_says_who_did_what_and_an_erasure_leaves_it_nameless(phantom_lak
     erase(lake, find_subject(lake, "eye05", "phantom"))
     assert all(row in lake.rows.read(ACCESS_LOG).to_pylist() for row in before)
     assert accesses(lake) == [(who, action, None if v == "eye05" else v) for who, action, v in expected]
+
+
+def test_commands_that_write_files_or_delete_are_noted(phantom_lake, tmp_path, monkeypatch):
+    lake = copy_of(phantom_lake, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    stretch = "SELECT 'eye05' AS video_id, 0 AS start_s, 1 AS end_s"
+    for words, expected in (
+        (["report", "eye05"], [("downloaded", "report")]),
+        (["report", "eye05", "--reveal"], [("downloaded", "report"), ("revealed", "report")]),
+        (["clips", "--query", stretch, "--reveal"], [("downloaded", "clips"), ("revealed", "clips")]),
+        (["evaluate", "phases", "--images"], [("downloaded", "report")]),
+        (["models", "export", "phases", "exported"], [("downloaded", "phases@1")]),
+        (["models", "remove", "graph@1", "--force"], [("deleted", "graph@1")]),
+        (["datasets", "remove", "phantom", "--yes"], [("deleted", None)] * 5),
+    ):
+        before = lake.rows.read(ACCESS_LOG).num_rows
+        assert CliRunner().invoke(app, [*words, "--lake", lake.root.uri]).exit_code == 0
+        rows = lake.rows.read(ACCESS_LOG).sort_by("happened_at")[before:].to_pylist()
+        assert [(row["action"], row["item"]) for row in rows] == expected
+
+
+def test_someone_who_may_only_read_the_lake_still_gets_a_report(phantom_lake, tmp_path, monkeypatch, caplog):
+    def refuse(*_):
+        raise PermissionError("Read-only file system")
+
+    monkeypatch.setattr(Rows, "append", refuse)
+    words = ["report", "eye05", "--out", str(tmp_path / "r.html"), "--lake", phantom_lake.root.uri]
+    done = CliRunner().invoke(app, words)
+    assert done.exit_code == 0 and (tmp_path / "r.html").exists()
+    assert "The access log has no row for this" in done.stderr + caplog.text
 
 
 def test_a_recordings_name_that_is_used_again_does_not_inherit_the_old_rows(phantom_lake, tmp_path):

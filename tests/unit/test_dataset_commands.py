@@ -200,7 +200,9 @@ def test_a_removed_dataset_leaves_every_table_and_loads_again(lake, run, tmp_pat
 
     assert command(lake, "remove", "d", "--yes").exit_code == 0
     for name in (name for name, table in TABLES.items() if "dataset" in table.schema.names):
-        assert ("d" in column(lake, f"SELECT dataset FROM {name}")) == (name == "models"), name
+        assert ("d" in column(lake, f"SELECT dataset FROM {name}")) == (name in ("models", "access_log")), (
+            name
+        )
     assert len(lake.frames("other")["a"]) == 60 and not lake.samples.all(PREDICTIONS)
     assert not lake_status(lake).failures
     assert run().added == ["a", "b", "c"] and labelled(lake) == ["Open", "Close"] * 3

@@ -16,12 +16,14 @@ from surglake.lake.hiding import hiding_for
 from surglake.reporting.timelines import write_timeline
 from surglake.storage import Location
 from surglake.timeline import Output, Timeline
+from surglake.upkeep.redaction import plan_redaction, redact
 from surglake.video import encode_frame, sample_frames
 from surglake.video.hiding import Hiding, is_black
 from surglake_schemas.footage import FOOTAGE, OUT_OF_BODY, SURGERY
 from surglake_schemas.records import Interval, Labels
 from surglake_schemas.settings.base import Sampling
 from surglake_schemas.settings.ingest import IngestSettings
+from surglake_schemas.tables import PREDICTIONS
 from surglake_serving.review import router
 from surglake_serving.review.lookups import Lookups
 from tests.burnt_in import in_circle, ink_px, with_details
@@ -106,6 +108,15 @@ def test_a_models_verdict_hides_up_to_the_samples_on_either_side(phantom_lake, p
     lake = make_theatre_lake(phantom_lake, write_recordings(phantom_folder, tmp_path / "in"), tmp_path)
     hiding = hiding_for(lake, "theatre", "recorded")
     assert np.allclose(hiding.stretches[:2], [(-1, LEAD_S), (LEAD_S + 24, LEAD_S + 33)], atol=1e-3)
+
+    [video] = [video for video in lake.videos("theatre") if video.video_id == "recorded"]
+    redact(lake, [plan_redaction(lake, video, Hiding(surround=False, rectangles=((0, 0, 1, 0.1),)))])
+    assert "recorded" not in lake.current(PREDICTIONS, "theatre", "phases@1")
+    assert hiding_for(lake, "theatre", "recorded").stretches == hiding.stretches
+
+    write_frames(tmp_path / "in/recorded.mkv", frames_of(phantom_folder / "videos/eye01.mp4")[:20])
+    assert ingest(lake, Location.of(tmp_path / "in"), "theatre", IngestSettings(replace=["recorded"])).updated
+    assert hiding_for(lake, "theatre", "recorded").stretches == ()
 
 
 def test_an_overlay_hides_unless_it_is_asked(eyes, tmp_path):

@@ -8,6 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from surglake.ingestion import ingest
+from surglake.ingestion.label_import import import_labels
 from surglake.readers.sheets.personal_columns import kind_of_column
 from surglake.storage import Location
 from surglake_cli.app import app
@@ -163,3 +164,15 @@ def test_another_id_is_not_passed_over_in_silence(lake, source):
 )
 def test_which_columns_are_personal(title, cells, is_personal):
     assert bool(kind_of_column(title, cells)) == is_personal
+
+
+def test_later_labels_may_name_the_file_or_the_sheets_id(lake, run, source, key, tmp_path):
+    (source / "videos.csv").write_text("file,case_id\na,S1\nb,S2\nc,S3\n")
+    run(neutral_ids=str(key))
+    (later := tmp_path / "later.csv").write_text(HEADER + "a.mp4,0,2,Close\nS2,0,2,Close\n")
+    (tags := tmp_path / "tags.csv").write_text("video,time,Hook\nc,0,1\nc,1,0\n")
+    ids = ids_in(key)
+    assert import_labels(lake, later, "d").changed.keys() == {ids["S1"], ids["S2"]}
+    assert import_labels(lake, tags, "d").tags_changed == 2
+    logged = lake.sql("SELECT video_id FROM accesses WHERE action = 'labelled'")["video_id"].to_pylist()
+    assert sorted(logged) == sorted(ids.values())

@@ -69,11 +69,14 @@ def test_it_shows_first_and_then_blanks_every_version_and_copy(lake, run, video,
     ingest(lake, Location.of(video), "copy", IngestSettings())
     lake.labels.ingest("d", {"a": Labels(out_of_body=(Interval(6, 7),))})
     lake.samples.commit(FEATURES, [write(lake, FEATURES, "d", "a", "x", "net@1", [0], vector=[[1234.5] * 4])])
-    before, words = lake.root.walk(), ["a", "--dataset", "d", *ON_THE_PICTURE]
+    words = ["a", "--dataset", "d", *ON_THE_PICTURE]
+    whole = stored(lake)
     [row] = json.loads(command(lake, *words, "--preview", str(tmp_path / "p.png"), "--json").stdout)["videos"]
     assert (row["blanked_whole"], Image.open(tmp_path / "p.png").width) == (3, 1920)
-    asked = command(lake, *words, input="n\n")
+    assert lake.rows.read(ACCESS_LOG, action="revealed", item="preview").num_rows == 1
+    before, asked = lake.root.walk(), command(lake, *words, input="n\n")
     assert asked.exit_code == 1 and "can miss" in asked.stderr and lake.root.walk() == before
+    assert stored(lake) == whole
 
     assert command(lake, *words, "--yes").exit_code == 0
     assert (ink_anywhere(lake), black(lake), check(lake)) == (0, [2, 3, 6], [])

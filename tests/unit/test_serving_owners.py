@@ -3,12 +3,15 @@
 import asyncio
 import pickle
 import random
+import re
 from collections import Counter
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from surglake import load_model
+from surglake.upkeep.erasure import erase
+from surglake.upkeep.patient import find_patient
 from surglake_schemas.errors import UsageError
 from surglake_schemas.http import NewStream, Refusal
 from surglake_serving.shards import Shard, as_one, home_nodes, placed
@@ -16,6 +19,7 @@ from surglake_serving.streams import copies as copies_module
 from surglake_serving.streams import recorder
 from surglake_serving.streams.copies import Copies
 from surglake_serving.streams.keeper import Keeper
+from tests.lake_contents import holding
 from tests.local_server import local_service
 from tests.served import copy_of, jpegs_of
 
@@ -123,6 +127,25 @@ def test_a_frame_that_failed_is_not_run_again_and_a_stuck_keeper_delays_one_fram
             assert (await asyncio.wait_for(streams.push("a", jpegs[time_s], time_s), 60)).accepted
 
     asyncio.run(scenario())
+
+
+@pytest.mark.parametrize("owner_dies", [False, True])
+def test_a_keepers_copy_brings_no_erased_recording_back(phantom_lake, jpegs, tmp_path, owner_dies):
+    lake, keepers = copy_of(phantom_lake, tmp_path), Keepers()
+
+    async def scenario():
+        streams = await keepers.new_owner(lake)
+        await streams.open("a", NewStream(model="phases", record_as="Doe-left", patient="4471902"))
+        await streams.push("a", jpegs[0], 0)
+        assert erase(lake, find_patient(lake, "4471902")).receipt.recordings == 1
+        streams = await keepers.new_owner(lake) if owner_dies else streams
+        await streams.recorder.record_all()
+        assert (await streams.push("a", jpegs[1], 1)).accepted
+        assert not re.search(b"Doe-left|4471902", pickle.dumps(keepers.keeper.copies()))
+        await streams.close("a")
+
+    asyncio.run(scenario())
+    assert holding(lake, "Doe-left", "4471902") == []
 
 
 def test_three_owners_answer_as_one_server(phantom_lake, jpegs, tmp_path, monkeypatch):

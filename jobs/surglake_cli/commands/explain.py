@@ -34,7 +34,7 @@ def explain(
     from pydantic_core import to_json
 
     from surglake.lake import Lake
-    from surglake.lake.access_log import log_access
+    from surglake.lake.access_log import log_download
     from surglake.storage import Location
     from surglake_schemas.manifest import PHASE_MODEL
 
@@ -55,7 +55,7 @@ def explain(
         if out is not None:
             is_data = out_format == "json"
             if dataset and frames and not is_data:
-                log_access(opened, "downloaded", videos=[(dataset, video)], item="explanation")
+                log_download(opened, "explanation", [(dataset, video)], revealed=reveal)
             Location.of(out).write_bytes(
                 to_json(evidence, indent=2) if is_data else draw_evidence(evidence, frames, out_format)
             )

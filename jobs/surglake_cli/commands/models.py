@@ -63,6 +63,7 @@ def export(
 ) -> None:
     """Write a model and its parents as one folder, which works with no lake."""
     from surglake.lake import Lake
+    from surglake.lake.access_log import log_download
     from surglake.storage import Location
 
     target = Location.of(folder)
@@ -71,7 +72,10 @@ def export(
             f"An export is a folder, and {target.name} is a file's name. For ONNX, "
             f"run `surglake models export {model} FOLDER --onnx`"
         )
-    bundle = Lake(lake).models.get(model)
+    opened = Lake(lake)
+    bundle = opened.models.get(model)
+    if bundle.folder.uri.startswith(f"{opened.root}/"):
+        log_download(opened, bundle.id)
     if onnx:
         from surglake.inference.onnx_export import export_onnx
 

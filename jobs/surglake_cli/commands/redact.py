@@ -126,6 +126,7 @@ def redact(
         as_json,
         f"Redacted {len(done.videos)} videos, and deleted {done.files_deleted} old files",
         "The videos' own files were not touched",
+        f"Trained on them before this, and kept: {', '.join(done.models)}" if done.models else "",
         *(
             f"{name!r} of {home!r} shares some of those files: redact it too"
             for home, name in done.not_redacted
@@ -221,6 +222,7 @@ def _notes(plans: Sequence["Plan"]) -> list[str]:
 
 
 def _preview(lake: "Lake", plans: Sequence["Plan"], given: _Given, path: str) -> str:
+    from surglake.lake.access_log import log_download
     from surglake.reporting.redaction_preview import MOST_VIDEOS, Previewed, preview_png
     from surglake.upkeep.redaction import stored_frames, wanted_hiding
 
@@ -233,7 +235,9 @@ def _preview(lake: "Lake", plans: Sequence["Plan"], given: _Given, path: str) ->
         for plan in plans[:MOST_VIDEOS]
         for v in [plan.video]
     ]
-    _new_file(path, ".png", may_exist=True).write_bytes(preview_png(rows))
+    target, shown = _new_file(path, ".png", may_exist=True), [plan.video for plan in plans[:MOST_VIDEOS]]
+    log_download(lake, "preview", [(video.dataset, video.video_id) for video in shown], revealed=True)
+    target.write_bytes(preview_png(rows))
     return f"Wrote {path}, of {len(rows)} videos. What is tinted blue would go, and can still be seen there"
 
 
@@ -259,7 +263,7 @@ def _copy(
     as_json: bool,
 ) -> None:
     from surglake.ingestion.sources import find_source
-    from surglake.lake.access_log import log_access
+    from surglake.lake.access_log import log_download
     from surglake.readers.folder import VIDEO_SUFFIXES
     from surglake.storage import Location
     from surglake.upkeep.redaction import wanted_hiding
@@ -279,7 +283,7 @@ def _copy(
         [video] = _chosen(lake, [name], dataset)
         files = find_source(video, Location.of(source) if source else None)
         hiding = wanted_hiding(lake, video, given.hiding(video.width, video.height))
-        log_access(lake, "downloaded", videos=[(video.dataset, video.video_id)], item="redacted copy")
+        log_download(lake, "redacted copy", [(video.dataset, video.video_id)])
     cut = cut_clip(files, 0, math.inf, target, shown=hiding.rgb)
     emit(
         {"out": target.uri, **cut._asdict(), "notes": [CAN_MISS]},

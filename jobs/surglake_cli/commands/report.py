@@ -25,7 +25,7 @@ def report(
 ) -> None:
     """One case on one printable page, for a surgeon: its timeline, and how it compares with the others."""
     start_quickly()
-    from surglake.lake.access_log import log_access
+    from surglake.lake.access_log import log_download
     from surglake.reporting.cases.case import read_case
     from surglake.reporting.cases.report import report_html
     from surglake.reporting.cases.wording import finding
@@ -39,7 +39,7 @@ def report(
     opened = existing_lake(lake)
     [video] = named_videos(opened, [video_id], dataset)
     case = read_case(opened, video, reveal=reveal)
-    log_access(opened, "downloaded", videos=[(video.dataset, video_id)], item="report")
+    log_download(opened, "report", [(video.dataset, video_id)], revealed=reveal)
     target.write_bytes(report_html(case).encode())
     emit(
         {"report": str(target), "whole": case.whole, "durations": case.durations, "findings": case.findings},

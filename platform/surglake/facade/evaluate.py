@@ -8,6 +8,7 @@ from typing import Any
 from surglake.facade.calls import PlainPath, call, overrides_of
 from surglake.facade.failures import VideosFailed
 from surglake.lake import Lake
+from surglake.lake.access_log import log_download
 from surglake.lake.scratch import is_read_only
 from surglake.reporting import tables
 from surglake.reporting.description import describe
@@ -168,6 +169,8 @@ def evaluate(
             else:
                 result = outside.alone(protocol)
         stills = read_stills(opened, result) if images else None
+        if stills:
+            log_download(opened, "report", [(result.dataset, video_id) for video_id in stills])
         kept = save_report(opened, result, stills).uri if recipes and not is_read_only(opened) else None
         for target in targets:
             write_result(result, target, stills)

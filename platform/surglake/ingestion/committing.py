@@ -22,7 +22,7 @@ from surglake.readers.names import fold
 from surglake.scheduling import WriteResult
 from surglake_schemas.errors import ErasedError
 from surglake_schemas.records import Interval, Labels, Video, patient_key
-from surglake_schemas.tables import FEATURES, FRAMES, MASKS, VIDEOS
+from surglake_schemas.tables import FEATURES, FRAMES, MASKS, PREDICTIONS, VIDEOS
 
 _WITHHELD = "ingest printed the details, which name files and so are not stored"
 _BOOKKEEPING: dict[str, Any] = dict.fromkeys(
@@ -74,11 +74,18 @@ class Committer:
             dropped = [plan.video.video_id for plan in plans if table in plan.dropped]
             lake.samples.remove(table, dataset, dropped, MAKERS[table.name])
         ready = [plan for plan in plans if plan.video.status == "ready"]
+        self._drop_predictions([plan.video for plan in ready])
         replaced = self._take_over(ready)
         self._save_labels(ready)
         copies = self._save_rows([self._as_stored(plan.video) for plan in plans], replaced)
         remove_videos(lake, dataset, [*replaced, *copies], keep_rows=True)
         self._report.frames_written += sum(file.rows for file in files[FRAMES])
+
+    def _drop_predictions(self, videos: list[Video]) -> None:
+        """Of other footage than the id has now, since even stale ones say which frames to hide."""
+        stored = self._planning.stored
+        changed = [v.video_id for v in videos if stored.get(v.video_id, v).content_hash != v.content_hash]
+        self._lake.samples.remove(PREDICTIONS, self._dataset, changed)
 
     def _take_over(self, plans: list[VideoPlan]) -> list[str]:
         """Move what is stored under their earlier ids. Returns those ids."""

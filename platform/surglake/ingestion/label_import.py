@@ -109,10 +109,14 @@ def import_labels(
         changes.add(videos[video_id], collection.recordings[video_id], found, record.tools)
     if not dry_run:
         changes.save(author or system_user(), chosen)
+    labelled = set(report.changed)
     if collection.tag_sheets:
         said = IngestReport(record.dataset, "", dry_run, problems=report.problems, warnings=report.warnings)
-        TagLoading(lake, lake.dataset(record.dataset), videos, collection, chosen, said).run(None, False)
+        loading = TagLoading(lake, lake.dataset(record.dataset), videos, collection, chosen, said)
+        labelled |= {video_id for video_id, count in loading.run(None, False).changed.items() if count}
         report.tags_changed = said.tags_changed
+    if labelled and not dry_run:
+        log_access(lake, "labelled", videos=[(record.dataset, video_id) for video_id in sorted(labelled)])
     return report
 
 
@@ -215,8 +219,6 @@ class _Changes:
         deal_splits(lake, dataset, confirmed, settings)
         for video_id in self._parts["timestamps"]:
             join_a_split(lake, dataset, video_id)
-        if self._report.changed:
-            log_access(lake, "labelled", videos=[(dataset, video_id) for video_id in self._report.changed])
 
 
 def _same_tools(video: Video, one: Labels, other: Labels, tools: list[str]) -> bool:

@@ -32,8 +32,8 @@ class NeutralIds:
         ):
             raise UsageError(f"The key says who the patients are: keep it outside the lake {lake.root}")
         rows = IdKey(self.location).rows if self.location else []
-        self._former_names = {row.original_id: row.video_id for row in rows if row.dataset == dataset.dataset}
-        self._known_ids = {row.video_id for row in rows if row.dataset == dataset.dataset}
+        self._rows = [row for row in rows if row.dataset == dataset.dataset]
+        self._known_ids = {row.video_id for row in self._rows}
         self._is_missing = bool(dataset.key_file and stored and not self._known_ids)
         if given and self._is_missing:
             raise self._missing()
@@ -69,11 +69,18 @@ class NeutralIds:
         collection.gives_ids = True
 
     def names_of(self, video_ids: Iterable[str]) -> VideoNames:
-        """Finds these videos by their ids, and by what their files are called."""
+        """Finds these videos by their ids, by those that a sheet gave them, and by their files' names."""
         names = VideoNames(ids := set(video_ids))
-        for name, video_id in self._former_names.items():
+        for name, video_id in {row.original_id: row.video_id for row in self._rows}.items():
             if video_id in ids:
                 names.add(name, video_id)
+        # What is said of the first of several parts does not hold for the whole.
+        whole = (row for row in self._rows if row.video_id in ids and row.video_id in self._stored)
+        files = [
+            (Location(r.file).stem, r.video_id) for r in whole if not self._stored[r.video_id].part_hashes
+        ]
+        for name, video_id in [file for file in files if file[0] and not names.find(file[0])]:
+            names.add(name, video_id)
         return names
 
     def notices(self, collection: Collection) -> list[str]:

@@ -1,14 +1,16 @@
 """Who did what, and when. A video stands there as its key, so an erasure can leave the log as it is."""
 
 import getpass
+import logging
 import os
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from surglake.lake.rows import Row
 from surglake_schemas.access import Action
+from surglake_schemas.errors import StorageError
 from surglake_schemas.records import video_key
 from surglake_schemas.tables import ACCESS_LOG
 
@@ -36,6 +38,18 @@ def log_access(
     common = {"who": who or system_user(), "action": action, "item": item}
     subjects = [about(*video) for video in videos] or [{}]
     lake.rows.append(ACCESS_LOG, [stamped({**common, **subject}) for subject in subjects])
+
+
+def log_download(
+    lake: "Lake", item: str, videos: Collection[tuple[str, str]] = (), *, revealed: bool = False
+) -> None:
+    """Note that a command wrote a file. Whoever may only read the lake still gets it, with a warning."""
+    try:
+        log_access(lake, "downloaded", videos=videos, item=item)
+        if revealed:
+            log_access(lake, "revealed", videos=videos, item=item)
+    except (StorageError, OSError) as error:
+        logging.getLogger("surglake").warning("The access log has no row for this: %s", error)
 
 
 def about(dataset: str, video_id: str) -> Row:

@@ -42,19 +42,21 @@ def shown_frames(frames: Stored, positions: Sequence[int], hiding: Hiding) -> li
 
 
 def judged_stretches(lake: "Lake", dataset: str, video_id: str) -> list[Stretch] | None:
-    """What any live model saw no surgery in, or else the newest model. None if no model has judged it."""
-    slots = (stored.slot for stored in lake.samples.all(PREDICTIONS))
-    makers = {slot.maker for slot in slots if (slot.dataset, slot.video_id) == (dataset, video_id)}
-    if not makers:
+    """What any live model saw no surgery in, or else the newest model. None if no model has judged it.
+
+    Stale predictions count: a redaction or a new sampling rate must not bring the room back into view.
+    """
+    every = lake.samples.all(PREDICTIONS)
+    made = {s.slot.maker: s for s in every if (s.slot.dataset, s.slot.video_id) == (dataset, video_id)}
+    if not made:
         return None
     live = {bundle.id for bundle in lake.models.live().values()}
-    bundles = [bundle for bundle in lake.models.all() if bundle.id in makers]
+    bundles = [bundle for bundle in lake.models.all() if bundle.id in made]
     found: list[Stretch] | None = None
     for bundle in sorted(bundles, key=lambda b: (b.id in live, b.manifest.created_at), reverse=True):
         if found is not None and bundle.id not in live:
             break
-        stored = lake.current(PREDICTIONS, dataset, bundle.id).get(video_id)
-        if stored and (unseen := _unseen(stored, 1 / bundle.manifest.sampling.fps)) is not None:
+        if (unseen := _unseen(made[bundle.id], 1 / bundle.manifest.sampling.fps)) is not None:
             found = [*(found or ()), *unseen]
     return found
 

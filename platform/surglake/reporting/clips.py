@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from surglake.ingestion.sources import Sources
 from surglake.lake import Lake
-from surglake.lake.access_log import log_access
+from surglake.lake.access_log import log_download
 from surglake.lake.hiding import hiding_for
 from surglake.readers.names import fold
 from surglake.reporting.file_names import file_name
@@ -140,7 +140,7 @@ def write_clips(
         try:
             files = sources.files(video)
             hiding = hiding_for(lake, video.dataset, video.video_id, reveal=reveal)
-            log_access(lake, "downloaded", videos=[(video.dataset, video.video_id)], item="clips")
+            log_download(lake, "clips", [(video.dataset, video.video_id)], revealed=reveal)
             for stretch in group:
                 # Two ids can differ only in what a file's name cannot hold.
                 if (name := stretch.file_name(reveal)).casefold() in taken:

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from surglake.lake import Lake
-from surglake.lake.access_log import log_access
+from surglake.lake.access_log import log_download
 from surglake.reporting.label_formats import FORMATS, Labelled
 from surglake.storage import Location
 from surglake_schemas.errors import UsageError
@@ -67,7 +67,7 @@ def export_labels(
     for name, text in chosen.write(kept, record, annotator or ""):
         (target / name).write_bytes(text.encode())
         files.append(name)
-    log_access(lake, "downloaded", videos=[(record.dataset, each.video.video_id) for each in kept])
+    log_download(lake, "labels", [(record.dataset, each.video.video_id) for each in kept])
     warnings = [
         f"The format {format} has no place for {what}: use {other} for those"
         for part, what in _PARTS.items()

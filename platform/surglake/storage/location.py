@@ -15,7 +15,7 @@ from pyarrow import fs
 
 from surglake.storage import s3
 from surglake.storage.upload import Upload
-from surglake_schemas.errors import UsageError
+from surglake_schemas.errors import StorageError, UsageError
 
 _LOCAL = fs.LocalFileSystem()
 
@@ -166,6 +166,12 @@ class Location:
             Path(self.path).unlink(missing_ok=True)
         else:
             self.bucket.delete(self.prefix.removesuffix("/"))
+
+    def try_deleting_old_versions(self) -> None:
+        """Of what this folder held, if its bucket keeps them. Only those who erase need the right to."""
+        if not self.is_local:
+            with suppress(StorageError):
+                self.bucket.delete_old_versions(self.prefix)
 
     def delete_folder(self) -> None:
         if self.is_local:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pyarrow.compute as pc
 
 from surglake.lake import Lake
+from surglake.lake.access_log import log_access
 from surglake.lake.datasets import phase_aliases, with_current_names
 from surglake.lake.patches import drop_stale_patches
 from surglake.lake.reports import delete_reports
@@ -61,6 +62,7 @@ def find_dataset(lake: Lake, name: str) -> Overview:
 def remove_dataset(lake: Lake, name: str) -> None:
     """Its models stay, with their training curves and sweeps. A rerun finishes a broken removal."""
     find_dataset(lake, name)
+    log_access(lake, "deleted", videos=[(name, video.video_id) for video in lake.videos(name, status=None)])
     # Other jobs stop at a video that is not in `videos`, so those rows go early. The dataset's own goes last.
     tables = [table for table in TABLES.values() if {"dataset", "video_id"} <= set(table.schema.names)]
     for table in sorted(tables, key=lambda table: table is not VIDEOS):

@@ -110,7 +110,7 @@ def _without_identifiers(text: str, subject: Subject) -> str:
     words = [
         word for name in names for word in re.findall(r"[^\W\d_]{3,}|\d{5,}", name) if not word.islower()
     ]
-    return pattern_of([*names, *words]).sub("[erased]", text)
+    return pattern_of([*names, *words, *subject.birth_dates]).sub("[erased]", text)
 
 
 def _ban(lake: Lake, subject: Subject, receipt: Receipt) -> None:

@@ -2,13 +2,13 @@
 
 import json
 from collections import defaultdict
-from contextlib import suppress
 
 from surglake.bundle import Bundle
 from surglake.lake import Lake
+from surglake.lake.access_log import log_access
 from surglake.lake.layout import CURVES, REPORTS
 from surglake.lake.served import recording_note, running_recordings
-from surglake_schemas.errors import StorageError, UsageError
+from surglake_schemas.errors import UsageError
 from surglake_schemas.http import LIVE_DATASET
 from surglake_schemas.tables import FAILURES, METRICS, PREDICTIONS, TABLES, SampleTable
 
@@ -29,6 +29,7 @@ def remove_model(lake: Lake, model: str, force: bool = False) -> Bundle:
             "frames were kept: pass the option `force` to lose them"
         )
     lake.models.retire(bundle, force)
+    log_access(lake, "deleted", item=model)
     for table in (table for table in TABLES.values() if isinstance(table, SampleTable)):
         made = defaultdict(list)
         for stored in lake.samples.all(table):
@@ -46,7 +47,5 @@ def remove_model(lake: Lake, model: str, force: bool = False) -> Bundle:
     if manifest.fingerprint.isalnum() and all(other.fingerprint != manifest.fingerprint for other in others):
         (lake.root / CURVES / manifest.name / manifest.fingerprint).delete_folder()
     lake.models.delete(bundle)
-    if not bundle.folder.is_local:
-        with suppress(StorageError):  # Only those who erase need the right to.
-            bundle.folder.bucket.delete_old_versions(bundle.folder.prefix)
+    bundle.folder.try_deleting_old_versions()
     return bundle

@@ -10,7 +10,7 @@ from surglake.readers.id_key import name_key
 from surglake.readers.names import without_video_suffix
 from surglake.readers.sheets.personal_columns import kind_of_title
 from surglake.storage import Location
-from surglake.upkeep.patient_links import Link, read_links
+from surglake.upkeep.patient_links import Link, files_naming, read_links
 from surglake.upkeep.receipts import patient_mark, when_erased
 from surglake.upkeep.spellings import is_telling, pattern_of
 from surglake.upkeep.subject import Subject, VideoName, past_rows, subject_of
@@ -78,7 +78,8 @@ def find_patient(
         patients=sorted(({*stored, *pseudonyms} - {""}) or {patient}),
         identifiers=sorted(filter(is_telling, {*person.ids, *person.names})),
         file_names=sorted(person.file_names),
-        key_files=sorted({row.file.uri for row in person.links}),
+        birth_dates=sorted({row.identity.born for row in person.links} - {""}),
+        key_files=files_naming(person.links, known),
     )
     if names or uploads:
         return subject

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from surglake.lake import Lake
 from surglake.readers.folder import Folder
@@ -88,15 +88,30 @@ def read_links(lake: Lake, videos: Sequence[Video], given: Sequence[Location]) -
             for r in rows
         ]
     keyed = {row.video[0] for row in links.rows}
-    for folder in _source_folders(video for video in videos if video.dataset not in keyed):
+    for sheet in _video_sheets(video for video in videos if video.dataset not in keyed):
         with suppress(SurglakeError, OSError):  # If it matters, its dataset is `unread`.
-            for entry in Folder(folder, []).with_sheets_beside().entries:
-                if entry.path.stem.lower() == "videos":
-                    theirs = [video for video in videos if video.source_key == fingerprint(folder.uri)]
-                    links.rows += _from_sheet(entry.file.location, theirs)
+            theirs = [video for video in videos if video.source_key == fingerprint(sheet.parent.uri)]
+            links.rows += _from_sheet(sheet, theirs)
     pseudonymous = {v.dataset for v in videos if (v.patient or "").startswith(PSEUDONYM_PREFIX)}
     links.unread = sorted(datasets & pseudonymous - {row.video[0] for row in links.rows} - {LIVE_DATASET})
     return links
+
+
+def files_naming(links: Sequence[Link], videos: Iterable[Video]) -> list[str]:
+    """The files that these rows are from, and the `videos.csv` that a key's rows were copied from."""
+    sources = {row.video: row.source for row in links if row.source}
+    keyed = [replace(v, source=sources[name]) for v in videos if (name := (v.dataset, v.video_id)) in sources]
+    return sorted({file.uri for file in (*(row.file for row in links), *_video_sheets(keyed))})
+
+
+def _video_sheets(videos: Iterable[Video]) -> list[Location]:
+    """Those of the folders that these were ingested from, as far as they are still there."""
+    sheets = []
+    for folder in _source_folders(videos):
+        with suppress(SurglakeError, OSError):
+            entries = Folder(folder, []).with_sheets_beside().entries
+            sheets += [entry.file.location for entry in entries if entry.path.stem.lower() == "videos"]
+    return sheets
 
 
 def _source_folders(videos: Iterable[Video]) -> list[Location]:

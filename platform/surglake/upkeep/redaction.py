@@ -21,7 +21,7 @@ from surglake.lake.rows import Row
 from surglake.lake.samples import Columns, Stored
 from surglake.run_lengths import Runs
 from surglake.upkeep.pins import traceable_models
-from surglake.upkeep.subject import VideoName, past_rows
+from surglake.upkeep.subject import Subject, VideoName, past_rows
 from surglake.video.hiding import Hiding, widened
 from surglake_schemas.errors import UsageError
 from surglake_schemas.records import Video, video_key
@@ -68,6 +68,8 @@ class Redacted:
     models_with_lost_pins: list[str]
     not_redacted: list[VideoName]
     """They share some of the files, as a surgery does with its parts, so the times do not carry over."""
+    models: list[str]
+    """The versions that have learnt from these videos. They stay as they are."""
 
 
 def wanted_hiding(lake: Lake, video: Video, given: Hiding) -> Hiding:
@@ -139,7 +141,8 @@ def redact(lake: Lake, plans: Sequence[Plan]) -> Redacted:
     still_traceable = set(traceable_models(lake))
     relatives = [v for v in filmed if v.content_hash not in hashes and any(map(v.shares_files_with, videos))]
     lost = [model for model in traceable if model not in still_traceable]
-    return Redacted(names, deleted, reports, lost, [(v.dataset, v.video_id) for v in relatives])
+    models = Subject(names, [video.content_hash or "" for video in videos], [], []).models(lake)
+    return Redacted(names, deleted, reports, lost, [(v.dataset, v.video_id) for v in relatives], models)
 
 
 def forget_redactions(lake: Lake, videos: Sequence[Video]) -> None:

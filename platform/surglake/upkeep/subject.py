@@ -57,6 +57,8 @@ class Subject:
     identifiers: list[str] = field(default_factory=list)
     """Their ids, numbers and names, to be searched for afterwards. So are `file_names`."""
     file_names: list[str] = field(default_factory=list)
+    birth_dates: list[str] = field(default_factory=list)
+    """Only to be kept out of the receipt: a search for a date would find the lake's own."""
     key_files: list[str] = field(default_factory=list)
     """The keys and sheets that name them. These are outside the lake, and stay."""
     erased_before: str | None = None

@@ -187,7 +187,7 @@ class Recorder:
             self._open.remove(stream)
         else:
             _log.warning("The recording of stream %s was erased: no more of it is kept", stream.id)
-            stream.record_as = None
+            stream.record_as = stream.patient = None
             self._open.keep(stream)
 
     def _new(self, name: str) -> _Recording:
