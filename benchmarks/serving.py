@@ -167,6 +167,8 @@ def against_baseline(lake, model, name, usual, answers):
 
 
 def deployed_against_served(lake, model):
+    # As `surglake serve` does. Ray would rank the server below the cameras, which share its cores here.
+    os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
     held = []
     for name, is_deployed in (("surglake serve", False), ("The application of infra/serve.yaml", True)):
         with served(lake, model, name, is_deployed) as (_, first):

@@ -10,13 +10,23 @@ http_options:
 # The proxy would write a line for every frame.
 logging_config: { enable_access_log: false }
 
+# The proxies inherit these, which keep frames out of the object store and make each cost less.
+# They apply only as Serve starts: if it is running without them, `serve shutdown` first.
+controller_options:
+  runtime_env:
+    env_vars:
+      RAY_SERVE_RUN_USER_CODE_IN_SEPARATE_THREAD: "0"
+      RAY_SERVE_RUN_ROUTER_IN_SEPARATE_LOOP: "0"
+      RAY_max_direct_call_object_size: "8388608"
+      RAY_SERVE_METRICS_EXPORT_INTERVAL_MS: "10000"
+
 applications:
   - name: surglake
     route_prefix: /
     import_path: surglake_serving.ingress:build
     args:
       lake: s3://surglake/lake
-      # Empty: every phase model that reads video. A name follows its newest version; name@3 stays.
+      # Empty: every phase model that reads video. A name follows its live version; name@3 stays.
       models: []
       gateways: 2
       owners: 2

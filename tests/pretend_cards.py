@@ -61,10 +61,10 @@ def card_users(notes):
     return [CardUser(int(pid), node, title) for pid, node, title in found]
 
 
-def _note_a_card_user():
+def _note_a_card_user(title=None):
     notes = Path(os.environ["PRETEND_NOTES"])
     if not list(notes.glob(f"*-{os.getpid()}")):
-        title = Path("/proc/self/cmdline").read_text().strip("\0 ")
+        title = title or Path("/proc/self/cmdline").read_text().strip("\0 ")
         (draft := notes / str(os.getpid())).write_text(f"{Path.home().name}\n{title}")
         draft.rename(notes / f"{time.time_ns()}-{os.getpid()}")
 
@@ -81,8 +81,9 @@ def _choose_the_cpu(devices):
 
 
 def _train_on_the_cpu(manager):
+    """A worker that is joining others has the title of that task, not its own."""
     devices = manager.CUDATorchDeviceManager
-    devices.get_devices = lambda _: _note_a_card_user() or [manager.torch.device("cpu")]
+    devices.get_devices = lambda _: _note_a_card_user("RayTrainWorker") or [manager.torch.device("cpu")]
 
 
 def _meet_over_gloo(distributed):

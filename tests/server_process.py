@@ -50,8 +50,8 @@ def serve_command(lake, *options):
     return server_process("surglake_cli", "serve", "--lake", lake.root, "--port", "0", "--json", *options)
 
 
-def run_application(make, logging_config=None):
-    """Behind Serve's proxy, on a free loopback port, until terminated."""
+def run_application(make, **options):
+    """Behind Serve's proxy, on a free loopback port, until terminated. `options` are `serve.start`'s."""
     from surglake_jobs.cluster import connect
 
     results, sys.stdout = sys.stdout, sys.stderr
@@ -60,7 +60,7 @@ def run_application(make, logging_config=None):
 
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    serve.start(http_options={"host": "127.0.0.1", "port": port}, logging_config=logging_config)
+    serve.start(http_options={"host": "127.0.0.1", "port": port}, **options)
     serve.run(make())
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     print(json.dumps({"url": f"http://127.0.0.1:{port}"}, indent=2), file=results, flush=True)
@@ -82,7 +82,7 @@ def deploy_yaml():
         assert declared.import_path == f"{build.__module__}:{build.__name__}"
         return build({**declared.args, **json.loads(sys.argv[1])})
 
-    run_application(application, config["logging_config"])
+    run_application(application, **{name: config[name] for name in ("logging_config", "controller_options")})
 
 
 if __name__ == "__main__":

@@ -29,7 +29,6 @@ spec:
             ports:
               - { name: gcs-server, containerPort: 6379 }
               - { name: dashboard, containerPort: 8265 }
-              - { name: serve, containerPort: 8000 }
             resources:
               limits: { cpu: "2", memory: 8Gi }
   workerGroupSpecs:
@@ -45,6 +44,10 @@ spec:
             - name: ray
               image: surglake
               envFrom: *settings
+              # Serve starts a proxy only beside replicas. A worker without one still runs jobs.
+              readinessProbe: &has_proxy
+                httpGet: { path: /-/healthz, port: 8000 }
+                periodSeconds: 2
               resources:
                 limits: { cpu: "8", memory: 32Gi }
     - groupName: gpu
@@ -61,5 +64,6 @@ spec:
             - name: ray
               image: surglake
               envFrom: *settings
+              readinessProbe: *has_proxy
               resources:
                 limits: { cpu: "8", memory: 32Gi, nvidia.com/gpu: "1" }

@@ -6,7 +6,8 @@ metadata:
 spec:
   selector:
     ray.io/cluster: surglake
-    ray.io/node-type: head
+    # Never the head, so that no frame passes through it. A worker is ready while it runs a proxy.
+    ray.io/node-type: worker
   ports:
     - name: http
       port: 8000

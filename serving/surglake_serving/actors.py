@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 import ray
-from ray.exceptions import RayActorError
+from ray.exceptions import ActorDiedError, ActorHandleNotFoundError, RayActorError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from surglake.storage.s3 import give_up_quickly
@@ -21,6 +21,7 @@ from surglake_serving.service import Service
 from surglake_serving.shards import Shard, home_nodes
 from surglake_serving.stages.chain import Deployments
 from surglake_serving.stages.deployments import reach
+from surglake_serving.stages.environment import UNRECORDED_CALLS
 from surglake_serving.streams.copies import Copies, Send
 from surglake_serving.streams.keeper import KeeperActor
 
@@ -36,6 +37,7 @@ def _found_or_started(kind: type, app: str, shard: Shard, place: int, *arguments
         num_cpus=0,
         scheduling_strategy=NodeAffinitySchedulingStrategy(nodes[place % len(nodes)], soft=True),
         enable_task_events=False,
+        runtime_env={"env_vars": UNRECORDED_CALLS},
         **options,
     )
     return named.remote(*arguments)
@@ -83,9 +85,13 @@ def reach_owner(app: str, shard: Shard, *arguments: Any) -> Operations:
         owner = current
         try:
             return await owner.call.remote(*call)
-        except RayActorError:
+        except RayActorError as error:
             # Once: dropping the handle that made a new owner would end that one too.
             if current is owner:
+                if isinstance(error, ActorDiedError):
+                    # Its name is otherwise taken until the gateway that started it also finds it dead.
+                    with suppress(ActorHandleNotFoundError):
+                        ray.kill(owner)
                 current = find()
             raise
 

@@ -12,6 +12,7 @@ from websockets.exceptions import ConnectionClosed
 from surglake import load_model
 from surglake_schemas.http import FRAME_HEADER
 from surglake_serving.client import Client
+from surglake_serving.shards import Shard
 from tests.served import (
     assert_agree,
     copy_of,
@@ -47,13 +48,16 @@ def server(phantom_lake, tmp_path_factory):
         yield running
 
 
-def test_killing_every_owner_or_every_keeper_changes_no_answer(phantom_lake, video, tmp_path):
-    """Frames go one at a time, so that each is a batch of its own, and the answers are equal to the bit."""
+def test_killing_every_owner_or_every_keeper_changes_no_answer(phantom_lake, video, tmp_path, caplog):
+    """With one stream for each owner, every frame is a batch of its own, so answers are equal to the bit."""
     jpegs, times_s = jpegs_of(video), [0, 0.6, 1.2, 2, 5.5, 6, 7.7, 8.1, 9, 10]
     victims = {2: "Owner", 4: "KeeperActor", 7: "Owner"}
 
-    def answers(client, victims):
-        streams, found = [client.stream("phases", record_as=name) for name in names], []
+    def answers(client, victims, record_as):
+        streams, found, first = [client.stream("phases", record_as=record_as)], [], Shard(0, 2)
+        while first.owns((other := client.stream("phases")).id) == first.owns(streams[0].id):
+            other.close()
+        streams.append(other)
         for number, time_s in enumerate(times_s):
             found += [s.push(jpegs[5 * number + n], time_s) for n, s in enumerate(streams)]
             if kind := victims.get(number):
@@ -72,10 +76,9 @@ def test_killing_every_owner_or_every_keeper_changes_no_answer(phantom_lake, vid
 
     arguments = json.dumps({"lake": copy_of(phantom_lake, tmp_path).root.uri, "models": ["phases"]})
     with server_process("tests.server_process", arguments) as server, Client(server.url) as client:
-        names = [None] * 4
-        undisturbed = answers(client, {})
-        names = [None, None, "case-1", "case-4"]
-        assert answers(client, victims) == undisturbed
+        undisturbed = answers(client, {}, None)
+        assert answers(client, victims, "case-1") == undisturbed
+    assert "Waiting for the server" not in caplog.text, "Whichever gateway is asked starts the next owner"
 
 
 def test_a_websocket_works_through_the_proxy_and_cannot_flood_it(server, phantom_lake, video):

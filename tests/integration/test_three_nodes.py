@@ -2,7 +2,9 @@
 
 import threading
 from contextlib import suppress
+from pathlib import Path
 
+import httpx
 import psutil
 import pytest
 import yaml
@@ -18,14 +20,18 @@ from tests.ray_nodes import ROOT, RayNodes
 from tests.seaweed import free_ports, upload
 
 
-def working_folders(nodes, title):
-    """Fills, in the background, with the home of each node on which such a process runs."""
+def node_of(process):
+    return Path(next(parent for parent in process.parents() if parent.name() == "raylet").cwd()).name
+
+
+def nodes_running(nodes, title):
+    """Fills, in the background, with each node on which such a process runs."""
 
     def watch():
         while not stop.wait(0.5):
             for process in nodes.processes(title):
                 with suppress(psutil.Error):
-                    homes.add(next(p for p in process.parents() if p.name() == "raylet").cwd())
+                    homes.add(node_of(process))
 
     homes, stop = set(), threading.Event()
     threading.Thread(target=watch, daemon=True).start()
@@ -56,7 +62,7 @@ def test_ingest_train_tune_and_serve(seaweed, s3_folder, tmp_path):
         assert "cannot see the local folder" in printed
         assert len(lake.videos("eyes")) == 5
 
-        homes, stop = working_folders(nodes, "ray::RayTrainWorker")
+        homes, stop = nodes_running(nodes, "ray::RayTrainWorker")
         train = "surglake train backbone --name b --preset tiny --set epochs=2 --set size_px=32 --workers 2"
         submit(f"{train} && surglake extract features")
         stop.set()
@@ -86,3 +92,6 @@ def test_ingest_train_tune_and_serve(seaweed, s3_folder, tmp_path):
             with client.stream("t") as stream:
                 samples = sample_jpegs(source / "videos/eye05.mp4", Sampling())
                 assert [stream.push(sample.jpeg, sample.time_s).phase for sample in samples] == list(expected)
+        assert httpx.get(f"http://127.0.0.1:{port}/-/healthz").is_success, "KubeRay's probe has no token"
+        for title in ("ray::Owner", "ray::KeeperActor", "ray::ServeReplica"):
+            assert set(map(node_of, nodes.processes(title))) <= {"node1", "node2"} and nodes.processes(title)

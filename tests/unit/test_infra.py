@@ -4,9 +4,12 @@ import tomllib
 from importlib.metadata import version
 from pathlib import Path
 
+import jsonschema
 import kubernetes_validate
 import pytest
 import yaml
+
+from surglake_serving.stages.environment import QUICK_CALLS
 
 ROOT = Path(__file__).parents[2]
 PACKAGES = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["targets"]["wheel"]
@@ -43,6 +46,33 @@ def test_manifests_fit_the_kubernetes_schemas(name):
         ]
     for resource in resources:
         kubernetes_validate.validate(resource, kubernetes_validate.latest_version(), strict=True)
+
+
+def without_unknown_fields(schema):
+    """Kubernetes drops or refuses a field that a CRD does not list, whereas JSON Schema lets it pass."""
+    if "properties" in schema:
+        fields = {name: without_unknown_fields(field) for name, field in schema["properties"].items()}
+        return schema | {"properties": fields, "additionalProperties": False}
+    return schema | {"items": without_unknown_fields(schema["items"])} if "items" in schema else schema
+
+
+@pytest.mark.acceptance
+def test_the_cluster_fits_kuberays_own_definition(test_data):
+    if not (file := test_data / "kuberay/ray.io_rayclusters.yaml").exists():
+        pytest.skip(f"Copy KubeRay's ray-operator/config/crd/bases/{file.name} to {file.parent}")
+    cluster, versions = load("kuberay/raycluster.yaml"), yaml.safe_load(file.read_text())["spec"]["versions"]
+    [schema] = [v["schema"] for v in versions if f"ray.io/{v['name']}" == cluster["apiVersion"]]
+    jsonschema.Draft4Validator(without_unknown_fields(schema["openAPIV3Schema"])).validate(cluster)
+
+
+def test_frames_reach_only_workers_that_run_a_proxy_with_the_replicas_settings():
+    serve = load("serve.yaml")
+    assert load("kuberay/service.yaml")["spec"]["selector"]["ray.io/node-type"] == "worker"
+    assert serve["proxy_location"] == "EveryNode"
+    for group in load("kuberay/raycluster.yaml")["spec"]["workerGroupSpecs"]:
+        [container] = group["template"]["spec"]["containers"]
+        assert container["readinessProbe"]["httpGet"]["port"] == serve["http_options"]["port"]
+    assert serve["controller_options"]["runtime_env"]["env_vars"].items() >= QUICK_CALLS.items()
 
 
 def test_rays_own_autoscaler_reads_a_gpu_group_that_starts_at_zero():

@@ -80,7 +80,8 @@ class Chain:
         self._temporal = temporal_stage(manifest)
         encoder = settings.segmentation if "segmenter" in manifest.parents else settings.features
         temporal = getattr(settings, self._temporal)
-        at_once = math.ceil(encoder.replicas * BATCHES_PER_REPLICA / owners)
+        # Streams never divide evenly, so one owner must be able to fill a replica by itself.
+        at_once = math.ceil(encoder.replicas / owners) * BATCHES_PER_REPLICA
         self._encoding = Batcher(self._encode, settings.max_batch, at_once)
         self._stepping = Batcher(self._step, 8 * settings.max_batch, temporal.replicas)
 

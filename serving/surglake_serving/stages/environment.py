@@ -9,12 +9,16 @@ QUICK_CALLS = {
     "RAY_SERVE_METRICS_EXPORT_INTERVAL_MS": "10000",
 }
 
-PRIVATE_RAY = {
-    **QUICK_CALLS,
-    # Ray would run the models at a lower priority than anything else on the machine.
-    "RAY_worker_niceness": "0",
-    # No records of each call, which only Ray's dashboard would read.
+UNRECORDED_CALLS = {
+    # Only Ray's dashboard would read these.
     "RAY_enable_metrics_collection": "0",
     "RAY_enable_timeline": "0",
     "RAY_task_events_report_interval_ms": "0",
+}
+
+PRIVATE_RAY = {
+    **QUICK_CALLS,
+    **UNRECORDED_CALLS,
+    # Ray would run the models at a lower priority than anything else on the machine.
+    "RAY_worker_niceness": "0",
 }
