@@ -15,7 +15,7 @@ from surglake.ingestion import ingest
 from surglake.lake import Lake
 from surglake.storage import Location
 from surglake.suggestions import choosing, suggest
-from surglake.suggestions.candidates import Candidates, Totals
+from surglake.suggestions.candidates import Candidates, Sources, Totals
 from surglake.video import sample_frames
 from surglake_cli.app import app
 from surglake_schemas.errors import UsageError
@@ -57,6 +57,17 @@ def test_moments_and_videos_are_those_without_phases(lake):
     found = moments(suggest(lake, "phantom", 20, "phases"))
     assert len(found) == 20 and all(v == bare or (v == half and time_s >= 30) for v, time_s in found)
     assert [suggestion.video_id for suggestion in suggest(lake, "phantom", 5, "videos")] == [bare]
+
+
+def test_with_no_model_a_frame_has_the_phase_of_the_nearest_timestamp(lake, phantom_folder, tmp_path):
+    (folder := tmp_path / "new").mkdir()
+    shutil.copy(min((phantom_folder / "videos").iterdir()), folder / "v.mp4")
+    (folder / "timestamps.csv").write_text("video,inside,phase\nv,2,Short\nv,14,Long\n")
+    assert ingest(lake, Location.of(folder), "new", IngestSettings()).ok
+    sources = Sources.of(lake, "new")
+    found = sources.candidates(["v"], 10, set(), np.random.default_rng(0))
+    assert found.phase.tolist() == ["Short" if time_s <= 8 else "Long" for time_s in found.time_s]
+    assert found.time_s[found.has_phase].tolist() == [2, 14]
 
 
 def test_the_command_writes_a_sheet_that_loads_once_it_is_filled(lake, tmp_path):

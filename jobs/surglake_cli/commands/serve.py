@@ -53,6 +53,7 @@ def serve(
                 DEFAULT_LAKE, "stream", "VIDEO", "--model", models[0].partition("@")[0], "--server", url
             )
         else:
+            print(f"Videos with no labels can be labelled at {url}/#/label", file=sys.stderr)
             next_step(lake, "fit", "PATH", "--name", "MODEL")
 
     with suppress(KeyboardInterrupt):

@@ -41,7 +41,7 @@ class Candidates(NamedTuple):
     """Of unit length: the backbone's features, or else colours."""
     tool_logits: np.ndarray
     phase: np.ndarray
-    """Labelled, or else predicted, or else ""."""
+    """Labelled, or else predicted, or else that of the nearest timestamp, or else ""."""
     doubt: np.ndarray
     """One minus the phase model's confidence; NaN without one."""
     has_tools: np.ndarray
@@ -137,6 +137,8 @@ class Sources:
             tool_logits = looks[:, :0]
         ids = phase_ids(labels, times_s, self.dataset.phases)
         phase = np.array([*self.dataset.phases, ""], object)[ids]
+        if labels.timestamps:
+            phase = np.where(ids == UNLABELLED, _nearest_names(labels.timestamps, times_s), phase)
         doubt, is_judged = np.full(len(rows), np.nan), np.zeros(len(rows), bool)
         if (predictions := self.predictions.get(video_id)) and len(predictions) == len(self.frames[video_id]):
             said = predictions.read(["phase", "confidence", "footage"]).take(rows)
@@ -163,6 +165,12 @@ class Sources:
 
 def _moments(times_s: Sequence[float], near_s: float = _NEAR_S) -> list[Interval]:
     return [Interval(time_s - near_s, time_s + near_s) for time_s in set(times_s)]
+
+
+def _nearest_names(timestamps: Sequence[Interval], times_s: np.ndarray) -> np.ndarray:
+    distances_s = np.abs(times_s[:, None] - [stamp.start_s for stamp in timestamps])
+    names: np.ndarray = np.array([stamp.name for stamp in timestamps], object)[distances_s.argmin(axis=1)]
+    return names
 
 
 def _first_with_rows(
