@@ -16,6 +16,7 @@ from surglake.lake import Lake
 from surglake.storage import Location
 from surglake.suggestions import choosing, suggest
 from surglake.suggestions.candidates import Candidates, Sources, Totals
+from surglake.timeline import UNLABELLED
 from surglake.video import sample_frames
 from surglake_cli.app import app
 from surglake_schemas.errors import UsageError
@@ -111,10 +112,11 @@ def test_a_camera_with_another_white_balance_is_not_passed_over(test_data, tmp_p
 def candidates(looks, tools=(), tool_logits=None, phase=""):
     count = len(looks)
     yes, rows = np.ones(count, bool), np.arange(count)
+    untagged = np.full((count, len(tools)), UNLABELLED)
     return Candidates(
         *(["v"], tools, 0 * rows, rows, rows, 10.0 * rows, looks.astype(np.float32)),
-        *(np.zeros((count, 0)) if tool_logits is None else tool_logits, np.full(count, phase, object)),
-        *(np.full(count, np.nan), ~yes, ~yes, ~yes, yes, yes),
+        *(np.zeros((count, 0)) if tool_logits is None else tool_logits, untagged),
+        *(np.full(count, phase, object), np.full(count, np.nan), ~yes, ~yes, ~yes, yes, yes),
     )
 
 
@@ -138,3 +140,13 @@ def test_with_a_spotter_most_frames_are_near_the_threshold_of_the_rare_tool():
     found = candidates(random.standard_normal((3000, 200)), ["Common", "Rare"], logits)
     common, rare = (np.abs(logits[picks(found, 80, Common=100, Rare=5)]) < 0.5).sum(axis=0)
     assert rare > 55 and 5 <= common < 20
+
+
+def test_a_tool_is_sought_in_the_phase_in_which_it_was_tagged():
+    random, rows = np.random.default_rng(0), np.arange(3000)
+    is_clipping, is_tagged = rows < 200, rows % 10 == 0
+    phase = np.where(is_clipping, "Clipping", "Other")
+    found = candidates(random.standard_normal((3000, 200)), ["Clipper"], random.normal(-5, 2, (3000, 1)), phase)
+    assert is_clipping[picks(found, 40)].sum() < 12
+    tags = np.where(is_tagged, is_clipping & (rows % 20 == 0), UNLABELLED)[:, None]
+    assert is_clipping[picks(found._replace(tool_labels=tags, has_tools=is_tagged), 40)].sum() > 20

@@ -40,6 +40,8 @@ class Candidates(NamedTuple):
     looks: np.ndarray
     """Of unit length: the backbone's features, or else colours."""
     tool_logits: np.ndarray
+    tool_labels: np.ndarray
+    """For the same tools: 1, 0 or UNLABELLED."""
     phase: np.ndarray
     """Labelled, or else predicted, or else that of the nearest timestamp, or else ""."""
     doubt: np.ndarray
@@ -153,6 +155,7 @@ class Sources:
             "time_s": times_s,
             "looks": looks,
             "tool_logits": tool_logits,
+            "tool_labels": tool_presence(labels, times_s, self.tools if features else []),
             "phase": phase,
             "doubt": doubt,
             "has_tools": known.any(axis=1),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from surglake.suggestions.candidates import Candidates, Totals
+from surglake.timeline import UNLABELLED
 
 Picks = Iterator[tuple[int, str]]
 
@@ -14,6 +15,8 @@ _TOOLS_APART_S, _PHASES_APART_S = 2.0, 30.0
 _EXPLORE_EVERY = 8
 """A spotter cannot be unsure of a tool that it has never seen, so some frames are chosen by their look."""
 _FEW_FRAMES = 10
+_AWAY_FROM_HOME = 0.03
+"""The least weight of a phase. A tool may turn up anywhere, and false alarms need tags too."""
 _MOMENTS_OF_A_VIDEO = 20
 _NEW = "unlike what is labelled"
 
@@ -76,7 +79,7 @@ def frames_to_tag(found: Candidates, totals: Totals, random: np.random.Generator
     names, phase, sizes = np.unique(found.phase, return_inverse=True, return_counts=True)
     is_phase = names != ""
     evenly = np.where(is_phase, sizes[is_phase].sum() / max(is_phase.sum(), 1) / sizes, 1)[phase]
-    unsure = np.exp(-np.abs(found.tool_logits.T))
+    unsure = (np.exp(-np.abs(found.tool_logits)) * _at_home(found.tool_labels, phase)).T
     frames = np.array([totals.tool_frames[tool] for tool in found.tools]) + _FEW_FRAMES
     turns, picked = np.ones(len(frames)), 0
     while coverage.is_open.any():
@@ -131,6 +134,19 @@ def frames_to_score(found: Candidates, totals: Totals, random: np.random.Generat
 def _open(found: Candidates, is_labelled: np.ndarray) -> np.ndarray:
     is_open: np.ndarray = found.may_be_surgery & ~is_labelled & ~found.is_skipped
     return is_open
+
+
+def _at_home(tool_labels: np.ndarray, phase: np.ndarray) -> np.ndarray:
+    """(frames, tools): how often the tool is seen in the frame's phase, as a share of its usual phase.
+
+    A spotter is sure that the frames which it misses show nothing. Their phase gives them away.
+    """
+    members = np.arange(phase.max() + 1)[:, None] == phase
+    seen, known = (members @ found.astype(float) for found in (tool_labels > 0, tool_labels != UNLABELLED))
+    overall = (seen.sum(axis=0) + 1) / (known.sum(axis=0) + 2)
+    shares = (seen + _FEW_FRAMES * overall) / (known + _FEW_FRAMES)
+    weights: np.ndarray = (shares / shares.max(axis=0)).clip(min=_AWAY_FROM_HOME)[phase]
+    return weights
 
 
 def _phase_worth(found: Candidates, totals: Totals) -> np.ndarray | None:
