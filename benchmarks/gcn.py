@@ -17,6 +17,7 @@ from surglake.kinds.gcn import GcnSettings
 from surglake.lake import Lake
 from surglake.masks import decode_mask
 from surglake.models.runtime import PRECISION_NAMES, autocast, fast_dtype
+from surglake.models.temporal.gcn import Gcn
 from surglake.models.temporal.graph_network import GraphNetwork
 from surglake_schemas.tables import GROUND_TRUTH, MASKS
 from tests.graph_chain import load
@@ -33,7 +34,7 @@ class Epoch:
         torch.manual_seed(0)
         self.graphs = [real_graphs[index // 10 % len(real_graphs)] for index in range(count)]
         self.targets, self.order = torch.arange(count) // 10 % PHASES, torch.randperm(count).split(64)
-        self.untrained = GraphNetwork(BUILDER, PHASES, GcnSettings().widths)
+        self.untrained = GraphNetwork([BUILDER], Gcn(BUILDER.feature_width, PHASES, GcnSettings().widths))
         parts = {graph: static_parts(graph, BUILDER) for graph in real_graphs}
         self.parts = [parts[graph] for graph in self.graphs]
 
@@ -51,7 +52,8 @@ class Epoch:
         descriptors = torch.from_numpy(describe(self.graphs, BUILDER.class_count))
         for ends in self.order[:batches]:
             with autocast(CPU, dtype):
-                loss = F.cross_entropy(network.classify(descriptors, BUILDER.rows(ends)), self.targets[ends])
+                windows = BUILDER.build(descriptors, BUILDER.rows(ends))
+                loss = F.cross_entropy(network.classify(windows, len(ends)), self.targets[ends])
             yield loss
 
     def usual(self, network, batches):

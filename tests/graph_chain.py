@@ -12,7 +12,7 @@ from surglake.inference.inputs import video_inputs
 from surglake.inference.recognizer import Recognizer
 from surglake.ingestion import ingest
 from surglake.storage import Location
-from surglake.timeline import phase_ids
+from surglake.timeline import UNLABELLED, phase_ids
 from surglake.training import runs
 from surglake.training.plan import Request, make_plan
 from surglake_schemas.settings.ingest import IngestSettings
@@ -54,31 +54,36 @@ def held_out_accuracy(lake, model):
     return lake.sql(query, [model.id])[0][0].as_py()
 
 
-def deletion_trials(lake, model, video_id):
+def without_nodes(window, nodes):
+    kept = torch.ones(len(window.ages), dtype=torch.bool).index_fill(0, torch.as_tensor(nodes), False)
+    edge_index = (kept.cumsum(0) - 1)[window.edge_index[:, kept[window.edge_index].all(0)]]
+    by_node = {k: v[kept] for k, v in window._asdict().items() if k != "edge_index" and v is not None}
+    return window._replace(edge_index=edge_index, **by_node)
+
+
+def deletion_trials(lake, model, video_id, dataset="phantom"):
     """Mid-way through each phase: its probability as it is, without the top tenth of nodes, and without a
     random tenth; and the classes of the top tenth."""
-    network, source = (
-        Recognizer(model).network.members[0],
-        video_inputs(lake, "phantom", model.manifest.inputs)[video_id],
-    )
-    builder, descriptors = network.builder, torch.from_numpy(source.load(model.manifest))
+    members = Recognizer(model).network.members
+    source = video_inputs(lake, dataset, model.manifest.inputs)[video_id]
+    descriptors = torch.from_numpy(source.load(model.manifest))
     truth, rng = phase_ids(source.labels, source.grid()[1], model.manifest.phases), np.random.default_rng(0)
 
-    def without(nodes, rows, window, phase_id):
-        slots = descriptors.clone().view(len(descriptors), builder.class_count, -1)
-        samples, classes = rows[0][window.lags[nodes]], window.class_ids[nodes]
-        slots[samples, classes] = slots[samples, :, classes] = 0
-        return network.classify(slots.flatten(1), rows)[0].softmax(0)[phase_id].item()
+    def without(nodes, window, phase_id):
+        logits = torch.stack([member.classify(without_nodes(window, nodes), 1)[0] for member in members])
+        return logits.mean(0).softmax(0)[phase_id].item()
 
     probabilities, top_classes = [], {}
-    for phase_id, phase in enumerate(model.manifest.phases):
-        rows = builder.rows(torch.tensor([int(np.median(np.flatnonzero(truth == phase_id)))]))
-        window = builder.build(descriptors, rows)
-        ranked = weigh_window(network.gcn, window, phase_id).nodes.argsort(descending=True)
+    for phase_id in np.unique(truth[truth != UNLABELLED]).tolist():
+        samples = np.flatnonzero(truth == phase_id)
+        end = int(np.quantile(samples, 0.5, method="lower"))
+        [(window, _)] = members[0].windows_of(descriptors[: end + 1], end)
+        ranked = weigh_window([m.gcn for m in members], window, phase_id).nodes.argsort(descending=True)
         top = ranked[: max(3, len(ranked) // 10)]
-        drawn = [without(rng.permutation(len(ranked))[: len(top)], rows, window, phase_id) for _ in range(10)]
+        drawn = [without(rng.permutation(len(ranked))[: len(top)], window, phase_id) for _ in range(10)]
         probabilities.append(
-            [*(without(nodes, rows, window, phase_id) for nodes in (top[:0], top)), np.mean(drawn)]
+            [*(without(nodes, window, phase_id) for nodes in (top[:0], top)), np.mean(drawn)]
         )
-        top_classes[phase] = {model.manifest.classes[class_id] for class_id in window.class_ids[top]}
+        names = {model.manifest.classes[class_id] for class_id in window.class_ids[top]}
+        top_classes[model.manifest.phases[phase_id]] = names
     return np.mean(probabilities, axis=0), top_classes

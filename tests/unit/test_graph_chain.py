@@ -16,16 +16,17 @@ from surglake.extraction.graphs import extract_graphs
 from surglake.extraction.masks import extract_masks
 from surglake.graphs.descriptor import describe
 from surglake.graphs.picture import draw_explanation
-from surglake.graphs.windows import WindowBuilder
 from surglake.inference import importance
 from surglake.inference.encoding import Encoding
 from surglake.inference.explaining import explain_state, explain_stored, explain_video
 from surglake.inference.recognizer import Recognizer
+from surglake.kinds.gcn import GcnSettings, build
 from surglake.lake import Lake
 from surglake.lake.samples import matrix
 from surglake.models.protocols import split_states, stack_states
 from surglake.models.runtime import dump_tensors
-from surglake.models.temporal.graph_network import HISTORY, GraphNetwork
+from surglake.models.temporal.context import NoContext
+from surglake.models.temporal.graph_network import RECENT, GraphEnsemble
 from surglake.phantom import LOOK_ALIKES, PHASE_TOOLS, write_phantom
 from surglake.storage import Location
 from surglake_cli.app import app
@@ -86,11 +87,14 @@ def test_predict_agrees_with_the_lake_and_a_second_extraction_does_nothing(folde
         assert (len(report.computed), len(report.unchanged)) == (0, 12)
 
 
+@pytest.mark.parametrize("history", [False, True])
 @pytest.mark.parametrize(("steps", "dilation"), [(1, 3), (4, 1), (5, 3)])
 @torch.no_grad()
-def test_interleaved_streams_equal_whole_videos_in_a_state_of_fixed_size(steps, dilation):
+def test_interleaved_streams_equal_whole_videos_in_a_state_of_fixed_size(steps, dilation, history):
     torch.manual_seed(0)
-    network = GraphNetwork(WindowBuilder(5, steps, dilation, embedding_width=2), 4, (16, 8))
+    ours = {"architecture": "residual", "history": True} if history else {}
+    settings = GcnSettings(window=steps, dilation=dilation, widths=(16, 8), **ours)
+    network = GraphEnsemble(NoContext(0), [build(settings, 5, 2, 4, 0.5) for _ in range(2)], 4).eval()
     videos = [torch.from_numpy(describe(random_graphs(seed, 40, 5, 2), 5, 2)) for seed in range(2)]
     state, early, both = stack_states([network.initial_state()]), torch.empty(7, 4), torch.empty(33, 2, 4)
     for t in range(7):
@@ -101,7 +105,7 @@ def test_interleaved_streams_equal_whole_videos_in_a_state_of_fixed_size(steps, 
     # A step cannot see later samples, so this also shows that the whole-video form is causal.
     torch.testing.assert_close(torch.cat([early, both[:, 0]]), network(videos[0])[0], atol=1e-4, rtol=0)
     torch.testing.assert_close(both[:, 1], network(videos[1])[0, :33], atol=1e-4, rtol=0)
-    assert state[HISTORY].shape[1:] == network.initial_state()[HISTORY].shape
+    assert all(state[name].shape[1:] == start.shape for name, start in network.initial_state().items())
 
 
 def test_a_file_the_lake_and_a_stream_are_explained_alike_even_at_once(folder, segmented, model):
@@ -150,7 +154,7 @@ def test_a_held_phase_is_the_one_explained(folder, segmented, model, monkeypatch
 def test_windows_with_no_node_or_no_edge_are_explained_and_drawn(model):
     state = Recognizer(model).start()
     empty = explain_state(model, state, 0, "Incision")
-    state.tensors[f"1/{HISTORY}"][-1, 0] = 1
+    state.tensors[f"1/{RECENT}"][-1, 0] = 1
     lone = explain_state(model, state, 0, "Incision")
     assert (empty.nodes, empty.edges, lone.edges) == ([], [], [])
     assert [node.class_name for node in lone.nodes] == ["Pupil"]

@@ -21,8 +21,10 @@ class Windows(NamedTuple):
     """(2, edges), sorted by first row. Holds both directions of every edge, and a loop on every node."""
     window_ids: Tensor
     class_ids: Tensor
-    lags: Tensor
-    """Per node, how many steps before its window's end it lies."""
+    ages: Tensor
+    """Per node, how many samples before its window's end it was seen."""
+    pools: Tensor | None = None
+    """(nodes, pools): each node's weight in each, for a network that pools some nodes apart from others."""
 
 
 @dataclass(frozen=True)
@@ -59,11 +61,35 @@ class WindowBuilder:
         rows = ends[:, None] - (lags if paces is None else (lags * paces[:, None]).round().long())
         return rows.masked_fill(rows < torch.as_tensor(firsts, device=ends.device).view(-1, 1), -1)
 
-    def build(self, descriptors: Tensor, rows: Tensor) -> Windows:
-        """`descriptors` is (samples, descriptor width), and `rows` as `rows` returns it."""
+    def presence(self, descriptors: Tensor) -> Tensor:
+        """(samples, classes), 0 or 1."""
+        return descriptors.unflatten(1, (self.class_count, -1)).diagonal(dim1=1, dim2=2)
+
+    def build(self, descriptors: Tensor, rows: Tensor, history: Tensor | None = None) -> Windows:
+        """`descriptors` is (samples, descriptor width), and `rows` as `rows` returns it.
+
+        These are the paper's node features, which make no use of `history`.
+        """
+        nodes, edge_index, window_ids, class_ids, lags = self._join(descriptors, rows)
+        count, device = self.class_count, descriptors.device
+        features = [torch.eye(count, device=device).index_select(0, class_ids)]
+        if self.position:
+            rates = math.pi * 2.0 ** torch.arange(CODE_WIDTH // 4, device=device)
+            features.append(_sinusoids(nodes[:, count : count + 2], rates).flatten(1))
+        if self.size:
+            features.append(nodes[:, count + 2, None])
+        if self.embedding_width:
+            features.append(nodes[:, count + GEOMETRY_WIDTH :])
+        if self.time:
+            rates = 2.0 ** (1 - torch.arange(CODE_WIDTH // 2, device=device))
+            features.append(_sinusoids(torch.arange(self.steps, device=device), rates).index_select(0, lags))
+        return Windows(torch.cat(features, 1), edge_index, window_ids, class_ids, lags * self.dilation)
+
+    def _join(self, descriptors: Tensor, rows: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+        """Each node's slot of its descriptor; the edges; and each node's window, class and step."""
         count, device = self.class_count, descriptors.device
         slots = descriptors.view(len(descriptors), count, -1)
-        present = (slots.diagonal(dim1=1, dim2=2)[rows] > 0) & (rows >= 0)[..., None]
+        present = (self.presence(descriptors)[rows] > 0) & (rows >= 0)[..., None]
         window_ids, lags, class_ids = present.nonzero(as_tuple=True)
         nodes = slots.flatten(0, 1).index_select(0, rows[window_ids, lags] * count + class_ids)
 
@@ -76,19 +102,7 @@ class WindowBuilder:
         offsets[:, 0], offsets[:, -1] = -count, count
         sources, choices = linked.nonzero(as_tuple=True)
         targets = numbers[cells[sources] + offsets[class_ids[sources], choices]]
-
-        features = [torch.eye(count, device=device).index_select(0, class_ids)]
-        if self.position:
-            rates = math.pi * 2.0 ** torch.arange(CODE_WIDTH // 4, device=device)
-            features.append(_sinusoids(nodes[:, count : count + 2], rates).flatten(1))
-        if self.size:
-            features.append(nodes[:, count + 2, None])
-        if self.embedding_width:
-            features.append(nodes[:, count + GEOMETRY_WIDTH :])
-        if self.time:
-            rates = 2.0 ** (1 - torch.arange(CODE_WIDTH // 2, device=device))
-            features.append(_sinusoids(torch.arange(self.steps, device=device), rates).index_select(0, lags))
-        return Windows(torch.cat(features, 1), torch.stack([sources, targets]), window_ids, class_ids, lags)
+        return nodes, torch.stack([sources, targets]), window_ids, class_ids, lags
 
 
 def _sinusoids(values: Tensor, rates: Tensor) -> Tensor:

@@ -7,13 +7,15 @@ import torch
 
 from surglake.bundle import Bundle
 from surglake.graphs.explanation import Edge, Explanation, Node
+from surglake.graphs.windows import Windows
 from surglake.inference.encoding import Encoding, from_graphs
 from surglake.inference.importance import weigh_window
 from surglake.inference.model_cache import loaded
 from surglake.inference.recognizer import Recognizer, RecognizerState
 from surglake.lake import Lake
 from surglake.lake.stored_graphs import read_graphs
-from surglake.models.temporal.graph_network import HISTORY, GraphNetwork
+from surglake.models.protocols import stack_states
+from surglake.models.temporal.graph_network import GraphNetwork
 from surglake.storage import Location
 from surglake.video import first_sample_from, probe, sample_jpegs
 from surglake.video.finder import PictureFinder
@@ -74,8 +76,8 @@ def explain_stored(
 def explain_state(model: Bundle, state: RecognizerState, time_s: float, phase: str) -> Explanation:
     """A stream's latest window, at `time_s`. It changes nothing, so it may run beside the stream."""
     _network(model, phase)
-    [history] = (tensor for name, tensor in state.tensors.items() if name.endswith(HISTORY))
-    return _explain(model, history.numpy(), time_s, phase)
+    window = loaded(Recognizer, model).network.windows_in(stack_states([state.tensors]))
+    return _explain_window(model, window, time_s, model.manifest.phases.index(phase))
 
 
 def _network(model: Bundle, phase: str | None) -> GraphNetwork:
@@ -103,8 +105,9 @@ def sample_at(model: Bundle, time_s: float, sample_count: int) -> int:
 
 
 def _needs_the_past(model: Bundle, phase: str | None) -> bool:
-    """Which phase a decoder reports depends on every earlier sample."""
-    return phase is None and model.manifest.settings["calibrate"]
+    """The classes' history depends on every earlier sample, and so does the phase that a decoder reports."""
+    settings = model.manifest.settings
+    return bool(settings.get("history") or (phase is None and settings["calibrate"]))
 
 
 def _first_needed(model: Bundle, last: int, phase: str | None) -> int:
@@ -117,16 +120,18 @@ def _explain(model: Bundle, descriptors: np.ndarray, time_s: float, phase: str |
     phase_id = (
         manifest.phases.index(phase) if phase else recognizer.run([Encoding(descriptors)]).phase_ids[-1]
     )
-    samples, rows = torch.from_numpy(descriptors), network.builder.rows(torch.tensor([len(descriptors) - 1]))
-    probabilities = (network.classify(samples, rows)[0] / recognizer.network.temperature).softmax(0)
-    window = network.builder.build(samples, rows)
-    found = weigh_window(network.gcn, window, phase_id)
+    [(window, _)] = network.windows_of(torch.from_numpy(descriptors), len(descriptors) - 1)
+    return _explain_window(model, window, time_s, phase_id)
 
-    step_s = network.builder.dilation / manifest.sampling.fps
+
+def _explain_window(model: Bundle, window: Windows, time_s: float, phase_id: int) -> Explanation:
+    manifest, ensemble = model.manifest, loaded(Recognizer, model).network
+    probabilities = ensemble.classify(window, 1)[0].softmax(0)
+    found = weigh_window([member.gcn for member in ensemble.members], window, phase_id)
     nodes = [
-        Node(class_id, manifest.classes[class_id], lag * step_s, importance)
-        for class_id, lag, importance in zip(
-            window.class_ids.tolist(), window.lags.tolist(), found.nodes.tolist(), strict=True
+        Node(class_id, manifest.classes[class_id], age / manifest.sampling.fps, importance)
+        for class_id, age, importance in zip(
+            window.class_ids.tolist(), window.ages.tolist(), found.nodes.tolist(), strict=True
         )
     ]
     edges = [

@@ -58,7 +58,7 @@ def _check(kind: Kind[Any], settings: Any, samples: int | None) -> None:
             offline = settings.offline
             _check_temporal(network, reloaded, lambda count: torch.randn(count, _WIDTH), samples, offline)
         case "graph":
-            network, reloaded = _built_and_reloaded(lambda: kind.build(settings, _CLASSES, 0, _PHASES))
+            network, reloaded = _built_and_reloaded(lambda: kind.build(settings, _CLASSES, 0, _PHASES, 1))
             _check_temporal(network, reloaded, _graph_descriptors, samples, offline=False)
         case "encoder":
             _check_encoder(*_built_and_reloaded(lambda: kind.build(settings, False)), settings.size_px)

@@ -8,6 +8,7 @@ from surglake.models.footage import FootageJudge
 from surglake.models.temporal.context import NoContext, RunningCentre, SignalHistory, SpottedTools
 from surglake.models.temporal.ensemble import Ensemble
 from surglake.models.temporal.gaps import Gaps
+from surglake.models.temporal.graph_network import GraphEnsemble
 from surglake.models.temporal.remaining import RemainingTime
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.temporal import TemporalSettings
@@ -31,11 +32,11 @@ def build_network(manifest: Manifest, pretrained: bool = False) -> Any:
             remaining = RemainingTime(phase_count, manifest.sampling.fps) if has_remaining else None
             return Ensemble(context, members, phase_count, _judge(manifest), remaining)
         case "graph":
-            network = kind.build(
-                settings, len(manifest.classes), manifest.network["embedding_width"], phase_count
-            )
-            context = NoContext(network.builder.descriptor_width)
-            return Ensemble(context, [network], phase_count, _judge(manifest))
+            shape = len(manifest.classes), manifest.network["embedding_width"], phase_count
+            count = manifest.network.get("members", 1)
+            members = [kind.build(settings, *shape, manifest.sampling.fps) for _ in range(count)]
+            context = NoContext(members[0].builder.descriptor_width)
+            return GraphEnsemble(context, members, phase_count, _judge(manifest))
         case "encoder":
             tool_count = len(manifest.tools) if settings.tool_head else 0
             return Backbone(kind.build(settings, pretrained), phase_count, tool_count, manifest.spots_tools)

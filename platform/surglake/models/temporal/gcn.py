@@ -11,7 +11,7 @@ from torch.nn import functional as F
 _NODES_ROUNDED_TO = 128
 
 
-class _Propagate(torch.autograd.Function):
+class Propagate(torch.autograd.Function):
     """A product with a sparse symmetric matrix, which is therefore also its own gradient."""
 
     @staticmethod
@@ -21,7 +21,15 @@ class _Propagate(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
-        return _Propagate.apply(gradient.contiguous(), *ctx.matrix), None, None, None
+        return Propagate.apply(gradient.contiguous(), *ctx.matrix), None, None, None
+
+
+def normalised_adjacency(edge_index: Tensor, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """As `Propagate` takes it, for the nodes `x`."""
+    rows, columns = edge_index
+    degrees = torch.bincount(rows, minlength=len(x))
+    scales = degrees.to(torch.promote_types(x.dtype, torch.float32)).rsqrt()
+    return columns, degrees.cumsum(0) - degrees, (scales[rows] * scales[columns]).to(x.dtype)
 
 
 class Gcn(nn.Module):
@@ -37,25 +45,24 @@ class Gcn(nn.Module):
         self.biases = nn.ParameterList(torch.zeros(width) for width in widths)
         self.head = nn.Linear(widths[-1], phase_count)
 
-    def forward(self, x: Tensor, edge_index: Tensor, graph_ids: Tensor, graph_count: int) -> Tensor:
+    def forward(
+        self, x: Tensor, edge_index: Tensor, graph_ids: Tensor, graph_count: int, pools: None = None
+    ) -> Tensor:
         """(graph_count, phases) logits; a graph with no node gets the head's bias.
 
         `edge_index` must be sorted by its first row, symmetric, and have a loop on every node.
         """
-        rows, columns = edge_index
         if torch.is_autocast_enabled(x.device.type):
             # A CPU compiles a half-precision product anew for each shape. Nodes with no edge keep those few.
             x = F.pad(x.to(torch.get_autocast_dtype(x.device.type)), (0, 0, 0, -len(x) % _NODES_ROUNDED_TO))
-        degrees = torch.bincount(rows, minlength=len(x))
-        scales = degrees.to(self.head.weight.dtype).rsqrt()
-        matrix = columns, degrees.cumsum(0) - degrees, (scales[rows] * scales[columns]).to(x.dtype)
+        matrix = normalised_adjacency(edge_index, x)
         for weight, bias in zip(self.weights, self.biases, strict=True):
             # Propagation commutes with the linear map, so it runs on the narrower side.
             if weight.shape[1] <= weight.shape[0]:
-                x = F.linear(_Propagate.apply(x, *matrix), weight, bias)
+                x = F.linear(Propagate.apply(x, *matrix), weight, bias)
             else:
-                x = _Propagate.apply(F.linear(x, weight), *matrix).add_(bias.to(x.dtype))
+                x = Propagate.apply(F.linear(x, weight), *matrix).add_(bias.to(x.dtype))
             x = x.relu_()
         with torch.autocast(x.device.type, enabled=False):  # Sums of hundreds of nodes need all their digits.
-            x = x[: len(graph_ids)].to(scales.dtype)
+            x = x[: len(graph_ids)].to(self.head.weight.dtype)
             return self.head(x.new_zeros(graph_count, x.shape[1]).index_add(0, graph_ids, x))

@@ -40,10 +40,7 @@ def plan(lake: Lake, request: Request) -> Plan:
 
     manifest, videos = draft_manifest(lake, request, settings, {}, parents, inputs)
     sources = training_sources(lake, manifest, videos)
-    start = lake.models.get(request.start_from).manifest if request.start_from else None
-    earlier = start.held_out if start and 1 < start.network["members"] <= settings.folds else {}
-    patients = subjects(lake, videos) if manifest.pooled else None
-    held_out = assign_folds(videos, settings.folds, settings.seed, patients, earlier)
+    held_out = plan_folds(lake, request, manifest, videos)
     members = max(held_out.values(), default=0) + 1
     spotter = parents["backbone"].manifest if "backbone" in parents else None
     operations = whole_operations((source.video, source.labels) for source in sources)
@@ -62,6 +59,14 @@ def plan(lake: Lake, request: Request) -> Plan:
     }
     manifest = plan_judge(manifest.model_copy(update=found), parents)
     return Plan(manifest, settings, partial(TemporalTask, manifest, sources))
+
+
+def plan_folds(lake: Lake, request: Request, manifest: Manifest, videos: Sequence[Video]) -> dict[str, int]:
+    """`assign_folds`, by the manifest's settings."""
+    folds, seed = manifest.settings["folds"], manifest.settings["seed"]
+    start = lake.models.get(request.start_from).manifest if request.start_from else None
+    earlier = start.held_out if start and 1 < start.network.get("members", 1) <= folds else {}
+    return assign_folds(videos, folds, seed, subjects(lake, videos) if manifest.pooled else None, earlier)
 
 
 def assign_folds(
