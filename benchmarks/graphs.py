@@ -1,6 +1,6 @@
 """`extract graphs`, masks included, against the same segmenter in eager fp32 and a dilation for each class.
 
-The frames are real 480p laparoscopy. The segmenter is the default for a CPU, trained briefly on the phantom.
+The frames are real 480p laparoscopy. The segmenter is `light`, trained briefly on the phantom.
 """
 
 import tempfile
@@ -67,7 +67,7 @@ def compare(lake, dataset, segmenter):
 
 def main(folder):
     lake = load(Lake(folder / "lake"), write_phantom(folder / "phantom", 2, 16, size=(854, 480), fps=1))
-    segmenter = train(lake, "segmenter", "light", "default", epochs=1, batch_size=4)
+    segmenter = train(lake, "segmenter", "light", "default", architecture="light", epochs=1, batch_size=4)
     for fps in RATES_FPS:
         video = write_footage(folder / f"at-{fps}" / f"at-{fps}.mp4", "480p", FOOTAGE_S)
         load(lake, video.parent, dataset := f"real{round(fps)}", fps=fps)

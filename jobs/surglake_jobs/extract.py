@@ -1,7 +1,7 @@
 """Extraction on Ray Data."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Literal
 
@@ -15,7 +15,7 @@ from surglake_jobs.cluster import check_reachable
 from surglake_jobs.frame_pipeline import run_stages
 from surglake_jobs.mapping import FRAME_COST_S, job_map
 from surglake_schemas.errors import SurglakeError, UsageError
-from surglake_schemas.manifest import INT8
+from surglake_schemas.manifest import INT8, Role
 from surglake_schemas.tables import SCENE_GRAPHS
 
 Product = Literal["features", "masks", "graphs"]
@@ -50,9 +50,23 @@ def extract(
     return reports
 
 
+@mending
+def extract_in_one_pass(
+    lake: Lake, dataset: str, parts: Mapping[Role, Bundle], only: Collection[str] | None = None
+) -> None:
+    """Ahead of `extract`, for parts that share a trunk. That does the rest, and reports failures."""
+    from surglake.extraction.shared_pass import extract_masks_and_features
+
+    check_reachable(lake)
+    run = partial(run_stages, label="Features and masks", frame_cost_s=FRAME_COST_S, use_gpu=True)
+    extract_masks_and_features(lake, dataset, parts["segmenter"], parts["backbone"], run, only)
+
+
 def extract_inputs(lake: Lake, dataset: str, model: Bundle, only: Collection[str]) -> list[Filled]:
     """Fill the tables that a phase model reads."""
     reports = []
+    if model.manifest.shares_trunk:
+        extract_in_one_pass(lake, dataset, model.parents, only)
     if "backbone" in model.parents:
         reports += extract(lake, "features", dataset, model.parents["backbone"], only)
     if SCENE_GRAPHS.name in model.manifest.inputs:

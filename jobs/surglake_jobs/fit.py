@@ -5,7 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from surglake.bundle import Bundle
+from surglake.inference.shared_trunk import share_trunk, trunk_settings
 from surglake.kinds import find_kind
+from surglake.kinds.backbone import DEFAULT_PATCH_PX, DEFAULT_TRUNK
+from surglake.kinds.segmenter import leaves_network_open
 from surglake.lake import Lake
 from surglake.lake.repair import mending
 from surglake.reporting.report import save_report
@@ -13,7 +16,7 @@ from surglake.scoring import Result, score_model
 from surglake.scoring.coverage import NothingToScore
 from surglake.storage import Location
 from surglake.training.plan import Request, check_plug_in, settings_for, with_start
-from surglake_jobs.extract import Product, extract, failures_of, require_extracted
+from surglake_jobs.extract import Product, extract, extract_in_one_pass, failures_of, require_extracted
 from surglake_jobs.predict import predict_dataset
 from surglake_jobs.train import train
 from surglake_schemas.errors import UsageError
@@ -68,6 +71,17 @@ class Recipe:
             kind, dataset, name, self.preset, overrides, parents, pooled=self.pooled, start_from=start
         )
 
+    def on_trunk_of(self, backbone: Bundle | None) -> dict[str, Any]:
+        """Settings for a default segmenter, so that one pass of the trunk serves it and `backbone`."""
+        if backbone is None or self.preset != "default":
+            return {}
+        shared, weights = trunk_settings(backbone.manifest), backbone.manifest.settings.get("weights")
+        if not shared or shared["encoder"] != DEFAULT_TRUNK or shared["size_px"] % DEFAULT_PATCH_PX:
+            return {}
+        return (
+            shared if weights != "random" and leaves_network_open(self.overrides.get("segmenter", {})) else {}
+        )
+
     def with_parts_of_start(self, lake: Lake) -> "Recipe":
         """Weights suit the features that they learnt from, and no others."""
         if self.start_from is None:
@@ -118,27 +132,32 @@ def fit(lake: Lake, dataset: str, recipe: Recipe) -> Fitted:
     from_tools = {**inputs, **recipe.overrides.get(recipe.kind, {})}.get("input") == "tools"
 
     parents: dict[Role, str] = {}
+    parts: dict[Role, Bundle] = {}
     for role in () if from_tools else recipe.roles:
-        part: Bundle | None
         if role in recipe.borrowed:
-            part = lake.models.registered(recipe.borrowed[role], [role])
+            parts[role] = lake.models.registered(recipe.borrowed[role], [role])
         elif role == "backbone" and imported:
             parents[role] = IMPORTED
-            continue
         elif role == "segmenter" and not lake.current(MASKS, dataset, GROUND_TRUTH):
             raise UsageError(
                 f"{dataset!r} has no masks to train a segmenter on: borrow one with the option `segmenter`"
             )
         elif role == "segmenter" and not has_frames:
-            part = None
+            parents[role] = GROUND_TRUTH
         else:
-            part = train(lake, recipe.request(role, dataset, {}), recipe.workers, part_of=recipe.name)
+            request = recipe.request(role, dataset, {}, **recipe.on_trunk_of(parts.get("backbone")))
+            parts[role] = train(lake, request, recipe.workers, part_of=recipe.name)
+    parents |= {role: part.id for role, part in parts.items()}
+
+    for each in datasets if share_trunk(parts) else ():
+        extract_in_one_pass(lake, each, parts)
+    for role in (role for role in recipe.roles if parents.get(role, IMPORTED) != IMPORTED):
+        part = parts.get(role)
         steps = {each: extract(lake, _PRODUCTS[role], each, part) for each in datasets}
         for each in datasets:
             require_extracted(steps[each], _learnt_from(lake, each))
         if part and part.manifest.tag_count and not any(_has_phases(lake, each) for each in datasets):
             return Fitted(part, None, None, failures_of(steps[dataset]))
-        parents[role] = part.id if part else GROUND_TRUTH
 
     model = train(lake, recipe.request(recipe.kind, dataset, parents, **inputs), recipe.workers)
     failed = predict_dataset(lake, model, dataset).failed

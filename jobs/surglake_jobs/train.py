@@ -38,8 +38,10 @@ def train(lake: Lake, request: Request, workers: int = 1, part_of: str | None = 
                 "%s keeps its recipe for a GPU, which is slow on a CPU. A new name would get the CPU's",
                 request.name,
             )
-        if run.plan.manifest.spots_tools and workers == 1 and not (is_at_hand() or has_gpu()):
-            with _showing_progress(run):  # It is done in less time than Ray Train takes to start.
+        manifest = run.plan.manifest
+        is_small_head = manifest.spots_tools or manifest.settings.get("architecture") == "dino"
+        if is_small_head and workers == 1 and not (is_at_hand() or has_gpu()):
+            with _showing_progress(run):  # Starting Ray Train would take much of its time.
                 run.work()
         else:
             on_ray(run, workers)

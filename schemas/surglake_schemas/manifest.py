@@ -142,6 +142,11 @@ class Manifest(BaseModel):
         return bool(self.settings.get("find_picture"))
 
     @property
+    def shares_trunk(self) -> bool:
+        """Whether this is a fused model whose segmenter's pass gives its backbone's features too."""
+        return bool(self.network.get("shares_trunk")) and self.quantized is None
+
+    @property
     def reads_video(self) -> bool:
         """Whether this is a phase model whose parents make all its inputs from frames."""
         return self.is_phase_model and set(self.inputs.values()) <= set(self.parents.values())

@@ -25,7 +25,7 @@ def stages_of(manifest: Manifest) -> list[StageName]:
     stages: list[StageName] = ["background"]
     if not manifest.offline:
         stages.append(temporal_stage(manifest))
-        if "backbone" in manifest.parents:
+        if "backbone" in manifest.parents and not manifest.shares_trunk:
             stages.append("features")
         if "segmenter" in manifest.parents:
             stages += ["segmentation", "graphs"]

@@ -20,6 +20,7 @@ from tests.plug_ins import SMALL_ENCODER, SmallEncoder
         ("tcn", {"offline": True}),
         ("lstm", {"cell": "gru", "layers": 2}),
         ("gcn", {"window": 1}),
+        ("segmenter", {"architecture": "dino"}),
         ("segmenter", {"architecture": "ocrnet"}),
     ],
 )

@@ -82,9 +82,12 @@ def test_each_segmenter_learns_the_tools(lake, tmp_path, architecture):
 
 
 @pytest.mark.acceptance
-def test_the_light_segmenter_finds_real_instruments(lake, test_data):
+@pytest.mark.parametrize("architecture", ["dino", "light"])
+def test_a_pretrained_segmenter_finds_real_instruments(lake, test_data, architecture):
     load(lake, test_data / "cataract-1k-instruments", "real")
-    assert held_out_iou(lake, train(lake, "segmenter", "real", "default", "real"), "real")[1] > 0.3
+    segmenter = train(lake, "segmenter", "real", "default", "real", architecture=architecture)
+    print(iou := held_out_iou(lake, segmenter, "real")[1])
+    assert iou > 0.3
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
@@ -184,7 +187,9 @@ def test_a_segmenter_serves_another_dataset_under_its_own_class_names(small, tmp
 
 
 def test_presets_give_each_architecture_its_recipe():
-    assert segmenter_settings("default", {}, has_gpu=False).architecture == "light"
+    assert segmenter_settings("default", {}, has_gpu=False).architecture == "dino"
+    for of_a_cnn in ({"encoder": "resnet18"}, {"encoder_rate": 1}, {"weights": "random"}):
+        assert segmenter_settings("default", of_a_cnn, has_gpu=False).architecture == "light"
     assert segmenter_settings("dsg", {}, has_gpu=False).encoder == "swin-small"
     ocrnet = segmenter_settings("dsg", {"architecture": "ocrnet", "epochs": "2"}, has_gpu=False)
     assert (ocrnet.encoder, ocrnet.learning_rate, ocrnet.epochs) == ("resnet50.tv_in1k", 1e-4, 2)
@@ -194,6 +199,9 @@ def test_presets_give_each_architecture_its_recipe():
     ("settings", "cause"),
     [
         ({"architecture": "unet"}, "'light', 'ocrnet' or 'mask2former'"),
+        ({"architecture": "dino", "encoder": "test_resnet"}, "vision transformer"),
+        ({"architecture": "dino", "size_px": 100}, "multiple of the encoder's patch"),
+        ({"size_px": 96}, "dino takes size_px"),
         ({"encoder": "no_such_net"}, "timm model"),
         ({"architecture": "ocrnet", "encoder": "test_vit"}, "timm model"),
         ({"architecture": "mask2former", "encoder": "resnet18"}, "swin-small"),

@@ -25,6 +25,8 @@ MODELS = {
     "backbone": ("backbone", "tiny", {"size_px": 32, "colour": 0.1, "auto_batch": True}),
     "spotter": ("backbone", "default", {**SMALL, "size_px": 32, "spot_tools": True}),
     "light": ("segmenter", "tiny", {**_SEGMENTER, "auto_batch": True}),
+    "dino": ("segmenter", "tiny", {"architecture": "dino", "short_side_px": 64, "min_epoch_frames": 0}),
+    "augmented dino": ("segmenter", "tiny", {**_SEGMENTER, "architecture": "dino", "size_px": 32}),
     "ocrnet": ("segmenter", "tiny", {**_SEGMENTER, "architecture": "ocrnet"}),
     "mask2former": ("segmenter", "tiny", {**_SEGMENTER, "architecture": "mask2former", "layers": 1}),
     "tcn": ("tcn", "default", {**_TEMPORAL, "layers": 2, "learn_gaps": True}),

@@ -20,7 +20,7 @@ def extract_masks(
 ) -> Filled:
     """`only` limits it to these videos. The segmenter may come from another dataset."""
     size = segmenter.manifest.network["height_px"], segmenter.manifest.network["width_px"]
-    stages = Stages(size, partial(_infer, segmenter), _compressed)
+    stages = Stages(size, partial(_infer, segmenter), compressed)
     return fill_from_frames(lake, MASKS, dataset, segmenter, stages, run, only)
 
 
@@ -40,5 +40,5 @@ def _infer(bundle: Bundle, piece: Piece) -> Columns:
     }
 
 
-def _compressed(columns: Columns) -> Columns:
+def compressed(columns: Columns) -> Columns:
     return {**columns, "png": list(map(encode_mask, columns["mask"]))}

@@ -30,7 +30,7 @@ from surglake_schemas.manifest import PHASE_MODEL, Manifest
 
 if TYPE_CHECKING:
     from surglake.inference.features import FeatureExtractor
-    from surglake.inference.segmenter import Segmenter
+    from surglake.inference.segmenter import Segmenter, SharedPass
 
 _SAMPLES_PER_STRETCH = 128
 _log = logging.getLogger("surglake.inference")
@@ -70,14 +70,19 @@ class PhaseModel:
         self.recognizer = Recognizer(bundle)
         self.backbone: FeatureExtractor | None = None
         self.segmenter: Segmenter | None = None
-        if "backbone" in bundle.parents:
+        self._shared: SharedPass | None = None
+        if "backbone" in bundle.parents and not self.manifest.shares_trunk:
             from surglake.inference import features
 
             self.backbone = features.FeatureExtractor(bundle.parents["backbone"], device)
         if "segmenter" in bundle.parents:
             from surglake.inference import segmenter
+            from surglake.inference.spotting import load_spotter
 
             self.segmenter = segmenter.Segmenter(bundle.parents["segmenter"], device)
+            if self.manifest.shares_trunk:
+                backbone = bundle.parents["backbone"]
+                self._shared = segmenter.SharedPass(self.segmenter, backbone.manifest, load_spotter(backbone))
 
     @property
     def phases(self) -> list[str]:
@@ -85,6 +90,9 @@ class PhaseModel:
 
     def encode(self, jpegs: Sequence[bytes], views: Sequence[View] | None = None) -> Encoding:
         """The recognizer's input for these frames. Without `views`, they are a video's first samples."""
+        if self._shared:
+            features, masks = self._shared.encode(jpegs, views)
+            return model_input(features, from_graphs(self.manifest, self._shared.segmenter.graphs_of(masks)))
         return model_input(
             self.backbone.encode(jpegs, views) if self.backbone else None,
             from_graphs(self.manifest, self.segmenter.graphs(jpegs, views)) if self.segmenter else None,

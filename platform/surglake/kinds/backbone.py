@@ -12,6 +12,7 @@ from surglake_schemas.settings.encoder import EncoderSettings
 if TYPE_CHECKING:
     from surglake.models.protocols import Encoder
 
+DEFAULT_TRUNK, DEFAULT_PATCH_PX = "vit_small_patch14_dinov2.lvd142m", 14
 _VIDEOS_TO_FINE_TUNE = 20
 
 
@@ -36,7 +37,7 @@ class BackboneSettings(EncoderSettings):
 
 
 def _presets(situation: Situation) -> Presets:
-    pretrained = {"architecture": "vit_small_patch14_dinov2.lvd142m", "frozen": True, "epochs": 0}
+    pretrained = {"architecture": DEFAULT_TRUNK, "frozen": True, "epochs": 0}
     spotting = {
         **pretrained,
         "spot_tools": True,

@@ -41,7 +41,8 @@ def build_network(manifest: Manifest, pretrained: bool = False) -> Any:
             tool_count = len(manifest.tools) if settings.tool_head else 0
             return Backbone(kind.build(settings, pretrained), phase_count, tool_count, manifest.spots_tools)
         case "segmenter":
-            return kind.build(settings, len(manifest.classes), pretrained)
+            size = manifest.network["height_px"], manifest.network["width_px"]
+            return kind.build(settings, len(manifest.classes), pretrained, size)
 
 
 def _judge(manifest: Manifest) -> FootageJudge | None:

@@ -1,5 +1,6 @@
 """Image networks: an encoder that gives one feature vector per frame, with a phase head and a tool head."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -42,6 +43,13 @@ class Backbone(nn.Module):
             return features, last[:, getattr(self.trunk, "num_prefix_tokens", 0) :]
         is_channels_last = getattr(self.trunk, "output_fmt", None) == "NHWC"
         return features, (last if is_channels_last else last.permute(0, 2, 3, 1)).flatten(1, 2)
+
+    def features_and_blocks(self, pixels: Tensor, blocks: Sequence[int]) -> tuple[Tensor, list[Tensor]]:
+        """Of a vision transformer: the features, and the (B, patches, channels) that leave those blocks."""
+        last, patches = self.trunk.forward_intermediates(
+            self._normalised(pixels), list(blocks), norm=True, output_fmt="NLC"
+        )
+        return self.trunk.forward_head(last, pre_logits=True), patches
 
     def set_precision(self, dtype: torch.dtype) -> None:
         """For inference. A patch embedding stays in fp32: in bf16 it makes most of DINOv2's error."""

@@ -5,7 +5,9 @@ from typing import Any
 
 import safetensors.torch
 import timm
+import torch
 import torchvision
+from timm.models import VisionTransformer
 from torch import nn
 
 from surglake.models.pretrained import HUB, RANDOM, create_timm, pretrained_file
@@ -22,8 +24,8 @@ def is_known(architecture: str) -> bool:
     return architecture in timm.list_pretrained(architecture) if tagged else bool(timm.is_model(architecture))
 
 
-def create_encoder(architecture: str, size_px: int, weights: str = RANDOM) -> Encoder:
-    """`weights` is "hub", "random" or a folder."""
+def create_encoder(architecture: str, size_px: int | tuple[int, int], weights: str = RANDOM) -> Encoder:
+    """`weights` is "hub", "random" or a folder. A size is a square's side, or a height and a width."""
     encoder: Any
     if architecture == ALEXNET:
         encoder = _alexnet(weights)
@@ -35,6 +37,15 @@ def create_encoder(architecture: str, size_px: int, weights: str = RANDOM) -> En
         encoder.feature_width = int(encoder.head_hidden_size)
         encoder.pixel_mean, encoder.pixel_std = config.mean, config.std
     return encoder
+
+
+def patch_px(architecture: str) -> int | None:
+    """None unless it is a plain vision transformer."""
+    if architecture == ALEXNET or not is_known(architecture):
+        return None
+    with torch.device("meta"):
+        network: Any = timm.create_model(architecture)
+    return int(network.patch_embed.patch_size[0]) if type(network) is VisionTransformer else None
 
 
 def _alexnet(weights: str) -> nn.Module:

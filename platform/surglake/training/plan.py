@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _PLANNERS: dict[TaskName, str] = {
     "temporal": "temporal_plan",
     "encoder": "backbone",
-    "segmenter": "segmenter",
+    "segmenter": "segmenter_plan",
     "graph": "gcn",
 }
 """The module with each task's `plan`. Each has slow imports of its own."""

@@ -109,7 +109,7 @@ class Chain:
         return list(map(Encoded, model_input(features, graphs).samples(), finders or same))
 
     async def _features(self, frames: list[Encode]) -> Any:
-        if "backbone" not in self.manifest.parents:
+        if "features" not in stages_of(self.manifest):
             return None, None
         return await self._call("features", "features", frames)
 

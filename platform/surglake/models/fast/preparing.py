@@ -6,11 +6,12 @@ from surglake.models.backbones import Backbone
 from surglake.models.runtime import fast_dtype, fold_batch_norms
 
 
-def for_inference(network: Backbone, size_px: int, device: torch.device) -> Backbone:
+def for_inference(network: Backbone, size_px: int | tuple[int, int], device: torch.device) -> Backbone:
     """In the form that runs fastest on `device`. `network` itself may be changed."""
     from surglake.models.fast.packing import pack  # It imports timm, which int8 does without.
 
-    example = 255 * torch.rand(1, 3, size_px, size_px, generator=torch.Generator().manual_seed(0))
+    size = (size_px, size_px) if isinstance(size_px, int) else size_px
+    example = 255 * torch.rand(1, 3, *size, generator=torch.Generator().manual_seed(0))
     network = fold_batch_norms(network.cpu(), example).to(device)
     network.set_precision(fast_dtype(device))
     if device.type == "cpu":

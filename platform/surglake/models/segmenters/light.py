@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from torch import Tensor, nn
-from torch.nn import functional as F
 from torchvision.ops import Conv2dNormActivation
 
-from surglake.models.segmenters.lovasz import lovasz_softmax
+from surglake.models.segmenters.lovasz import entropy_and_lovasz
 from surglake.models.segmenters.output import PixelScores, Total, alone, resize
 
 
@@ -27,10 +26,4 @@ class LightSegmenter(nn.Module):
         return PixelScores(self.head(merged))
 
     def loss(self, output: PixelScores, masks: Tensor, total: Total = alone) -> Tensor:
-        """Cross-entropy, which starts fast, plus Lovász, which minds thin tools."""
-        # Sorting pixels costs more than this network does, so the loss sees one per score.
-        masks = F.interpolate(masks[:, None], output.scores.shape[-2:], mode="nearest-exact")[:, 0]
-        logits = output.scores.float()
-        labelled = masks < logits.shape[1]
-        entropy = F.cross_entropy(logits, masks.long().where(labelled, -100), reduction="sum")
-        return entropy / total(labelled.sum()).clamp(min=1) + lovasz_softmax(logits, masks, total)
+        return entropy_and_lovasz(output.scores, masks, total)

@@ -2,10 +2,21 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from surglake.models.segmenters.output import Total, alone
 
 _BINS = 2**16
+
+
+def entropy_and_lovasz(scores: Tensor, masks: Tensor, total: Total = alone) -> Tensor:
+    """Cross-entropy, which starts fast, plus Lovász, which minds thin tools."""
+    # Sorting pixels costs more than a small network does, so the loss sees one per score.
+    masks = F.interpolate(masks[:, None], scores.shape[-2:], mode="nearest-exact")[:, 0]
+    logits = scores.float()
+    labelled = masks < logits.shape[1]
+    entropy = F.cross_entropy(logits, masks.long().where(labelled, -100), reduction="sum")
+    return entropy / total(labelled.sum()).clamp(min=1) + lovasz_softmax(logits, masks, total)
 
 
 def lovasz_softmax(logits: Tensor, masks: Tensor, total: Total = alone) -> Tensor:

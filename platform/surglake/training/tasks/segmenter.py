@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial
-from itertools import groupby
 
 import numpy as np
 import torch
@@ -14,52 +12,21 @@ from torchvision.transforms import v2
 from surglake.bundle import Bundle
 from surglake.evaluation.segmentation import mask_confusion, mask_scores
 from surglake.kinds.segmenter import SegmenterSettings
-from surglake.lake import Lake
-from surglake.lake.pools import Pool
 from surglake.lake.samples import Stored
 from surglake.masks import IGNORE
 from surglake.models.runtime import fast_dtype
-from surglake.models.segmenters.output import alone, normalise, to_mask
+from surglake.models.segmenters.output import PixelScores, alone, normalise, to_mask
 from surglake.training.batch_sizing import size_batch
 from surglake.training.data.masked_frames import MaskedFrames
 from surglake.training.data.repeat_factors import draw_repeats, repeat_factors
-from surglake.training.plan import Plan, Request, draft_manifest, settings_for
 from surglake.training.starting import initial_network
 from surglake.training.worker_group import WorkerGroup
-from surglake_schemas.errors import SurglakeError, UsageError
+from surglake_schemas.errors import SurglakeError
 from surglake_schemas.manifest import Manifest
-from surglake_schemas.records import Video
-from surglake_schemas.tables import GROUND_TRUTH, MASKS
 
 Example = tuple[str | None, Stored, Stored, list[int]]
 """A video's split, frames and masks, and the model's id for each of its dataset's classes."""
 _ROOMY_CARD_BYTES = 20 * 2**30
-_ENCODER_STRIDE_PX = 32
-
-
-def plan(lake: Lake, request: Request) -> Plan:
-    settings = settings_for(request)
-    manifest, videos = draft_manifest(lake, request, settings, network={})
-    is_mask2former = settings.architecture == "mask2former"
-    if is_mask2former and settings.queries < len(manifest.classes):
-        raise UsageError(f"{len(manifest.classes)} classes need as many queries, not {settings.queries}")
-    if not request.start_from:
-        initial_network(manifest, None)  # Fail before Ray starts.
-    network = {**_input_size(videos, settings), "embedding_width": settings.queries if is_mask2former else 0}
-    manifest = manifest.model_copy(update={"network": network})
-    pool, examples = Pool.of(lake, manifest.datasets), []
-    for dataset, own in groupby(videos, lambda video: video.dataset):
-        frames, masks = lake.frames(dataset), lake.current(MASKS, dataset, GROUND_TRUTH)
-        examples += [(v.split, frames[v.video_id], masks[v.video_id], pool.class_ids(dataset)) for v in own]
-    return Plan(manifest, settings, partial(SegmenterTask, manifest, examples))
-
-
-def _input_size(videos: Sequence[Video], settings: SegmenterSettings) -> dict[str, int]:
-    """The shape of the typical video, never enlarged, in whole cells of the encoder."""
-    sides = np.median([(video.height, video.width) for video in videos], axis=0)
-    cells = sides * min(1, settings.short_side_px / sides.min()) / _ENCODER_STRIDE_PX
-    height, width = (max(2, round(count)) * _ENCODER_STRIDE_PX for count in cells)
-    return {"height_px": height, "width_px": width}
 
 
 def _augmentation(settings: SegmenterSettings) -> v2.Transform:
@@ -139,7 +106,13 @@ class SegmenterTask:
                 self.augment(pixels, tv_tensors.Mask(mask)) for pixels, mask in zip(*batch, strict=True)
             ]
         pixels, masks = map(torch.stack, zip(*changed, strict=True))
-        output = self.model(normalise(pixels))
+        return self._share_of_loss(self._segment(pixels), masks)
+
+    def _segment(self, pixels: Tensor) -> PixelScores:
+        output: PixelScores = self.model(normalise(pixels))
+        return output
+
+    def _share_of_loss(self, output: PixelScores, masks: Tensor) -> tuple[Tensor, float]:
         with torch.autocast(self.group.device.type, enabled=False):
             part = self.model.loss(output, masks, self.group.sum if self.group.size > 1 else alone)
         # Magnified, so that the loop's mean over workers, weighted by frames, is the sum of their parts.
@@ -149,11 +122,14 @@ class SegmenterTask:
     def validate(self) -> Tensor:
         count = len(self.manifest.classes)
         confusion = np.zeros((count, count + 1), np.int64)
-        size = self.group.batch_size(self.sizing.frames)
-        for pixels, masks in self.val.batches(np.ones(len(self.val), int), size, self.group, None):
-            for scores, mask in zip(self.model(normalise(pixels)).scores, masks.cpu().numpy(), strict=True):
+        for output, masks in self._validation_outputs(self.group.batch_size(self.sizing.frames)):
+            for scores, mask in zip(output.scores, masks.cpu().numpy(), strict=True):
                 confusion += mask_confusion(mask, to_mask(scores, mask.shape).cpu().numpy(), count)
         return torch.from_numpy(confusion)
+
+    def _validation_outputs(self, batch_size: int) -> Iterator[tuple[PixelScores, Tensor]]:
+        for pixels, masks in self.val.batches(np.ones(len(self.val), int), batch_size, self.group, None):
+            yield self._segment(pixels), masks
 
     def scores(self, counts: Tensor) -> dict[str, float]:
         found = mask_scores(

@@ -8,6 +8,7 @@ import numpy as np
 from surglake.bundle import Bundle
 from surglake.graphs.descriptor import descriptor_width
 from surglake.inference.inputs import VideoInputs
+from surglake.inference.shared_trunk import share_trunk
 from surglake.lake import Lake
 from surglake.lake.operations import whole_operations
 from surglake.lake.subjects import subjects
@@ -52,6 +53,7 @@ def plan(lake: Lake, request: Request) -> Plan:
             "members": members,
             "spotted_tools": len(spotter.tools) if spotter and spotter.spots_tools else 0,
             **({"remaining": True} if has_remaining else {}),
+            **({"shares_trunk": True} if share_trunk(parents) else {}),
         },
         "offline": settings.offline,
         "held_out": held_out,
