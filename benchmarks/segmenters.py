@@ -39,7 +39,7 @@ def on_the_test_split(lake, dataset, segmenter):
     started = time.process_time()
     extract_masks(lake, dataset, segmenter, only=[video.video_id for video in videos])
     frame_ms = 1000 * (time.process_time() - started) / sum(video.frame_count for video in videos)
-    [[scored]] = score_segmenters(lake, [[segmenter]], dataset, "test").runs
+    [[scored]] = score_segmenters(lake, [[segmenter]], dataset, "test").recipes
     return {"frame_ms": frame_ms} | {name: 100 * value for name, value in scored.scores.summary.items()}
 
 

@@ -8,6 +8,7 @@ import timm
 
 from surglake.devices import usable_gpus
 from surglake.kinds import find_kind
+from surglake.kinds.segmenter import SegmenterSettings
 from surglake.models.pretrained import HUB, RANDOM, WEIGHTS_FILE, pretrained_file, timm_repository
 from surglake.training.plan import Request, settings_for
 from surglake_schemas.errors import UsageError
@@ -29,6 +30,8 @@ def preset_weights(preset: str) -> list[str]:
         settings = settings_for(Request(kind, "", "", preset, has_gpu=has_gpu))
         if (repository := find_kind(kind).hub_repository) and settings.weights != RANDOM:
             repositories.append(repository(settings))
+    if preset == "default":  # The light segmenter is the one for many live streams on a CPU.
+        repositories.append(timm_repository(SegmenterSettings().encoder))
     return list(dict.fromkeys(repositories))
 
 
