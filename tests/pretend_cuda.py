@@ -117,7 +117,9 @@ def pretend_cuda():
         patch.setattr("surglake.models.pixels._FEEDING_A_GPU", SimpleNamespace(map=map))
         patch.setattr(devices, "_first_device", lambda wanted: "cpu" if wanted == "cpu" else str(CUDA))
         patch.setattr(
-            torch.autocast, "__init__", lambda self, _, *a, **k: start_autocast(self, "cpu", *a, **k)
+            torch.autocast,
+            "__init__",
+            lambda self, device_type, *a, **k: start_autocast(self, "cpu", *a, **k),
         )
         patch.setattr(torch, "is_autocast_enabled", lambda _=None, ask=torch.is_autocast_enabled: ask("cpu"))
         patch.setattr(torch, "get_autocast_dtype", lambda _, ask=torch.get_autocast_dtype: ask("cpu"))

@@ -77,7 +77,7 @@ class NewStream(BaseModel):
         description="Any text that stands for the camera or file. Only the same one carries a recording on",
     )
     patient: _Name | None = Field(
-        None, description="Whose surgery it is, for `erase --patient`. A recording stores it as given"
+        None, description="Whose surgery it is, so that it can be erased. A recording stores it as given"
     )
 
 

@@ -101,7 +101,8 @@ def test_a_wrong_or_missing_token_is_named_with_its_variable(phantom_lake, video
             )
             assert problem in str(done.exception) and "SURGLAKE_TOKEN" in str(done.exception)
         refused = httpx.get(f"{url}/v1/models", headers={"Authorization": "Bearer guess"})
-        assert refused.json()["detail"] == "That token is wrong: it is not the server's SURGLAKE_TOKEN"
+        said = refused.json()["detail"]
+        assert said == "That token is wrong: it is no named token, nor the server's SURGLAKE_TOKEN"
 
 
 def test_a_lake_outage_is_a_503_that_the_client_waits_out(lake, video, monkeypatch):

@@ -146,7 +146,9 @@ def test_a_tool_is_sought_in_the_phase_in_which_it_was_tagged():
     random, rows = np.random.default_rng(0), np.arange(3000)
     is_clipping, is_tagged = rows < 200, rows % 10 == 0
     phase = np.where(is_clipping, "Clipping", "Other")
-    found = candidates(random.standard_normal((3000, 200)), ["Clipper"], random.normal(-5, 2, (3000, 1)), phase)
+    found = candidates(
+        random.standard_normal((3000, 200)), ["Clipper"], random.normal(-5, 2, (3000, 1)), phase
+    )
     assert is_clipping[picks(found, 40)].sum() < 12
     tags = np.where(is_tagged, is_clipping & (rows % 20 == 0), UNLABELLED)[:, None]
     assert is_clipping[picks(found._replace(tool_labels=tags, has_tools=is_tagged), 40)].sum() > 20
