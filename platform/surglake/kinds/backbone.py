@@ -24,6 +24,13 @@ class BackboneSettings(EncoderSettings):
     spot_tools: bool = Field(
         False, description="Learn only to find tools in patches, and add them to the features"
     )
+    scene_shift: float = Field(
+        0,
+        ge=0,
+        le=2,
+        description="Augmentation for a spotter: the share of two frames' difference that it adds to patches",
+        exclude_if=lambda share: not share,  # So that earlier models' fingerprints hold.
+    )
 
     @model_validator(mode="after")
     def _check_spotter(self) -> Self:
@@ -41,6 +48,7 @@ def _presets(situation: Situation) -> Presets:
     spotting = {
         **pretrained,
         "spot_tools": True,
+        "scene_shift": 0.7,
         "epochs": 8,
         "batch_size": 32,
         "learning_rate": 1.5e-2,

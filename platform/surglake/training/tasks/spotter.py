@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -37,6 +38,12 @@ Patches = Iterator[tuple[tuple[int, int], Tensor]]
 """Of one frame after another, each with its video's position in the list and its own in the video."""
 
 
+class Batch(NamedTuple):
+    rows: list[int]
+    scenes: list[tuple[int, int]]
+    """For each row, two more: the difference between their mean patches is added to all of its patches."""
+
+
 class SpotterTask:
     """It learns from training and validation videos alike, and has no score that would choose an epoch."""
 
@@ -69,6 +76,7 @@ class SpotterTask:
         patches = cached | dict(self._computed(manifest, stored, wanted))
         rows = [firsts[video] + position for video, position in sorted(patches)]
         self.patches = [patches[frame] for frame in sorted(patches)]
+        self.scenes = [each.float().mean(dim=0) for each in self.patches]
         self.tools, self.weights = to_device(torch.from_numpy(tools[rows]), group.device), weights[rows]
 
     def _cached(self, manifest: Manifest, videos: list[Stored], wanted: list[np.ndarray]) -> Patches:
@@ -106,14 +114,24 @@ class SpotterTask:
         rate, decay = self.settings.learning_rate, self.settings.weight_decay
         return torch.optim.AdamW(self.model.spotter.parameters(), rate, weight_decay=decay, fused=True)
 
-    def batches(self, random: np.random.Generator) -> Iterator[list[int]]:
+    def batches(self, random: np.random.Generator) -> Iterator[Batch]:
         shape = self.steps_per_epoch, self.group.batch_size(self.settings.batch_size)
-        if self.patches:
-            yield from random.choice(len(self.patches), shape, p=self.weights / self.weights.sum()).tolist()
+        if not self.patches:
+            return
+        for rows in random.choice(len(self.patches), shape, p=self.weights / self.weights.sum()).tolist():
+            pairs = (
+                random.integers(len(self.patches), size=(len(rows), 2)) if self.settings.scene_shift else ()
+            )
+            yield Batch(rows, [(int(to), int(away)) for to, away in pairs])
 
-    def loss(self, rows: list[int]) -> tuple[Tensor, float]:
+    def loss(self, batch: Batch) -> tuple[Tensor, float]:
         assert self.model.spotter is not None
-        logits = self.model.spotter.learning(torch.stack([self.patches[row] for row in rows]))
+        rows, patches = batch.rows, torch.stack([self.patches[row] for row in batch.rows])
+        if batch.scenes:
+            # Attention spreads the scene into every patch, and a rare tool would be learnt by its few scenes.
+            shifts = torch.stack([self.scenes[to] - self.scenes[away] for to, away in batch.scenes])
+            patches += (self.settings.scene_shift * shifts[:, None]).to(patches.dtype)
+        logits = self.model.spotter.learning(patches)
         tools = self.tools[rows]
         errors = F.binary_cross_entropy_with_logits(logits, tools.expand_as(logits), reduction="none")
         return (errors * (tools != UNLABELLED)).mean(), len(rows)
