@@ -11,10 +11,8 @@ from torch import Tensor
 from surglake.bundle import Bundle
 from surglake.devices import choose_device, cpu_only
 from surglake.inference.encoding import Encoding, from_features
-from surglake.inference.loading import with_weights_of
+from surglake.inference.loading import ready_backbone
 from surglake.inference.pictures import boxes_of, views_for
-from surglake.kinds.networks import build_network
-from surglake.models.fast.preparing import for_inference
 from surglake.models.fast.replay import Replayed
 from surglake.models.pixels import as_batch, decode
 from surglake.models.runtime import PRECISION_NAMES, fast_dtype
@@ -64,6 +62,5 @@ class FeatureExtractor:
         return np.asarray(self._network(as_batch(pixels, self._device)).float())
 
     def _in_torch(self, bundle: Bundle) -> Callable[[Tensor], Tensor]:
-        network = with_weights_of(bundle, build_network(bundle.manifest))
-        network = for_inference(network, self._size[0], self._device)
+        network = ready_backbone(bundle, self._device)
         return Replayed(network) if self._device.type == "cuda" else network

@@ -10,12 +10,10 @@ from torch import Tensor
 
 from surglake.bundle import Bundle
 from surglake.devices import choose_device
-from surglake.inference.loading import with_weights_of
+from surglake.inference.loading import ready_backbone
 from surglake.inference.model_cache import loaded
 from surglake.inference.pictures import views_for
-from surglake.kinds.networks import build_network
 from surglake.lake import Lake
-from surglake.models.fast.preparing import for_inference
 from surglake.models.pixels import decode
 from surglake.models.spotter import Spotter
 from surglake.video.finder import Box
@@ -41,8 +39,7 @@ class PatchNetwork:
     def __init__(self, bundle: Bundle) -> None:
         self._bundle, self._size = bundle, (bundle.manifest.settings["size_px"],) * 2
         self._device = torch.device(choose_device())
-        network = with_weights_of(bundle, build_network(bundle.manifest))
-        self.network = for_inference(network, self._size[0], self._device)
+        self.network = ready_backbone(bundle, self._device)
 
     @torch.inference_mode()
     def guess(self, jpeg: bytes, box: Box | None = None) -> Guess:

@@ -5,6 +5,7 @@ from typing import Any
 from surglake.kinds.registry import kind_of
 from surglake.models.backbones import Backbone
 from surglake.models.footage import FootageJudge
+from surglake.models.protocols import Encoder
 from surglake.models.temporal.context import NoContext, RunningCentre, SignalHistory, SpottedTools
 from surglake.models.temporal.ensemble import Ensemble
 from surglake.models.temporal.gaps import Gaps
@@ -38,11 +39,15 @@ def build_network(manifest: Manifest, pretrained: bool = False) -> Any:
             context = NoContext(members[0].builder.descriptor_width)
             return GraphEnsemble(context, members, phase_count, _judge(manifest))
         case "encoder":
-            tool_count = len(manifest.tools) if settings.tool_head else 0
-            return Backbone(kind.build(settings, pretrained), phase_count, tool_count, manifest.spots_tools)
+            return build_backbone(manifest, kind.build(settings, pretrained))
         case "segmenter":
             size = manifest.network["height_px"], manifest.network["width_px"]
             return kind.build(settings, len(manifest.classes), pretrained, size)
+
+
+def build_backbone(manifest: Manifest, encoder: Encoder) -> Backbone:
+    tool_count = len(manifest.tools) if manifest.settings["tool_head"] else 0
+    return Backbone(encoder, len(manifest.phases), tool_count, manifest.spots_tools)
 
 
 def _judge(manifest: Manifest) -> FootageJudge | None:

@@ -11,6 +11,8 @@ from timm.layers import Attention
 from timm.models.resnet import BasicBlock, Bottleneck
 from torch import Tensor, nn
 
+from surglake.models.fast.dinov2 import centred
+
 
 class _PackedConvolution(nn.Module):
     def __init__(self, convolution: nn.Conv2d, input_shape: torch.Size) -> None:
@@ -45,10 +47,8 @@ class _FusedResidualBlock(nn.Module):
 
 
 class _CentredKeys(nn.Module):
-    """Softmax ignores what all keys share, and without it the logits are small enough for bf16."""
-
     def forward(self, keys: Tensor) -> Tensor:
-        return keys - keys.mean(dim=-2, keepdim=True)
+        return centred(keys)
 
 
 @torch.no_grad()
