@@ -34,7 +34,7 @@ def create_encoder(architecture: str, size_px: int | tuple[int, int], weights: s
         config = timm.get_pretrained_cfg(architecture)
         sized = {"img_size": size_px} if config.fixed_input_size else {}
         encoder = create_timm(architecture, weights, num_classes=0, **sized)
-        encoder.feature_width = int(encoder.head_hidden_size)
+        encoder.timm_name, encoder.feature_width = architecture, int(encoder.head_hidden_size)
         encoder.pixel_mean, encoder.pixel_std = config.mean, config.std
     return encoder
 

@@ -15,7 +15,7 @@ def packs_whole(architecture: str, device: torch.device) -> bool:
 
 def for_inference(network: Backbone, size_px: int | tuple[int, int], device: torch.device) -> Backbone:
     """In the form that runs fastest on `device`. `network` itself may be changed."""
-    if packs_whole(getattr(network.trunk, "pretrained_cfg", {}).get("architecture", ""), device):
+    if packs_whole(getattr(network.trunk, "timm_name", ""), device):
         network.trunk = PackedDinov2(network.cpu().trunk.state_dict(), fast_dtype(device))
         return network
     from surglake.models.fast.packing import pack  # It imports timm, which int8 does without.

@@ -26,7 +26,7 @@ FileName = Annotated[
     str | None, Query(min_length=1, max_length=255, pattern=ONE_LINE, description="The file's name, to show")
 ]
 Patient = Annotated[
-    str | None, Query(min_length=1, max_length=200, pattern=ONE_LINE, description="For `erase --patient`")
+    str | None, Query(min_length=1, max_length=200, pattern=ONE_LINE, description="So that it can be erased")
 ]
 
 
