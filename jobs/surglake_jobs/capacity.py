@@ -18,7 +18,7 @@ from surglake_schemas.errors import UsageError
 _LOOK_EVERY_S = 1.0
 _PATIENCE_S = 5.0
 """A worker that is starting or ending holds resources for a moment without being listed."""
-_MOST_CPUS_PER_WORKER = 16
+MOST_CPUS_PER_WORKER = 16
 _log = logging.getLogger("surglake")
 
 
@@ -77,7 +77,7 @@ def cpus_for_each(workers: int, gpus: float = 0) -> int:
     beside_servers = [holding for holding in held if holding.is_replica]
     # Every GPU of a node must still find CPUs beside it.
     fair = [int(node.cpus // node.gpus) for node in nodes if gpus and node.gpus]
-    most = max(1, min([_MOST_CPUS_PER_WORKER, *fair]))
+    most = max(1, min([MOST_CPUS_PER_WORKER, *fair]))
     for spaces in (lambda: _free(nodes, held, []), lambda: _without(nodes, beside_servers)):
         for cpus in range(most, 0, -1):
             if not unplaced([Need("worker", workers, cpus, gpus)], spaces()):

@@ -16,11 +16,12 @@ from surglake.lake.repair import mending
 from surglake.training import runs
 from surglake.training.plan import Request, make_plan
 from surglake.training.recipes import with_recipe
-from surglake_jobs.capacity import Need, cpus_for_each, require_room, room_for
+from surglake_jobs.capacity import MOST_CPUS_PER_WORKER, Need, cpus_for_each, require_room, room_for
 from surglake_jobs.cluster import check_reachable, connect, is_at_hand, is_external, is_verbose
 from surglake_jobs.gpus import Gpus, cluster_gpus, has_gpu
 from surglake_jobs.progress import progress_bar
 from surglake_schemas.errors import SurglakeError
+from surglake_schemas.manifest import PHASE_MODEL
 
 
 @mending
@@ -39,14 +40,26 @@ def train(lake: Lake, request: Request, workers: int = 1, part_of: str | None = 
                 request.name,
             )
         manifest = run.plan.manifest
-        is_small_head = manifest.spots_tools or manifest.settings.get("architecture") == "dino"
-        if is_small_head and workers == 1 and not (is_at_hand() or has_gpu()):
-            with _showing_progress(run):  # Starting Ray Train would take much of its time.
-                run.work()
+        is_head = manifest.spots_tools or manifest.settings.get("architecture") == "dino"
+        if (is_head or manifest.role == PHASE_MODEL) and workers == 1 and not (is_at_hand() or has_gpu()):
+            _in_this_process(run)
         else:
             on_ray(run, workers)
 
     return runs.train(lake, make_plan(lake, request), execute, any_name=part_of is not None)
+
+
+def _in_this_process(run: runs.Run) -> None:
+    """For a small network, much of whose time would go on starting Ray Train."""
+    import torch
+
+    cores = torch.get_num_threads()
+    torch.set_num_threads(min(cores, MOST_CPUS_PER_WORKER))
+    try:
+        with _showing_progress(run):
+            run.work()
+    finally:
+        torch.set_num_threads(cores)
 
 
 def on_ray(run: runs.Run, workers: int) -> None:

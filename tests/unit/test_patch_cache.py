@@ -93,6 +93,14 @@ def test_a_new_round_runs_no_trunk_and_stores_what_a_stream_computes(lake, trunk
     np.testing.assert_allclose(matrix(new["vector"]), live.vectors, atol=tolerance)
 
 
+def test_a_spotter_that_samples_most_frames_and_its_extraction_share_one_pass(lake, trunk_frames):
+    (lake.root / PATCHES).delete_folder()
+    for time_s in range(12):
+        tag(lake, time_s)
+    _, report = learn(lake)
+    assert (sum(trunk_frames), sorted(report.computed), cached_videos(lake)) == (36, [*"abc"], [*"abc"])
+
+
 def test_another_trunk_reads_none_of_it_and_takes_its_room(lake, trunk_frames, monkeypatch):
     before = {file.location: file.size for file in (lake.root / PATCHES).walk()}
     monkeypatch.setenv(LIMIT_VARIABLE, f"{sum(before.values()) / 2e9:.9f}")

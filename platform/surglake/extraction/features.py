@@ -33,6 +33,7 @@ def extract_features(
 def _infer(backbone: Bundle, cache: PatchCache | None, piece: Piece) -> Columns:
     from surglake.inference.features import FeatureExtractor
     from surglake.inference.model_cache import loaded
+    from surglake.inference.spotting import PatchNetwork
 
     # A GPU runs the trunk about as fast as a disk would give its patches.
     if (
@@ -41,7 +42,7 @@ def _infer(backbone: Bundle, cache: PatchCache | None, piece: Piece) -> Columns:
         and choose_device() == CPU
         and cache.make_room(piece.slot.dataset)
     ):
-        return infer_and_keep(backbone, cache, piece)
+        return infer_and_keep(loaded(PatchNetwork, backbone).network, cache, piece)
     extractor = loaded(FeatureExtractor, backbone)
     vectors = np.concatenate([extractor.vectors(pixels) for _, pixels in piece.batches(extractor.batch_size)])
     return {"vector": vectors, "precision": [extractor.precision] * len(vectors)}

@@ -31,12 +31,10 @@ def fill_from_frames(
     """Make `network`'s rows for each video that lacks them. A bad video is recorded, and the others go on."""
     frames = {v: stored for v, stored in lake.frames(dataset).items() if only is None or v in only}
     report, slots = missing_slots(lake, table, dataset, network.id, frames)
-    fitting = max(1, _BYTES_PER_PIECE // (3 * math.prod(stages.size)))
-    longest = min(FRAMES_PER_PIECE, 1 << (fitting.bit_length() - 1))
     pieces = [
         Piece(slot, Pictures(frames[video_id], network.manifest.finds_picture), rows)
         for video_id, slot in slots.items()
-        for rows in _cut(len(frames[video_id]), longest)
+        for rows in piece_rows(len(frames[video_id]), stages.size)
     ]
     expected = Counter(piece.slot.video_id for piece in pieces)
     written: dict[str, set[range]] = {video_id: set() for video_id in slots}
@@ -55,8 +53,10 @@ def fill_from_frames(
     return report
 
 
-def _cut(length: int, longest: int) -> list[range]:
+def piece_rows(length: int, size: tuple[int, int]) -> list[range]:
     """Full pieces fill a GPU's batches. Among a few, an odd or short one would leave a core idle."""
+    fitting = max(1, _BYTES_PER_PIECE // (3 * math.prod(size)))
+    longest = min(FRAMES_PER_PIECE, 1 << (fitting.bit_length() - 1))
     if longest < length < 4 * longest:
         longest = math.ceil(length / (2 * math.ceil(length / longest / 2)))
     return [range(length)[start : start + longest] for start in range(0, length, longest)]

@@ -8,15 +8,20 @@ import numpy as np
 
 from surglake.bundle import Bundle
 from surglake.extraction.fill import fill
-from surglake.extraction.stages import Piece
+from surglake.extraction.frames import piece_rows
+from surglake.extraction.stages import Piece, Stages, Written, on_threads
+from surglake.inference.pictures import Pictures
 from surglake.lake import Lake
 from surglake.lake.patches import Chunk, PatchCache
-from surglake.lake.samples import Columns
+from surglake.lake.samples import Columns, Stored
 from surglake.prefetching import prefetched
+from surglake.scheduling import WriteResult
 from surglake_schemas.errors import DamageError
+from surglake_schemas.manifest import Manifest
 from surglake_schemas.tables import FEATURES
 
 if TYPE_CHECKING:
+    from surglake.models.backbones import Backbone
     from surglake.models.spotter import Spotter
 
 _FRAMES_PER_CHUNK = 8
@@ -33,15 +38,28 @@ def open_cache(lake: Lake, dataset: str, backbone: Bundle, only: Collection[str]
     return PatchCache.of(lake.root, backbone.manifest, backbone.read_weights())
 
 
-def infer_and_keep(backbone: Bundle, cache: PatchCache, piece: Piece) -> Columns:
+def fill_cache(cache: PatchCache, manifest: Manifest, network: "Backbone", videos: Sequence[Stored]) -> None:
+    """Ahead of extraction, with those videos that are not in it yet, for as long as it has room."""
+    cached, size = cache.chunks(dict(enumerate(videos))), (manifest.settings["size_px"],) * 2
+    for video, frames in enumerate(videos):
+        if video not in cached and cache.make_room(frames.slot.dataset):
+            pictures = Pictures(frames, manifest.finds_picture)
+            pieces = [Piece(frames.slot, pictures, rows) for rows in piece_rows(len(frames), size)]
+            list(on_threads(_Unwritten(size, partial(infer_and_keep, network, cache)), pieces))
+
+
+class _Unwritten(Stages):
+    def write(self, piece: Piece) -> Written:
+        return Written(piece.rows, WriteResult(piece.slot))
+
+
+def infer_and_keep(network: "Backbone", cache: PatchCache, piece: Piece) -> Columns:
     import torch
 
-    from surglake.inference.model_cache import loaded
-    from surglake.inference.spotting import PatchNetwork
     from surglake.models.pixels import as_batch
     from surglake.models.runtime import PRECISION_NAMES, fast_dtype
 
-    network, cpu = loaded(PatchNetwork, backbone).network, torch.device("cpu")
+    cpu = torch.device("cpu")
     precisions = [PRECISION_NAMES[fast_dtype(cpu)]] * len(piece.rows)
     described = {
         name: np.asarray(values) for name, values in {**piece.columns, "precision": precisions}.items()

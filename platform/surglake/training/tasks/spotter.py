@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from surglake.bundle import Bundle
+from surglake.extraction.patches import fill_cache
 from surglake.inference.pictures import Pictures
 from surglake.kinds.backbone import BackboneSettings
 from surglake.lake.patches import PatchCache
 from surglake.lake.samples import Stored
+from surglake.models.backbones import Backbone
 from surglake.models.fast.preparing import for_inference
 from surglake.models.runtime import dump_tensors, fast_dtype, to_device
 from surglake.prefetching import prefetched
@@ -33,6 +36,8 @@ _RARITY_IN_SAMPLE, _RARITY_IN_BATCH = 0.7, 0.5
 """Powers of the rarity of a frame's rarest tool. More in a batch, and those frames are learnt by heart."""
 _FRAMES_PER_STEP, _STEPS_PER_EPOCH = 16, (25, 100)
 """An epoch of the default recipe shows each frame about twice, within these bounds."""
+_SHARE_WORTH_CACHING = 0.2
+"""Of a larger sample, whole videos are cached at once, so that extraction need not run those frames again."""
 
 Patches = Iterator[tuple[tuple[int, int], Tensor]]
 """Of one frame after another, each with its video's position in the list and its own in the video."""
@@ -83,6 +88,9 @@ class SpotterTask:
         if not PatchCache.suits(manifest):
             return
         cache = PatchCache.of(videos[0].slot.root, manifest, dump_tensors(self.model.state_dict()))
+        is_mostly_sampled = np.concatenate(wanted).mean() > _SHARE_WORTH_CACHING
+        if is_mostly_sampled and self.group.device.type == "cpu":
+            fill_cache(cache, manifest, self._trunk, videos)
         for video, chunks in cache.chunks(dict(enumerate(videos))).items():
             for chunk in chunks:
                 if len(inside := np.flatnonzero(wanted[video][chunk.rows.start : chunk.rows.stop])):
@@ -101,13 +109,18 @@ class SpotterTask:
         pictures = [
             each.located() if rows.any() else each for each, rows in zip(unlocated, wanted, strict=True)
         ]
-        network = for_inference(copy.deepcopy(self.model), size_px, device)
         frames = stream_frames(videos, wanted, self.group, None)
         for batch in prefetched(in_batches(frames, 128 if device.type == "cuda" else 8)):
-            _, patches = network.features_and_patches(
+            _, patches = self._trunk.features_and_patches(
                 decode_pictures(batch, pictures, (size_px,) * 2, device)
             )
             yield from zip(((frame.video, frame.position) for frame in batch), patches, strict=True)
+
+    @cached_property
+    def _trunk(self) -> Backbone:
+        network = copy.deepcopy(self.model)
+        network.spotter = None
+        return for_inference(network, self.settings.size_px, self.group.device)
 
     def optimizer(self) -> torch.optim.Optimizer:
         assert self.model.spotter is not None
