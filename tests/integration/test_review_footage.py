@@ -34,4 +34,5 @@ def test_the_page_shows_where_there_is_no_surgery(browser, phantom_lake, phantom
         expect(page.locator(".room")).to_contain_text("No signal")
         phase = over_http(stream, frames[LEAD_S:held_s])[-1]["phase"]
         expect(panel).to_contain_text(f"{phase}No signalHeld: no surgery on screen")
+        expect(panel.locator(".time-left")).to_contain_text("min left")
         expect(page.locator(".chosen-room .ribbon .footage")).to_have_count(2)

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -131,5 +132,8 @@ def test_evaluate_compares_models_and_its_exports_score_the_same(lake, phantom_f
     assert result["per_video"][result["videos"][0]]["accuracy"] == pytest.approx(by_sql["accuracy"])
     assert Path(result["report"]).is_file() and result["models"][1]["curves"]
     again = evaluate(f"--predictions {tmp_path}/phases@1 --truth {phantom_folder} --predictions-fps 5")
-    assert again["summary"] == pytest.approx(result["summary"] | {"ece": None})
+    of_phases = {
+        name: value for name, value in result["summary"].items() if not re.match("remaining|clock", name)
+    }
+    assert again["summary"] == pytest.approx(of_phases | {"ece": None})
     assert evaluate(f"graph-segmenter --lake {lake.root}")["summary"]["miou_anatomy"] > 0.5

@@ -44,7 +44,10 @@ def test_overlays_on_endoscapes_show_each_frames_own_masks(test_data, lake, tmp_
             # Under the graph is the photograph, tinted by each pixel's class.
             page.get_by_label("Scene graph").uncheck()
             expect(page.locator(".graph text")).to_have_count(0)
-            seen = Image.open(io.BytesIO(page.locator(".frame").screenshot())).convert("RGB")
+            # An element's own screenshot takes in the rows that it only touches, which shifts the picture.
+            (frame := page.locator(".frame")).scroll_into_view_if_needed()
+            box = {name: round(value) for name, value in frame.bounding_box().items()}
+            seen = Image.open(io.BytesIO(page.screenshot(clip=box))).convert("RGB")
             photo = Image.open(source / "images" / f"{file.stem}.jpg").resize(seen.size)
             ids = np.asarray(mask.resize(seen.size, Image.Resampling.NEAREST))
             for id_ in classes.keys() & set(np.unique(ids).tolist()):

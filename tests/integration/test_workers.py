@@ -23,7 +23,7 @@ _STILL = {"rotation_degrees": 0, "scale": 0, "colour": 0}
 SETTINGS = {
     "backbone": {**_STILL, "shift": 0, "batch_size": 7, "size_px": 32},
     "segmenter": {**_STILL, "flip": False, "batch_size": 7, "min_epoch_frames": 0, "short_side_px": 64},
-    "tcn": {"calibrate": False, "judge_footage": False},
+    "tcn": {"calibrate": False, "judge_footage": False, "remaining_time": False},
     "gcn": {"batch_size": 7, "calibrate": False, "judge_footage": False},
 }
 

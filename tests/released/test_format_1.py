@@ -85,7 +85,9 @@ def test_jobs_find_their_work_done(home, released):
     report = ingest(released, Location.of(home / "phantom"), "phantom", IngestSettings())
     assert (report.ok, report.added, report.erased, report.frames_written) == (True, [], ["eye08"], 0)
     assert released.labels.corrected("phantom") == {"eye01"}
-    as_released = Request("tcn", "phantom", "phases", "tiny", {"judge_footage": False})
+    as_released = Request(
+        "tcn", "phantom", "phases", "tiny", {"judge_footage": False, "remaining_time": False}
+    )
     assert train(released, make_plan(released, as_released)).id == "phases@2"
     model = released.models.get("phases")
     assert not extract_predictions(released, "phantom", model, list(released.frames("phantom"))).computed

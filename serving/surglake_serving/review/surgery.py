@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import asdict
 
 import numpy as np
@@ -17,6 +18,7 @@ from surglake.reporting.stills import anchors, coloured_mask
 from surglake.run_lengths import Runs
 from surglake.scoring.answers import READERS, Answers
 from surglake.timeline import Output
+from surglake_schemas.errors import KindError
 from surglake_schemas.http import Refusal
 from surglake_schemas.outputs import IN_VIEW
 from surglake_schemas.records import Interval, Video
@@ -186,8 +188,9 @@ class Surgeries:
         elif inputs := video_inputs(self._lake, dataset, bundle.manifest.inputs).get(video_id):
             from surglake.inference.why import why_stored
 
-            found = why_stored(self._lake, bundle, inputs, row["time_s"], own_name)
-            answer["evidence"] = asdict(found.evidence.renamed(names))
+            with suppress(KindError):  # Without its plug-in, a model still has its stored probabilities.
+                found = why_stored(self._lake, bundle, inputs, row["time_s"], own_name)
+                answer["evidence"] = asdict(found.evidence.renamed(names))
         return answer
 
     def _makers(self, table: SampleTable, video: Video) -> set[str | None]:

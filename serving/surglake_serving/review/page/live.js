@@ -30,8 +30,8 @@ function reading(stream, phases) {
   return [
     h("div", { class: "reading large" }, h("small", {}, `${stream.model} at ${clock(stream.time_s)}${sure}`), phase),
     footageChip(stream.footage),
-    timeLeft(stream) && h("p", { class: "time-left" }, timeLeft(stream)),
     h("p", { class: "held" }, heldAgainst(stream)),
+    timeLeft(stream) && h("p", { class: "time-left" }, timeLeft(stream)),
     liveTools(stream.tools),
     stream.probabilities &&
       bars(
