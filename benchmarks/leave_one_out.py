@@ -1,6 +1,6 @@
 """The default recipe against TeCNO's, leaving out each of cholec80-mini's five surgeries in turn.
 
-    python -m benchmarks.leave_one_out FOLDER [default] [offline] [tecno]
+    python -m benchmarks.leave_one_out FOLDER [default] [phases-alone] [offline] [tecno]
 
 The lakes are kept in FOLDER, so that a rerun repeats no backbone and no extraction. In each fold the video
 before the held-out one is the validation video, and the other three are the training videos.
@@ -26,6 +26,7 @@ DATASET = "cholec80-mini"
 SHOWN = ("accuracy", "jaccard", "edit", "ece")
 RECIPES = {
     "default": ("default", {}, {}),
+    "phases-alone": ("default", {"spot_tools": False}, {}),
     "offline": ("default", {}, {"offline": True}),
     "tecno": ("tecno", {"epochs": 3}, {}),
 }
@@ -47,7 +48,8 @@ def fold_models(lake, recipe, held_out, seeds=3):
     def trained(kind, name, overrides, **parents):
         return train(lake, make_plan(lake, Request(kind, DATASET, name, preset, overrides, parents)))
 
-    backbone = trained("backbone", f"fold{held_out}", backbone_settings)
+    spots = backbone_settings.get("spot_tools", True)
+    backbone = trained("backbone", f"fold{held_out}" if spots else "plain", backbone_settings)
     extract_features(lake, DATASET, backbone)
     for seed in range(seeds):
         yield trained(

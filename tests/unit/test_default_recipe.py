@@ -143,3 +143,4 @@ def test_no_fold_learns_from_a_patient_it_is_tested_on(phantom_lake):
 def test_a_few_easy_videos_do_not_raise_confidence():
     truth = np.repeat(range(3), 20)
     assert fit_temperature([np.eye(3)[truth]] * 4, [truth] * 4) == pytest.approx(1, abs=0.02)
+    assert fit_temperature([np.eye(3)[truth]] * 4, [truth] * 4, True) == pytest.approx(0.78, abs=0.02)

@@ -15,10 +15,12 @@ from surglake.models.encoders import create_encoder
 from surglake.models.spotter import Spotter
 from surglake.status import lake_status
 from surglake.timeline import tool_presence
-from surglake.training.plan import Request, settings_for
+from surglake.training.plan import Request, make_plan, settings_for
 from surglake.training.tasks.spotter import _sample
+from surglake.training.worker_group import WorkerGroup
 from surglake_schemas.errors import UsageError
 from surglake_schemas.tables import FEATURES, PREDICTIONS
+from tests.spotting_lake import SMALL
 
 
 @pytest.mark.parametrize(
@@ -94,6 +96,23 @@ def test_spotted_tools_reach_a_stream_and_survive_a_phase_correction(lake):
     lake.labels.correct("phantom", video, labels.phases[1:], "someone", 1)
     assert {m.model for m in lake_status(lake).models if m.stale} >= {"on-spots@1"}
     assert not next(m.stale for m in lake_status(lake).models if m.model == "spots@1")
+
+
+def test_a_shift_of_scene_moves_all_patches_of_a_frame_alike(lake, monkeypatch):
+    settings = {**SMALL, "spot_tools": True, "size_px": 64, "scene_shift": 0.5}
+    task = make_plan(lake, Request("backbone", "phantom", "new", overrides=settings)).make_task(
+        WorkerGroup(torch.device("cpu"))
+    )
+    shown, learning = [], task.model.spotter.float().learning
+    monkeypatch.setattr(
+        task.model.spotter, "learning", lambda x: shown.append(x.float()) or learning(shown[0])
+    )
+    task.patches = [each.float() for each in task.patches]
+    task.loss(batch := next(task.batches(np.random.default_rng(0))))
+    for row, (to, away), patches in zip(batch.rows, batch.scenes, shown[0], strict=True):
+        torch.testing.assert_close(
+            patches, task.patches[row] + 0.5 * (task.patches[to] - task.patches[away]).mean(dim=0)
+        )
 
 
 def test_learning_from_the_best_patches_alone_gives_the_same_gradients():

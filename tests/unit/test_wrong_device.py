@@ -23,7 +23,7 @@ _SEGMENTER = {"short_side_px": 64, "min_epoch_frames": 0, "batch_size": 2, "rota
 _TEMPORAL = {"folds": 2, "min_steps": 1}
 MODELS = {
     "backbone": ("backbone", "tiny", {"size_px": 32, "colour": 0.1, "auto_batch": True}),
-    "spotter": ("backbone", "default", {**SMALL, "size_px": 32, "spot_tools": True}),
+    "spotter": ("backbone", "default", {**SMALL, "size_px": 32, "spot_tools": True, "scene_shift": 0.5}),
     "light": ("segmenter", "tiny", {**_SEGMENTER, "auto_batch": True}),
     "dino": ("segmenter", "tiny", {"architecture": "dino", "short_side_px": 64, "min_epoch_frames": 0}),
     "augmented dino": ("segmenter", "tiny", {**_SEGMENTER, "architecture": "dino", "size_px": 32}),

@@ -48,7 +48,6 @@ def _presets(situation: Situation) -> Presets:
     spotting = {
         **pretrained,
         "spot_tools": True,
-        "scene_shift": 0.7,
         "epochs": 8,
         "batch_size": 32,
         "learning_rate": 1.5e-2,

@@ -38,7 +38,7 @@ def calibrate(
     """`logits_of(n)` is the (T, phases) output for `truths[n]`, before calibration."""
     chosen = range(0, len(truths), math.ceil(len(truths) / _MOST_VIDEOS))
     logits, truths = [logits_of(n) for n in chosen], [truths[n] for n in chosen]
-    temperature = fit_temperature(logits, truths)
+    temperature = fit_temperature(logits, truths, bool(manifest.network.get("spotted_tools")))
     logits = [video / temperature for video in logits]
     penalties = fit_penalties(logits, truths, manifest.phases, manifest.sampling.fps, manifest.offline)
     ensemble.temperature.fill_(temperature)
@@ -46,7 +46,9 @@ def calibrate(
     ensemble.return_tolls.copy_(torch.from_numpy(penalties.returns[0]))
 
 
-def fit_temperature(logits: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> float:
+def fit_temperature(
+    logits: Sequence[np.ndarray], truths: Sequence[np.ndarray], reads_spotter: bool = False
+) -> float:
     """The divisor of the logits that makes the truth most likely, with each video counting the same."""
 
     def surprise(log_temperature: float) -> float:
@@ -57,8 +59,9 @@ def fit_temperature(logits: Sequence[np.ndarray], truths: Sequence[np.ndarray]) 
         return total
 
     # Data that is never got wrong would drive it to zero, and every confidence to one. A few videos, which a
-    # backbone may have learnt from, are no reason to be surer at all.
-    lowest = -0.5 if len(truths) >= _VIDEOS_TO_SEARCH else 0
+    # backbone may have learnt from, are no reason to be surer at all, except that the noise which training
+    # adds to a spotter's logits leaves a network too modest.
+    lowest = -0.5 if len(truths) >= _VIDEOS_TO_SEARCH else -0.25 * reads_spotter
     return float(np.exp(minimize_scalar(surprise, bounds=(lowest, 2.5), options={"xatol": 0.01}).x))
 
 

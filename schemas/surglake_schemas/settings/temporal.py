@@ -73,7 +73,7 @@ _CROSS_VALIDATED = {
     "retime": True,
     "folds": 5,
     "calibrate": True,
-    "min_steps": 15,
+    "min_steps": 30,
     "learn_gaps": True,
     "remaining_time": True,
     "judge_footage": True,
