@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS ?= inference training ingest decoding graphs gcn sweep serving evaluation scale review
+BENCHMARKS ?= default_recipe inference training ingest decoding graphs gcn sweep serving evaluation scale review similar
+TEST_WORKERS ?= 2
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 ifeq ($(OS),Windows_NT)
@@ -11,12 +12,16 @@ endif
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml infra/constraints.txt
+.venv/installed-product: pyproject.toml infra/constraints.txt
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint infra/constraints.txt --editable .
+	touch $@
+
+.venv/installed: .venv/installed-product
 	$(BIN)/pip install --quiet --constraint infra/constraints.txt --editable '.[dev]'
 	touch $@
 
-demo: install
+demo: .venv/installed-product
 	$(BIN)/surglake demo
 
 reference: install
@@ -29,7 +34,7 @@ lint: install
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest -q --durations=15
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --durations=15 -n $(TEST_WORKERS) --dist loadfile
 
 acceptance: install
 	$(BIN)/surglake models fetch

@@ -1,4 +1,4 @@
-"""Live streams at 1 fps, against plain Ray Serve: how many are held, how fast, and what overload does.
+"""Live streams at 1 fps, against Ray Serve with `serve.batch`: how many are held, how fast, and what overload does.
 
 The models have their full size, but made-up labels and next to no training.
 """
@@ -151,7 +151,9 @@ def served(lake, model, name, is_deployed=False):
 
 
 def baseline(lake):
-    with started("Plain Ray Serve", server_process("benchmarks.serving_baseline", lake.root)) as url:
+    with started(
+        "Ray Serve with serve.batch", server_process("benchmarks.serving_baseline", lake.root)
+    ) as url:
         answers = probabilities(f"{url}/v1/streams/fresh")
         return streams_held(rooms(lambda number: f"{url}/v1/streams/{number}")), answers
 

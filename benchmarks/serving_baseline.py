@@ -1,10 +1,8 @@
-"""Plain Ray Serve: eager fp32 ResNet50 on each core, and the TCN run again over a stream's whole history."""
+"""Ray Serve as a competent user would set it up: `serve.batch`, ResNet50 in bf16, and a TCN that steps."""
 
 import sys
 
 from tests.server_process import run_application
-
-HISTORY_SAMPLES = 38 * 60
 
 
 def build():
@@ -15,36 +13,36 @@ def build():
     from surglake.kinds.networks import build_network
     from surglake.lake import Lake
     from surglake.models.pixels import decode
-    from surglake.models.runtime import with_weights
+    from surglake.models.runtime import autocast, fast_dtype, with_weights
 
-    bundle = Lake(sys.argv[1]).models.get("tecno")
+    bundle, cpu = Lake(sys.argv[1]).models.get("tecno"), torch.device("cpu")
+    options = {"max_ongoing_requests": 100, "ray_actor_options": {"num_cpus": 0.5}}
 
-    @serve.deployment(num_replicas=2, ray_actor_options={"num_cpus": 0.5})
+    @serve.deployment(num_replicas=2, **options)
     class Backbone:
         def __init__(self):
             backbone = bundle.parents["backbone"]
-            self.network = with_weights(build_network(backbone.manifest), backbone.read_weights())
+            network = with_weights(build_network(backbone.manifest), backbone.read_weights())
+            self.network = network.to(memory_format=torch.channels_last)
 
-        async def __call__(self, jpeg):
-            return self.network(decode([jpeg], (224, 224)).contiguous()).numpy()
+        @serve.batch(max_batch_size=8, batch_wait_timeout_s=0.01)
+        async def __call__(self, jpegs):
+            with torch.inference_mode(), autocast(cpu, fast_dtype(cpu)):
+                return list(self.network(decode(jpegs, (224, 224))).float().numpy())
 
-    @serve.deployment(max_ongoing_requests=100, ray_actor_options={"num_cpus": 0.5})
+    @serve.deployment(**options)
     class Phases:
         def __init__(self, backbone):
-            self.backbone, self.histories = backbone, {}
+            self.backbone, self.states = backbone, {}
             self.network = with_weights(build_network(bundle.manifest), bundle.read_weights())
+            self.fresh = {name: value[None] for name, value in self.network.initial_state().items()}
 
         async def __call__(self, request):
-            """Every stream starts 38 minutes in, except the one that checks the answers."""
             stream = request.url.path.split("/")[3]
             vector = torch.tensor(await self.backbone.remote(await request.body()))
-            if stream not in self.histories:
-                self.histories[stream] = vector.repeat(0 if stream == "fresh" else HISTORY_SAMPLES, 1)
-            history = self.histories[stream] = torch.cat([self.histories[stream], vector])
-            probabilities = self.network(history)[-1, -1].softmax(0).tolist()
-            return JSONResponse(
-                {"probabilities": dict(zip(bundle.manifest.phases, probabilities, strict=True))}
-            )
+            logits, self.states[stream] = self.network.step(vector[None], self.states.get(stream, self.fresh))
+            probabilities = dict(zip(bundle.manifest.phases, logits[0].softmax(0).tolist(), strict=True))
+            return JSONResponse({"probabilities": probabilities})
 
     return Phases.bind(Backbone.bind())
 
