@@ -18,7 +18,7 @@ from tests.manual import ROOT
 from tests.served import jpegs_of, open_stream, over_http, wait_for
 from tests.server_process import serve_command
 
-FIT = "surglake fit fresh --name mine --preset tiny --lake fresh-lake"
+FIT = "surglake fit fresh --name mine --lake fresh-lake"
 
 expect.set_options(timeout=120_000)
 
@@ -61,7 +61,7 @@ def test_unlabelled_videos_become_a_served_model(surglake, tmp_path):
             open_stream(server.url, "mine"), enumerate(jpegs_of(tmp_path / f"fresh/{test}.mp4"))
         )
         right = [answer["phase"] == phase_at(test, answer["time_s"]) for answer in answers]
-        assert sum(right) / len(right) > 0.5
+        assert sum(right) / len(right) > 0.8
         [learnt] = httpx.get(f"{server.url}/review/api/learning-curve?dataset=fresh", timeout=120).json()
         assert learnt["scored_on"] == "test"
         assert learnt["accuracy"] == pytest.approx(sum(right) / len(right), abs=0.1)
