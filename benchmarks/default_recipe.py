@@ -41,14 +41,20 @@ def main(folder, beside):
         )
         with patch.dict(os.environ, PYTHONPATH=roots):
             fit_and_clip(beside.name, Lake(folder / "other"), clip)
+    made = surglake(lake, "quantize", "chole")
+    print(f"quantize: {made.seconds:.0f} s; {made.result.strip()}", flush=True)
     for resolution, short_s in SHORT_VIDEO_S.items():
         short, long = (
             write_footage(folder / f"{resolution}-{n}.mp4", resolution, n * short_s) for n in (1, SCALE)
         )
         baseline = usual_way(short, BASELINE_BATCH, "jpg")
-        for video, factor in ((short, 1), (long, SCALE)):
-            ours = surglake(lake, "predict", video, "--model", "chole", "--out", folder / "phases.csv")
-            report(f"predict {resolution}, {factor * short_s} s", lengthened(baseline, factor), ours)
+        for video, factor, model in (
+            (short, 1, "chole"),
+            (long, SCALE, "chole"),
+            (long, SCALE, "chole-int8"),
+        ):
+            ours = surglake(lake, "predict", video, "--model", model, "--out", folder / "phases.csv")
+            report(f"predict {resolution}, {factor * short_s} s, {model}", lengthened(baseline, factor), ours)
 
 
 if __name__ == "__main__":

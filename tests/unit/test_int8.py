@@ -155,3 +155,16 @@ signal.signal(signal.SIGTERM, lambda *_: print("handled"))
 signal.raise_signal(signal.SIGTERM)
 """
     assert subprocess.check_output([sys.executable, "-c", program, lake.root.uri]) == b"handled\n"
+
+
+def test_the_limit_allows_for_one_odd_video_but_not_for_a_loss_in_all():
+    from scipy.stats import sem
+
+    from surglake.training.quantizing import allowed_drop
+
+    def limit(*drops):
+        return allowed_drop([(0.9, 0.9 - drop) for drop in drops])
+
+    assert limit(0, 0.002, 0.002, 0.02) == pytest.approx(0.005 + sem([0, 0.002, 0.002, 0.02]))
+    assert limit(0.006, 0.006, 0.006) == limit(0.3) == pytest.approx(0.005)
+    assert limit(0, 0.3) == pytest.approx(0.01)

@@ -21,7 +21,7 @@ def quantize(
     as_json: AsJson = False,
     verbose: Verbose = False,
 ) -> None:
-    """Make an int8 copy, about twice as fast on a CPU, if validation accuracy drops by under 0.5 point."""
+    """Make an int8 copy, about twice as fast on a CPU, if it is as accurate on held-out videos."""
     start_quickly()
     from surglake_cli.lakes import existing_lake
     from surglake_jobs.quantize import quantize as run

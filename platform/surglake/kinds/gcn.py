@@ -147,10 +147,10 @@ def build(
     is_paper = s.architecture == "paper"
     features = s.position, s.size, s.time and (s.window > 1 or s.history), embedding_width
     builders = [
-        WindowBuilder(class_count, *window, *features)
+        WindowBuilder(class_count, steps, dilation, *features)
         if is_paper
-        else TimedWindowBuilder(class_count, *window, *features, fps, s.history)
-        for window in s.windows(fps)
+        else TimedWindowBuilder(class_count, steps, dilation, *features, fps, s.history)
+        for steps, dilation in s.windows(fps)
     ]
     gcn = (Gcn if is_paper else ResidualGcn)(builders[0].feature_width, phase_count, s.widths)
     return GraphNetwork(builders, gcn, s.history)

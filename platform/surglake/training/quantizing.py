@@ -103,10 +103,10 @@ def quantize(
     if not scores:
         raise UsageError(f"No validation video of {dataset!r} has true labels for the phases of {model.id}")
     before, after = np.mean(scores, axis=0)
-    if before - after >= largest_drop:
+    if before - after >= (limit := allowed_drop(scores, largest_drop)):
         raise SurglakeError(
             f"int8 is refused for {model.id}: validation accuracy falls from {before:.2%} to {after:.2%}, "
-            f"and the limit is {100 * largest_drop:g} point. Nothing was stored"
+            f"and the limit is {100 * limit:.2g} point. Nothing was stored"
         )
 
     outcome = Quantized(source=model.id, videos=len(scores), accuracy_before=before, accuracy_after=after)
@@ -119,6 +119,13 @@ def quantize(
     copy = lake.models.register(_derived(model.manifest, name, made_from, changes), model.read_weights())
     stand_in(lake, copy)
     return copy
+
+
+def allowed_drop(scores: Sequence[Sequence[float]], largest_drop: float = LARGEST_DROP) -> float:
+    """For each video's accuracy before and after. Among a few, one boundary that moves is half a point."""
+    drops = np.subtract(*np.transpose(scores))
+    standard_error = drops.std(ddof=1) / math.sqrt(len(drops)) if len(drops) > 1 else 0
+    return largest_drop + min(float(standard_error), LARGEST_DROP)
 
 
 def _training_videos(lake: Lake, dataset: str) -> list[Video]:

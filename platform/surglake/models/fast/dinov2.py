@@ -69,7 +69,8 @@ class PackedDinov2(nn.Module):
 
     feature_width = num_features = _WIDTH
     num_prefix_tokens = 1
-    pixel_mean, pixel_std = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+    pixel_mean: Sequence[float] = (0.485, 0.456, 0.406)
+    pixel_std: Sequence[float] = (0.229, 0.224, 0.225)
 
     def __init__(self, weights: Weights, dtype: torch.dtype) -> None:
         super().__init__()
