@@ -83,6 +83,7 @@ def trunk_frames(monkeypatch):
 def test_a_new_round_runs_no_trunk_and_stores_what_a_stream_computes(lake, trunk_frames):
     backbone, report = learn(lake, batch_size=16)
     assert (backbone.id, backbone.manifest.tag_count, sum(trunk_frames)) == ("spots@2", 4, 0)
+    assert backbone.manifest.settings["scene_shift"] == 0.7
     assert (sorted(report.computed), report.unchanged, report.failed) == (["a", "b", "c"], [], {})
     old, new = (lake.current(FEATURES, "d", model)["c"].read() for model in ("spots@1", "spots@2"))
     described = ["frame_index", "time_s", "precision", "picture", "has_signal"]

@@ -48,6 +48,8 @@ def _presets(situation: Situation) -> Presets:
     spotting = {
         **pretrained,
         "spot_tools": True,
+        # With whole videos of labels, the scene that a tool comes with says too much of the phase to lose.
+        "scene_shift": 0.7 if situation.only_tags else 0,
         "epochs": 8,
         "batch_size": 32,
         "learning_rate": 1.5e-2,

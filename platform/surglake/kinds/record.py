@@ -40,6 +40,8 @@ class Situation:
     overrides: Values = field(default_factory=dict)
     has_gpu: bool = False
     videos_with_tools: int = 0
+    only_tags: bool = False
+    """Whether tools are labelled in single frames alone."""
 
     @property
     def wants_auto_batch(self) -> bool:

@@ -127,9 +127,9 @@ def check_plug_in(kind: str, settings: TrainingSettings) -> None:
         check_network(find_kind(kind), settings, f"The kind {kind!r}")
 
 
-def settings_for(request: Request, videos_with_tools: int = 0) -> Any:
+def settings_for(request: Request, videos_with_tools: int = 0, only_tags: bool = False) -> Any:
     """An instance of the kind's own class of settings."""
-    situation = Situation(request.overrides, request.has_gpu, videos_with_tools)
+    situation = Situation(request.overrides, request.has_gpu, videos_with_tools, only_tags)
     return find_kind(request.kind).choose_settings(request.preset, situation)
 
 

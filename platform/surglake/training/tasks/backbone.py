@@ -60,7 +60,7 @@ def plan(lake: Lake, request: Request) -> Plan:
     everyone = [found for videos in labels.values() for found in videos.values()]
     if sum(bool(found.timestamps) - bool(found.confirmed.phases) for found in everyone) > 0:
         request = replace(request, has_gpu=False)  # Timestamps are too few as well, even for a GPU's recipe.
-    settings = settings_for(request, len(with_spans) or min(len(with_tools), 1))
+    settings = settings_for(request, len(with_spans) or min(len(with_tools), 1), only_tags=not with_spans)
     spots_tools = isinstance(settings, BackboneSettings) and settings.spot_tools
     if spots_tools and not with_tools:
         raise UsageError(
