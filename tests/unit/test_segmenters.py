@@ -72,6 +72,18 @@ def test_each_segmenter_learns_and_feeds_a_gcn(small, architecture):
     assert gcn.manifest.network["embedding_width"] == width
 
 
+def test_a_mask_is_cropped_with_its_frame_even_if_ingest_shrank_the_frame(lake, tmp_path):
+    def masks(dataset, **settings):
+        load(lake, folder, dataset, **settings)
+        video = lake.frames(dataset)["eye01"], lake.current(MASKS, dataset, GROUND_TRUTH)["eye01"], []
+        frames = MaskedFrames([video], (48, 64), crop=True)
+        [(_, found)] = frames.batches(np.ones(len(frames), int), 99, WorkerGroup(torch.device("cpu")), None)
+        return found
+
+    folder = write_phantom(tmp_path / "phantom", 3, 16, size=(256, 192), fps=1)
+    assert (masks("shrunk", max_short_side_px=96) == masks("whole")).float().mean() > 0.97
+
+
 @pytest.mark.acceptance
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_each_segmenter_learns_the_tools(lake, tmp_path, architecture):

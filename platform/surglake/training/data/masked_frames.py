@@ -12,6 +12,7 @@ from surglake.graphs.static import graph_from_mask
 from surglake.inference.pictures import Pictures
 from surglake.lake.samples import Stored
 from surglake.masks import decode_mask, encode_mask
+from surglake.models.pixels import frame_size
 from surglake.models.runtime import to_device
 from surglake.training.data.streaming import (
     StoredFrame,
@@ -77,16 +78,19 @@ class MaskedFrames:
             batches = stream_batches(stored, wanted, group, random, batch_size)
 
         def collate(batch: list[StoredFrame]) -> tuple[Tensor, Tensor]:
-            masks = [self._mask(copies[frame.video][0], frame.position) for frame in batch]
+            masks = [self._mask(copies[frame.video][0], frame) for frame in batch]
             pixels = decode_pictures(batch, listed, self._size)
             return to_device(pixels, group.device), to_device(torch.stack(masks), group.device)
 
         return collated(collate, batches)
 
-    def _mask(self, video: int, row: int) -> Tensor:
-        mask = torch.tensor(decode_mask(self._pngs[video, row]))
-        if box := self._videos[video].box(row):
-            mask = mask[box[1] : box[3], box[0] : box[2]]
+    def _mask(self, video: int, frame: StoredFrame) -> Tensor:
+        mask = torch.tensor(decode_mask(self._pngs[video, frame.position]))
+        if box := self._videos[video].box(frame.position):
+            # Ingest shrinks a large frame, but not its mask.
+            zoom = np.divide(mask.shape[::-1], frame_size(frame.jpeg))
+            left, top, right, bottom = np.rint(np.tile(zoom, 2) * box).astype(int)
+            mask = mask[top:bottom, left:right]
         return F.interpolate(mask[None, None], self._size, mode="nearest-exact")[0, 0]
 
 
