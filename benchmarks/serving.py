@@ -1,4 +1,4 @@
-"""Live streams at 1 fps, against Ray Serve with `serve.batch`: how many are held, how fast, and what overload does.
+"""Live streams at 1 fps, against `serve.batch`: how many are held, how fast, and what overload does.
 
 The models have their full size, but made-up labels and next to no training.
 """

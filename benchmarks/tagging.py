@@ -1,6 +1,6 @@
 """Suggested tool tags against random ones, leaving out each of cholec80-mini's five surgeries in turn.
 
-    python -m benchmarks.tagging FOLDER [--seeds 1] [--phases-at 600] [--up-to 1200] [--trunk-memo FOLDER]
+    python -m benchmarks.tagging FOLDER [--seeds 1] [--phases-at 600] [--up-to 1200]
 
 Cholec80's own tool labels stand in for the person who tags. The four other surgeries keep their phase labels,
 and lose their tool labels. Each round goes through `suggest`, the tags table and the default recipe.
@@ -18,7 +18,6 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.leave_one_out import DATASET, open_lake
-from benchmarks.trunk_memo import memoise_trunk
 from surglake.evaluation.tools import score_tools
 from surglake.extraction.features import extract_features
 from surglake.extraction.predictions import extract_predictions
@@ -158,11 +157,8 @@ def main():
     parser.add_argument(
         "--phases-at", type=int, nargs="*", default=ROUNDS, help="Where to train a phase model too"
     )
-    parser.add_argument("--trunk-memo", help="A folder that other benchmarks share")
     options = parser.parse_args()
     keep_freed_memory()
-    if options.trunk_memo:
-        memoise_trunk(options.trunk_memo)
     base = open_lake(options.folder, "default")
     extract_features(base, DATASET, trained(base, "backbone", "plain", overrides={"spot_tools": False}))
     rounds = [total for total in ROUNDS if total <= options.up_to]

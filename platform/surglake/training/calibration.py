@@ -27,6 +27,8 @@ _MOST_VIDEOS = 100
 _VIDEOS_TO_SEARCH = 8
 """On fewer videos the search fits their noise, and can cost ten points. A mild, fixed decoder does not."""
 _MILD_COST_PER_NAT = 2
+_COST_PER_NAT_OF_A_SPOTTER = 4
+"""Its false alarms come in bursts, each of which would be a change of phase."""
 
 
 def calibrate(
@@ -38,9 +40,12 @@ def calibrate(
     """`logits_of(n)` is the (T, phases) output for `truths[n]`, before calibration."""
     chosen = range(0, len(truths), math.ceil(len(truths) / _MOST_VIDEOS))
     logits, truths = [logits_of(n) for n in chosen], [truths[n] for n in chosen]
-    temperature = fit_temperature(logits, truths, bool(manifest.network.get("spotted_tools")))
+    reads_spotter = bool(manifest.network.get("spotted_tools"))
+    temperature = fit_temperature(logits, truths, reads_spotter)
     logits = [video / temperature for video in logits]
-    penalties = fit_penalties(logits, truths, manifest.phases, manifest.sampling.fps, manifest.offline)
+    penalties = fit_penalties(
+        logits, truths, manifest.phases, manifest.sampling.fps, manifest.offline, reads_spotter
+    )
     ensemble.temperature.fill_(temperature)
     ensemble.switch_costs.copy_(torch.from_numpy(penalties.switches[0]))
     ensemble.return_tolls.copy_(torch.from_numpy(penalties.returns[0]))
@@ -71,10 +76,12 @@ def fit_penalties(
     phases: list[str],
     fps: float,
     offline: bool,
+    reads_spotter: bool = False,
 ) -> Penalties:
     """The one decoder that best trades accuracy for steadiness."""
     if len(truths) < _VIDEOS_TO_SEARCH:
-        return _penalties(truths, len(phases), fps, [(0, _MILD_COST_PER_NAT, 0)])
+        cost = _COST_PER_NAT_OF_A_SPOTTER if reads_spotter else _MILD_COST_PER_NAT
+        return _penalties(truths, len(phases), fps, [(0, cost, 0)])
     grid = list(product(_BASE_COSTS, _COSTS_PER_NAT, (0,) if offline else _RETURN_PENALTIES))
     candidates = _penalties(truths, len(phases), fps, grid)
     paths = [decode(video, candidates, offline) for video in logits]
