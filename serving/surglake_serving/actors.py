@@ -11,14 +11,13 @@ from typing import Any
 
 import ray
 from ray.exceptions import ActorDiedError, ActorHandleNotFoundError, RayActorError
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from surglake.storage.s3 import give_up_quickly
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.serve import ServeSettings
 from surglake_serving.operations import Operations
 from surglake_serving.service import Service
-from surglake_serving.shards import Shard, home_nodes
+from surglake_serving.shards import Shard, placement
 from surglake_serving.stages.chain import Deployments
 from surglake_serving.stages.deployments import reach
 from surglake_serving.stages.environment import UNRECORDED_CALLS
@@ -30,12 +29,11 @@ _SHORTEST_KEEP_S = 60
 
 
 def _found_or_started(kind: type, app: str, shard: Shard, place: int, *arguments: Any, **options: Any) -> Any:
-    nodes = home_nodes(ray.nodes())
     named = ray.remote(kind).options(
         name=f"{app}-{kind.__name__}-{shard.number + 1}-of-{shard.count}",
         get_if_exists=True,
         num_cpus=0,
-        scheduling_strategy=NodeAffinitySchedulingStrategy(nodes[place % len(nodes)], soft=True),
+        **placement(ray.nodes(), place),
         enable_task_events=False,
         runtime_env={"env_vars": UNRECORDED_CALLS},
         **options,

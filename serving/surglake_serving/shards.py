@@ -12,6 +12,7 @@ from surglake_serving.metrics import summed
 from surglake_serving.operations import Operations
 
 _HEAD = "node:__internal_head__"
+_NODE_ID = "ray.io/node-id"
 _PLACE_DIGITS = 4
 _OF_ONE_STREAM = (
     "close_stream",
@@ -54,6 +55,19 @@ def home_nodes(nodes: Sequence[Mapping[str, Any]]) -> list[str]:
     workers = [node_id for node_id, resources in alive.items() if _HEAD not in resources]
     without_gpus = [node_id for node_id in workers if not alive[node_id].get("GPU")]
     return sorted(without_gpus or workers or alive)
+
+
+def placement(nodes: Sequence[Mapping[str, Any]], place: int) -> dict[str, Any]:
+    """An actor's options, for one of the `home_nodes` in turn. If that has just died, any other home will do.
+
+    Ray ignores a soft node affinity for an actor that reserves nothing, and picks any node, even the head.
+    """
+    homes = home_nodes(nodes)
+    others = ",".join(node["NodeID"] for node in nodes if node["NodeID"] not in homes)
+    return {
+        "label_selector": {_NODE_ID: homes[place % len(homes)]},
+        "fallback_strategy": [{"label_selector": {_NODE_ID: f"!in({others})"} if others else {}}],
+    }
 
 
 def too_many_streams(limit: int) -> Refusal:

@@ -139,7 +139,7 @@ def test_training_and_extraction_outlive_a_gpu_worker(nodes, driver, lake, notes
     extract_features(undisturbed, "phantom", undisturbed.models.get("b"))
     query = "SELECT vector FROM features WHERE source = 'b@1' ORDER BY video_id, time_s"
     found, expected = (each.sql(query)["vector"].to_pylist() for each in (lake, undisturbed))
-    assert len(found) == 300
+    assert len(found) == sum(video.frame_count for video in lake.videos("phantom"))
     np.testing.assert_allclose(found, expected, atol=0.05)
 
 

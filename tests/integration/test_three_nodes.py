@@ -93,5 +93,6 @@ def test_ingest_train_tune_and_serve(seaweed, s3_folder, tmp_path):
                 samples = sample_jpegs(source / "videos/eye05.mp4", Sampling())
                 assert [stream.push(sample.jpeg, sample.time_s).phase for sample in samples] == list(expected)
         assert httpx.get(f"http://127.0.0.1:{port}/-/healthz").is_success, "KubeRay's probe has no token"
-        for title in ("ray::Owner", "ray::KeeperActor", "ray::ServeReplica"):
-            assert set(map(node_of, nodes.processes(title))) <= {"node1", "node2"} and nodes.processes(title)
+        for title in ("ray::Owner", "ray::KeeperActor"):
+            assert sorted(map(node_of, nodes.processes(title))) == ["node1", "node2"], title
+        assert "node0" not in {*map(node_of, replicas := nodes.processes("ray::ServeReplica"))} and replicas
