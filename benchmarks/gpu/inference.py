@@ -21,7 +21,7 @@ from surglake.models.fast.replay import Replayed
 from surglake.models.fast.segmenting import ReadySegmenter
 from surglake.models.pixels import as_batch, decode, decode_array
 from surglake.models.protocols import stack_states
-from surglake.models.segmenters.output import normalise
+from surglake.models.segmenters.output import normalise, to_mask
 from surglake.models.temporal.tcn import Tcn
 from surglake.prefetching import map_ahead
 
@@ -153,7 +153,8 @@ def _segmenter(bench, architecture):
     array = pixels.permute(0, 2, 3, 1).numpy()
 
     def ours():
-        return ready(as_batch(array, device), [(480, 854)] * len(array))[0]
+        scores = ready(as_batch(array, device)).scores
+        return [to_mask(each, (480, 854)).cpu().numpy() for each in scores]
 
     # A random network is near a tie in many pixels, which half precision then decides otherwise.
     share = (np.stack(ours()[:2]) == expected).mean()

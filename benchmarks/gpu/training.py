@@ -17,6 +17,7 @@ from surglake.kinds.segmenter import SegmenterSettings
 from surglake.models.pixels import decode
 from surglake.models.runtime import PRECISION_NAMES, fast_dtype, to_device
 from surglake.models.segmenters.output import normalise
+from surglake.models.temporal.gcn import Gcn
 from surglake.models.temporal.gcn_geometric import GeometricGcn
 from surglake.models.temporal.graph_network import GraphNetwork
 from surglake.models.temporal.lstm import Recurrent
@@ -179,12 +180,14 @@ def tcn(bench):
 def gcn(bench):
     """The eager side is `GCNConv`, on windows that are built already. surglake builds them in each step."""
     builder, settings = WindowBuilder(made_up.CLASSES), GcnSettings()
-    model, descriptors = GraphNetwork(builder, made_up.PHASES, settings.widths), made_up.descriptors(1000)
+    model = GraphNetwork([builder], Gcn(builder.feature_width, made_up.PHASES, settings.widths))
+    descriptors = made_up.descriptors(1000)
     ends = torch.randperm(1000)[: bench.sized(settings.batch_size, 4)]
     batch, held = (builder.rows(ends), ends // 10 % made_up.PHASES), descriptors.to(bench.device)
 
     def loss_of(model, rows, phases):
-        return F.cross_entropy(model.classify(descriptors if rows.is_cpu else held, rows), phases)
+        windows = builder.build(descriptors if rows.is_cpu else held, rows)
+        return F.cross_entropy(model.classify(windows, len(rows)), phases)
 
     def eager_loss(model, features, edges, window_ids, phases):
         return F.cross_entropy(model(features, edges, window_ids, len(phases)), phases)

@@ -35,6 +35,7 @@ MODELS = {
     "lstm": ("lstm", "tiny", {}),
     "gru": ("lstm", "tiny", {"cell": "gru"}),
     "gcn": ("gcn", "tiny", {"window": 3}),
+    "residual gcn": ("gcn", "default", {"window": 3, "window_s": (2, 6), "folds": 2, "min_steps": 1}),
 }
 
 
