@@ -32,6 +32,8 @@ from tests.served import open_stream, over_http
 from tests.server_process import serve_command, server_process
 
 OLD_SAMPLES, OVERLOAD_S = 20_000, 5
+# As `surglake serve` does. Ray would rank the other servers below the cameras, which share their cores here.
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
 
 
 def write_clips(folder):
@@ -169,8 +171,6 @@ def against_baseline(lake, model, name, usual, answers):
 
 
 def deployed_against_served(lake, model):
-    # As `surglake serve` does. Ray would rank the server below the cameras, which share its cores here.
-    os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
     held = []
     for name, is_deployed in (("surglake serve", False), ("The application of infra/serve.yaml", True)):
         with served(lake, model, name, is_deployed) as (_, first):

@@ -21,6 +21,7 @@ def build():
     @serve.deployment(num_replicas=2, **options)
     class Backbone:
         def __init__(self):
+            torch.set_num_threads(1)
             backbone = bundle.parents["backbone"]
             network = with_weights(build_network(backbone.manifest), backbone.read_weights())
             self.network = network.to(memory_format=torch.channels_last)
@@ -33,6 +34,7 @@ def build():
     @serve.deployment(**options)
     class Phases:
         def __init__(self, backbone):
+            torch.set_num_threads(1)
             self.backbone, self.states = backbone, {}
             self.network = with_weights(build_network(bundle.manifest), bundle.read_weights())
             self.fresh = {name: value[None] for name, value in self.network.initial_state().items()}

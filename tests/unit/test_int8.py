@@ -21,6 +21,7 @@ from surglake.status import lake_status
 from surglake.storage import Location
 from surglake.training import quantizing
 from surglake.training.plan import Request, make_plan
+from surglake.training.runs import train
 from surglake.video import sample_jpegs
 from surglake_schemas.errors import SurglakeError, UsageError
 from surglake_schemas.manifest import PHASE_MODEL
@@ -51,6 +52,14 @@ def test_the_check_starts_from_the_model_s_own_validation_score(lake):
     manifest = lake.models.get("fast").manifest
     assert manifest.quantized.source == "phases@1"
     assert manifest.quantized.accuracy_before == pytest.approx(manifest.val_score)
+
+
+def test_the_default_recipe_is_checked_on_its_folds(phantom_lake, tmp_path):
+    lake = Lake(shutil.copytree(phantom_lake.root.path, tmp_path / "lake"))
+    settings = {"epochs": 2, "folds": 2, "min_steps": 4, "layers": 2}
+    model = train(lake, make_plan(lake, Request("tcn", "phantom", "folds", overrides=settings)))
+    copy = quantizing.quantize(lake, model, "phantom", "fast", largest_drop=0.1)
+    assert copy.manifest.quantized.accuracy_before == pytest.approx(model.manifest.val_score)
 
 
 def test_an_exported_copy_predicts_and_streams_alike(lake, phantom_folder, tmp_path):

@@ -180,8 +180,7 @@ def _accuracies(
     member = manifest.held_out.get(video_key(source.video.dataset, source.video.video_id))
 
     def accuracy(inputs: np.ndarray) -> float:
-        x = torch.from_numpy(inputs)
-        logits = ensemble(x) if member is None else ensemble.members[member](ensemble.context(x))
-        return float((positions[logits[-1].argmax(dim=1).numpy()] == truth)[known].mean())
+        logits = ensemble.unbroken(torch.from_numpy(inputs), manifest.sampling.fps, member)
+        return float((positions[logits.argmax(dim=1).numpy()] == truth)[known].mean())
 
     return accuracy(before), accuracy(after)

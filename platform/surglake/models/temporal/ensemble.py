@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from surglake.models.footage import FootageJudge
 from surglake.models.protocols import State
+from surglake.models.temporal.gaps import Gaps, with_times
 from surglake.models.temporal.remaining import RemainingTime
 
 
@@ -41,6 +42,13 @@ class Ensemble(nn.Module):
         """(T, width) to (1, T, phases) calibrated logits."""
         x = self.context(x)
         return self._vote([member(x)[-1] for member in self.members])[None]
+
+    def unbroken(self, vectors: Tensor, fps: float, member: int | None = None) -> Tensor:
+        """(T, phases) logits of a video in which every sample is seen. One `member`'s are not calibrated."""
+        if isinstance(self.context, Gaps):
+            vectors = with_times(vectors, torch.arange(len(vectors)) / fps)
+        logits: Tensor = self(vectors) if member is None else self.members[member](self.context(vectors))
+        return logits[-1]
 
     def initial_state(self) -> State:
         parts = [self.context, *self.members]

@@ -173,9 +173,7 @@ class TemporalTask:
 
     def _logits(self, video: int, member: int) -> Tensor:
         inputs = torch.from_numpy(self.videos[video].inputs()).to(self.group.device)
-        if self.settings.reads_gaps:
-            inputs = with_times(inputs, torch.arange(len(inputs)) / self.manifest.sampling.fps)
-        logits: Tensor = self.model.members[member](self.model.context(inputs))[-1]
+        logits: Tensor = self.model.unbroken(inputs, self.manifest.sampling.fps, member)
         return logits.cpu()
 
     def _batch(self, member: int, videos: list[int], random: np.random.Generator) -> Batch:
