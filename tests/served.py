@@ -19,7 +19,8 @@ from surglake_schemas.settings.base import Sampling
 
 
 def copy_of(lake, folder):
-    return Lake(shutil.copytree(lake.root.path, folder / "lake"))
+    """Without the access log, which grows whenever another test serves the shared lake."""
+    return Lake(shutil.copytree(lake.root.path, folder / "lake", ignore=shutil.ignore_patterns("access_log")))
 
 
 @cache

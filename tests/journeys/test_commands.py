@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -50,6 +51,7 @@ def test_ctrl_c_leaves_no_process_behind(phantom_lake, tmp_path):
     command = [sys.executable, "-m", "surglake_cli", *arguments, "--lake", lake.root.path]
     with subprocess.Popen(
         command,
+        env={**os.environ, "RAY_ADDRESS": "local"},  # Otherwise so small a network trains without Ray.
         stderr=subprocess.PIPE,
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),

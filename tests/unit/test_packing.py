@@ -66,10 +66,10 @@ def test_the_packed_dinov2_gives_timms_tokens(dtype):
 
 def test_the_default_backbone_loads_without_timm(phantom_lake, tmp_path):
     lake = copy_of(phantom_lake, tmp_path)
-    settings = {"weights": "random", "size_px": 28, "spot_tools": False}
+    settings = {"weights": "random", "size_px": 42, "spot_tools": False}
     bundle = train(lake, make_plan(lake, Request("backbone", "phantom", "dino", overrides=settings)))
     jpegs = lake.frames("phantom")["eye01"].take("jpeg", [0, 20])
-    expected = with_weights_of(bundle, build_network(bundle.manifest))(pixels := decode(jpegs, (28, 28)))
+    expected = with_weights_of(bundle, build_network(bundle.manifest))(pixels := decode(jpegs, (42, 42)))
     found = ready_backbone(bundle, torch.device("cpu"))(pixels).float()
     assert (found - expected).norm() < 0.02 * expected.norm()
     code = f"""
