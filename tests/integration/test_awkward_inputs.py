@@ -15,7 +15,6 @@ REFUSED = {
     "sheet-time-of-day": "clock_at_start",
     "sheet-two-annotators": "--set only_rows.annotator=A",
 }
-NOT_READ = {"label-studio-timeline": "project-1-at-2026-05-14.json"}
 
 
 @pytest.mark.acceptance
@@ -34,7 +33,5 @@ def test_each_case_gives_its_labels_or_says_why_not(test_data, tmp_path):
         if case.name in REFUSED:
             assert expected["may_refuse"] and report["failed"] and not labels, case.name
             assert all(REFUSED[case.name] in why for why in report["failed"].values()), case.name
-        elif case.name in NOT_READ:
-            assert not labels and NOT_READ[case.name] in report["warnings"][0]
         else:
             assert (labels, report["failed"]) == (expected["labels"], {}), case.name

@@ -17,7 +17,7 @@ from surglake.phantom import write_phantom
 from pathlib import Path
 
 def train(name):
-    return surglake.train("tcn", name=name, preset="tiny", settings={"epochs": 1}).model
+    return surglake.train("backbone", name=name, preset="tiny", settings={"epochs": 1, "size_px": 32}).model
 
 surglake.ingest(write_phantom(Path("eyes"), 3, 16, size=(64, 48), fps=1))
 surglake.train("backbone", name="trunk", preset="tiny", settings={"epochs": 0, "size_px": 32})

@@ -101,6 +101,8 @@ def test_tools_are_named_and_tagged_by_keyboard_and_no_answer_is_lost(page, lake
     expect(page.get_by_role("alert")).to_contain_text("3 answers not saved yet")
     page.unroute("**/api/tags?*")
     expect(page.get_by_role("alert")).to_have_count(0)
+    # The notice goes with the first answer that gets through.
+    wait_for(lambda: page.evaluate("!JSON.parse(sessionStorage['surglake-outbox']).waiting.length"))
     assert tagged(lake) == {accepted: {"Hook"}, changed: {HOSTILE}}
 
     page.goto(f"/#/surgery?dataset=d&video={changed[0]}")

@@ -53,7 +53,11 @@ def write_theatre_video(source, file):
 
 
 def test_the_example_answers_as_predict_does(trained, phantom_folder, tmp_path):
-    train(trained, "tcn", "ours", "default", epochs=4, folds=2, layers=3)
+    settings = {"frozen": True, "epochs": 1}
+    request = Request("backbone", "phantom", "frozen", "tiny", settings, start_from="phases-backbone")
+    extract_features(trained, "phantom", frozen := runs.train(trained, make_plan(trained, request)))
+    request = Request("tcn", "phantom", "ours", "default", {"epochs": 4, "folds": 2}, {"backbone": frozen.id})
+    assert runs.train(trained, make_plan(trained, request)).manifest.network["order_filters"]
     out = tmp_path / "exported"
     shown = cli(trained, "models", "export", "ours", out, "--onnx", "--json")
     assert sorted(shown["files"]) == sorted(file.name for file in out.iterdir())

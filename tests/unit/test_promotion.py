@@ -45,7 +45,7 @@ def accuracy(lake, model, video_id, member=None):
     rows = lake.current(FEATURES, "phantom", model.parents["backbone"].id)[video_id].read()
     recognizer = Recognizer(model)
     if member is not None:
-        recognizer.network.members = torch.nn.ModuleList([recognizer.network.members[member]])
+        recognizer.network.keep_only(member)
     truth = phase_ids(lake.labels.read("phantom")[video_id], rows["time_s"].to_numpy(), model.manifest.phases)
     return (recognizer.run([Encoding(matrix(rows["vector"]))]).phase_ids == truth)[truth >= 0].mean()
 

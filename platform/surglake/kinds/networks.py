@@ -10,6 +10,7 @@ from surglake.models.temporal.context import NoContext, RunningCentre, SignalHis
 from surglake.models.temporal.ensemble import Ensemble
 from surglake.models.temporal.gaps import Gaps
 from surglake.models.temporal.graph_network import GraphEnsemble
+from surglake.models.temporal.order_filter import OrderFilter
 from surglake.models.temporal.remaining import RemainingTime
 from surglake_schemas.manifest import Manifest
 from surglake_schemas.settings.temporal import TemporalSettings
@@ -31,7 +32,9 @@ def build_network(manifest: Manifest, pretrained: bool = False) -> Any:
             members = [kind.build(settings, context.out_width, phase_count) for _ in range(count)]
             has_remaining = manifest.network.get("remaining")
             remaining = RemainingTime(phase_count, manifest.sampling.fps) if has_remaining else None
-            return Ensemble(context, members, phase_count, _judge(manifest), remaining)
+            filtered = members if manifest.network.get("order_filters") else ()
+            filters = [OrderFilter(manifest.network["width"], phase_count) for _ in filtered]
+            return Ensemble(context, members, phase_count, _judge(manifest), remaining, filters)
         case "graph":
             shape = len(manifest.classes), manifest.network["embedding_width"], phase_count
             count = manifest.network.get("members", 1)

@@ -120,7 +120,7 @@ def _scores(lake: Lake, dataset: str, model: Bundle, videos: Sequence[Video]) ->
     for member, sources in by_member.items():
         recognizer = Recognizer(model)
         if member is not None:
-            recognizer.network.members = recognizer.network.members[member : member + 1]
+            recognizer.network.keep_only(member)
         for source in sources:
             timeline = recognizer.run([source.encoding(model)], source.grid()[1])
             truths[source.video.video_id] = phase_ids(source.labels, timeline.times_s, phases)

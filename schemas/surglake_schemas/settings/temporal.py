@@ -53,6 +53,11 @@ class TemporalSettings(PhaseModelSettings):
         description="Also learn the time left, given three whole operations. An offline model does not",
         exclude_if=lambda wanted: not wanted,
     )
+    order_prior: bool = Field(
+        False,
+        description="Online, on a frozen backbone with no spotter: let a filter of phase order vote too",
+        exclude_if=lambda wanted: not wanted,
+    )
 
     @property
     def reads_gaps(self) -> bool:
@@ -75,6 +80,7 @@ _CROSS_VALIDATED = {
     "calibrate": True,
     "min_steps": 30,
     "learn_gaps": True,
+    "order_prior": True,
     "remaining_time": True,
     "judge_footage": True,
 }

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from surglake.models.footage import FootageJudge
 from surglake.models.protocols import State
 from surglake.models.temporal.gaps import Gaps, with_times
+from surglake.models.temporal.order_filter import OrderFilter
 from surglake.models.temporal.remaining import RemainingTime
 
 
@@ -20,6 +21,8 @@ class Ensemble(nn.Module):
     """(phases, phases): the evidence needed to leave the row's phase for the column's."""
     return_tolls: Tensor
     """(phases,): the further evidence needed to go back to a phase, for each time it has been shown."""
+    filter_share: Tensor
+    """Of each member's vote: what its filter casts. There is none without filters."""
 
     def __init__(
         self,
@@ -28,8 +31,12 @@ class Ensemble(nn.Module):
         phase_count: int,
         judge: FootageJudge | None = None,
         remaining: RemainingTime | None = None,
+        filters: Sequence[OrderFilter] = (),
     ) -> None:
-        """The last two are only stored here. The recognizer runs them, before the network and after it."""
+        """The recognizer runs `judge` and `remaining`, before the network and after it.
+
+        There is a filter for each member, or none.
+        """
         super().__init__()
         self.judge, self.remaining = judge, remaining
         self.context: Any = context
@@ -37,21 +44,26 @@ class Ensemble(nn.Module):
         self.register_buffer("temperature", torch.ones(()))
         self.register_buffer("switch_costs", torch.zeros(phase_count, phase_count))
         self.register_buffer("return_tolls", torch.zeros(phase_count))
+        self.filters: Any = nn.ModuleList(filters)
+        if filters:
+            self.register_buffer("filter_share", torch.zeros(()))
+
+    def keep_only(self, member: int) -> None:
+        self.members, self.filters = self.members[member : member + 1], self.filters[member : member + 1]
 
     def forward(self, x: Tensor) -> Tensor:
         """(T, width) to (1, T, phases) calibrated logits."""
         x = self.context(x)
-        return self._vote([member(x)[-1] for member in self.members])[None]
+        return self._vote([self._logits_of(member, x) for member in range(len(self.members))])[None]
 
     def unbroken(self, vectors: Tensor, fps: float, member: int | None = None) -> Tensor:
         """(T, phases) logits of a video in which every sample is seen. One `member`'s are not calibrated."""
         if isinstance(self.context, Gaps):
             vectors = with_times(vectors, torch.arange(len(vectors)) / fps)
-        logits: Tensor = self(vectors) if member is None else self.members[member](self.context(vectors))
-        return logits[-1]
+        return self.forward(vectors)[0] if member is None else self._logits_of(member, self.context(vectors))
 
     def initial_state(self) -> State:
-        parts = [self.context, *self.members]
+        parts = [self.context, *self.members, *self.filters]
         return {
             f"{n}/{name}": value
             for n, part in enumerate(parts)
@@ -70,7 +82,15 @@ class Ensemble(nn.Module):
             return output
 
         x = advance(0, self.context, x)
-        return self._vote([advance(n, member, x) for n, member in enumerate(self.members, 1)]), after
+        logits = [advance(n, member, x) for n, member in enumerate(self.members, 1)]
+        for member, order_filter in enumerate(self.filters):
+            belief = advance(1 + len(logits) + member, order_filter, x)
+            logits[member] = logits[member].lerp(belief, self.filter_share)
+        return self._vote(logits), after
+
+    def _logits_of(self, member: int, x: Tensor) -> Tensor:
+        logits: Tensor = self.members[member](x)[-1]
+        return logits.lerp(self.filters[member](x), self.filter_share) if self.filters else logits
 
     def _vote(self, logits: list[Tensor]) -> Tensor:
         return torch.stack(logits).mean(dim=0) / self.temperature

@@ -21,6 +21,7 @@ from surglake.training.data.retiming import retimed, with_gap
 from surglake.training.data.sequences import labelled_sequences
 from surglake.training.footage import learn_footage
 from surglake.training.losses import class_weights, count_correct, mean_accuracy, phase_loss, smoothing_loss
+from surglake.training.order_filter import fit_order_filter
 from surglake.training.remaining import Operation, fit_remaining
 from surglake.training.starting import initial_network
 from surglake.training.worker_group import WorkerGroup
@@ -30,6 +31,7 @@ from surglake_schemas.manifest import Manifest
 _DONORS = 2
 """A video borrows phases from those just before it in the epoch, which are still in memory."""
 _TOOLS_ALONE_CHANCE = 0.5
+_FILTER_SHARES = (0, 0.2, 0.4)
 _FEW_VIDEOS = 8
 """Tool histories tell the time, and a few surgeries do not show how long a phase can last."""
 
@@ -132,6 +134,8 @@ class TemporalTask:
 
     def calibrate(self) -> None:
         learn_footage(self.model.judge, self.videos)
+        if self.model.filters:
+            self._fit_filters()
         if self.settings.calibrate and self.unseen:
             from surglake.training.calibration import calibrate
 
@@ -139,6 +143,26 @@ class TemporalTask:
             calibrate(self.model, self.manifest, truths, lambda n: self._logits(*self.unseen[n][:2]).numpy())
         if self.model.remaining:
             fit_remaining(self.model.remaining.cpu(), list(self._operations()))
+
+    def _fit_filters(self) -> None:
+        """Each on its member's videos. Held-out videos choose their share, if there are enough."""
+        for order_filter, fold in zip(self.model.filters, self.fold_videos, strict=True):
+            videos = ((self._described(video), self.videos[video].targets) for video in fold)
+            fit_order_filter(order_filter, videos)
+
+        def accuracy(share: float) -> float:
+            self.model.filter_share.fill_(share)
+            counts = [
+                count_correct(self._logits(v, m), torch.from_numpy(truth)) for v, m, truth in self.unseen
+            ]
+            return mean_accuracy(torch.stack(counts))["accuracy"]
+
+        has_few = len(self.unseen) < _FEW_VIDEOS
+        self.model.filter_share.fill_(_FILTER_SHARES[-1] if has_few else max(_FILTER_SHARES, key=accuracy))
+
+    def _described(self, video: int) -> np.ndarray:
+        inputs = torch.from_numpy(self.videos[video].inputs()).to(self.group.device)
+        return np.asarray(self.described(inputs).cpu())
 
     def _operations(self) -> Iterator[Operation]:
         """Each as the member that has not learnt from it shows it, where there is one."""

@@ -46,12 +46,17 @@ def plan(lake: Lake, request: Request) -> Plan:
     spotter = parents["backbone"].manifest if "backbone" in parents else None
     operations = whole_operations((source.video, source.labels) for source in sources)
     has_remaining = settings.remaining_time and not settings.offline and len(operations) >= FEWEST_OPERATIONS
+    spotted = len(spotter.tools) if spotter and spotter.spots_tools else 0
+    # A filter is too sure of features that were learnt from these videos, and knows less than tools tell.
+    is_frozen = settings.input == "features" and spotter and spotter.settings["frozen"] and not spotted
+    has_filters = settings.order_prior and settings.context and not settings.offline and is_frozen
     found = {
         "network": {
             "width": _input_width(manifest, sources),
             "embedding_width": 0,
             "members": members,
-            "spotted_tools": len(spotter.tools) if spotter and spotter.spots_tools else 0,
+            "spotted_tools": spotted,
+            **({"order_filters": True} if has_filters else {}),
             **({"remaining": True} if has_remaining else {}),
             **({"shares_trunk": True} if share_trunk(parents) else {}),
         },
