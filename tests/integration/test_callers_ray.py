@@ -34,7 +34,7 @@ kept = ray.put("mine")
 assert train("b") == "b@1"
 assert ray.get(kept) == "mine" and ray.cluster_resources()["CPU"] == 1
 try:
-    surglake.train("lstm", name="c", workers=2)
+    surglake.train("backbone", name="c", preset="tiny", workers=2)
 except surglake.SurglakeError as error:
     print(error)
 """
