@@ -1,11 +1,8 @@
 """CSV that a spreadsheet opens without running anything in it."""
 
 import csv
-import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from types import SimpleNamespace
-
-from surglake.storage import Location
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -27,13 +24,3 @@ def csv_text(rows: Iterable[Iterable[object]], delimiter: str = ",") -> str:
         map(as_text, row) for row in rows
     )
     return "".join(f"{line[:-2]}\n" for line in lines)
-
-
-def write_csv(
-    path: str | os.PathLike[str] | Location, rows: Sequence[Mapping[str, object]], columns: Sequence[str] = ()
-) -> None:
-    """`columns` default to the first row's keys."""
-    header = columns or [*(rows[0] if rows else ())]
-    Location.of(path).write_bytes(
-        csv_text([header, *([row[name] for name in header] for row in rows)]).encode()
-    )
