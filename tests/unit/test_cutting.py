@@ -39,8 +39,8 @@ def cut(tmp_path, files, start_s, end_s, **options):
 )
 def test_a_clip_has_exactly_the_frames_of_its_stretch(tmp_path, name, codec, fps):
     video = write_video(tmp_path / name, 400, fps, codec=codec)
-    for first, stop, fast in ((0, 7, False), (337, 351, False), (349, 350, True), (383, 400, True)):
-        numbers, times_s = cut(tmp_path, [video], first / fps, stop / fps, fast=fast)
+    for first, stop in ((0, 7), (337, 351), (349, 350), (383, 400)):
+        numbers, times_s = cut(tmp_path, [video], first / fps, stop / fps)
         assert numbers == list(range(first, stop))
         assert times_s == pytest.approx(np.arange(stop - first) / fps, abs=1e-5)
 
