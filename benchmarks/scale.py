@@ -15,7 +15,7 @@ from tests.seaweed import Seaweed, upload
 SIZES = (200, 2000)
 
 
-def time_commands(lake, source, count):
+def time_commands(lake, source, count, out):
     def timed(row, *words):
         measured = surglake(lake, *words, "--json")
         print(f"{count} videos, {row}: {measured.seconds:.2f} s; peak {measured.peak_mb:.0f} MB", flush=True)
@@ -26,6 +26,13 @@ def time_commands(lake, source, count):
     query = "SELECT count(jpeg) AS n FROM frames WHERE video_id = 'v123'"
     assert timed("one-video query", "sql", query) == [{"n": 4}]
     assert len(timed("ingest, nothing to do", "ingest", source)["unchanged"]) == count
+    timed("cohort", "cohort")
+    timed("report", "report", "v123", "--out", out / "report.html")
+    timed("labels export", "labels", "export", out / "elan", "--format", "elan")
+    for annotator in "AB":
+        timed("labels import", "labels", "import", out / "elan", "--annotator", annotator)
+    timed("labels agreement", "labels", "agreement")
+    timed("check", "check")
     assert timed("erase one video", "erase", "v123", "--yes")["videos"] == [
         {"dataset": "cases", "video_id": "v123"}
     ]
@@ -39,7 +46,7 @@ def main():
                 server = stack.enter_context(Seaweed(f"{scratch}/store"))
                 os.environ.update(server.environment)
                 source, lake = upload(source, f"{server.new_folder()}/cases").uri, server.new_folder()
-            time_commands(Lake(lake), source, count)
+            time_commands(Lake(lake), source, count, Path(scratch))
 
 
 if __name__ == "__main__":
