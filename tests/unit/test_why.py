@@ -116,17 +116,7 @@ def test_the_explain_command(spotting_lake, tmp_path, monkeypatch):
     monkeypatch.setattr("surglake.lake.access_log.log_access", lambda *_, **__: None)  # The lake is shared.
 
     def explain(model, *words):
-        words = [
-            "explain",
-            "eye01",
-            "--dataset",
-            "phantom",
-            "--model",
-            model,
-            *words,
-            "--lake",
-            spotting_lake.root,
-        ]
+        words = ["explain", "eye01", "--model", model, *words, "--lake", spotting_lake.root]
         return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False).stdout
 
     assert "last in view" in explain("on-spots", "--at", 30, "--out", tmp_path / "why.png")

@@ -16,12 +16,12 @@ def register(app: typer.Typer) -> None:
 
 
 def explain(
-    video: Annotated[str, typer.Argument(help="A video file or, with --dataset, a video's id in the lake.")],
+    video: Annotated[str, typer.Argument(help="A video file, or a video's id in the lake.")],
     model: Annotated[str, typer.Option(help="A name, name@version or exported folder.")],
     at: Annotated[float, typer.Option(metavar="SECONDS", help="The moment to explain.")],
     out: Annotated[Path | None, typer.Option(help="Write a picture (.png, .svg, .pdf) or .json.")] = None,
     phase: Annotated[str | None, typer.Option(help="Explain this phase, not the one reported.")] = None,
-    dataset: Annotated[str | None, typer.Option(help="Use what is stored for this dataset.")] = None,
+    dataset: Annotated[str | None, typer.Option(help="Needed if several datasets have this id.")] = None,
     reveal: Reveal = False,
     device: Device = "auto",
     lake: LakeUri = DEFAULT_LAKE,
@@ -36,6 +36,7 @@ def explain(
     from surglake.lake import Lake
     from surglake.lake.access_log import log_download
     from surglake.storage import Location
+    from surglake_cli.lakes import named_videos
     from surglake_schemas.manifest import PHASE_MODEL
 
     out_format = out.suffix.lower().lstrip(".") if out else ""
@@ -43,6 +44,8 @@ def explain(
         raise UsageError(f"Cannot write {out.name}: end the name in one of .{', .'.join(_FORMATS)}")
     opened = Lake(lake)
     bundle = opened.models.get(model, [PHASE_MODEL])
+    if dataset is None and not Location.of(video).exists() and video in {v.video_id for v in opened.videos()}:
+        dataset = named_videos(opened, [video], None)[0].dataset
     if not bundle.manifest.is_graph_model:
         from surglake.inference.why import why_in_lake, why_in_video
         from surglake.reporting.evidence import draw_evidence, evidence_rows
