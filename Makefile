@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS ?= default_recipe inference training ingest decoding graphs gcn sweep serving evaluation scale review similar
+BENCHMARKS ?= default_recipe inference training ingest decoding graphs gcn sweep serving evaluation scale review similar commands
 TEST_WORKERS ?= 2
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
