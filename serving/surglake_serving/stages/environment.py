@@ -16,9 +16,4 @@ UNRECORDED_CALLS = {
     "RAY_task_events_report_interval_ms": "0",
 }
 
-PRIVATE_RAY = {
-    **QUICK_CALLS,
-    **UNRECORDED_CALLS,
-    # Ray would run the models at a lower priority than anything else on the machine.
-    "RAY_worker_niceness": "0",
-}
+PRIVATE_RAY = {**QUICK_CALLS, **UNRECORDED_CALLS}
