@@ -1,4 +1,4 @@
-"""A system-call trace of jobs and a server on an S3 lake. Run as a module, this file does the traced work."""
+"""Jobs and a server on an S3 lake, with only loopback. Run as a module, this file does that work."""
 
 import subprocess
 import sys
@@ -11,9 +11,9 @@ from surglake.phantom import write_phantom
 from surglake.video import sample_jpegs
 from surglake_schemas.settings.base import Sampling
 from surglake_serving.client import Client
+from tests.isolation import isolated, outside_attempts
 from tests.seaweed import MISSING, WEED, Seaweed, upload
 from tests.server_process import serve_command
-from tests.tracing import outside_attempts, traced
 
 
 def work(store):
@@ -46,9 +46,9 @@ def work(store):
 @pytest.mark.skipif(not WEED, reason=MISSING)
 def test_nothing_but_loopback_is_addressed(tmp_path):
     command = [sys.executable, "-m", "tests.integration.test_s3_stays_inside"]
-    arguments, options = traced(command, tmp_path, {"PYTHONPATH": str(Path(__file__).parents[2])})
+    arguments, options = isolated(command, tmp_path, {"PYTHONPATH": str(Path(__file__).parents[2])})
     subprocess.run(arguments, check=True, **options)
-    assert outside_attempts(tmp_path) == []
+    assert outside_attempts(tmp_path) == {}
 
 
 if __name__ == "__main__":

@@ -11,8 +11,8 @@ import safetensors.torch
 import timm
 
 from surglake_cli.output import next_step
+from tests.isolation import isolated, network_counters, outside_attempts
 from tests.served import copy_of
-from tests.tracing import outside_attempts, traced
 
 
 def test_help_imports_nothing_heavy():
@@ -75,9 +75,9 @@ def test_ctrl_c_leaves_no_process_behind(phantom_lake, tmp_path):
 def test_two_workers_on_one_machine_call_nobody(phantom_lake, tmp_path):
     copy_of(phantom_lake, tmp_path)
     train = ["surglake", "train", "tcn", "--name", "pair", "--preset", "tiny", "--workers", "2", "--json"]
-    command, options = traced(train, tmp_path)
+    command, options = isolated(train, tmp_path)
     assert json.loads(subprocess.check_output(command, **options))["val_score"] > 0.3
-    assert outside_attempts(tmp_path) == []
+    assert outside_attempts(tmp_path) == {}
 
 
 def test_workers_find_weights_by_a_relative_path(surglake, phantom_lake, tmp_path):
@@ -105,7 +105,7 @@ def test_the_next_command_reaches_a_shell_as_it_was_meant(word, capsys):
 def test_int8_calls_nobody(phantom_lake, tmp_path):
     """Whether this small model passes the check does not matter here: both libraries have run by then."""
     copy_of(phantom_lake, tmp_path)
-    command, options = traced(["surglake", "quantize", "phases", "--json"], tmp_path)
+    command, options = isolated(["surglake", "quantize", "phases", "--json"], tmp_path)
     done = subprocess.run(command, **options, capture_output=True)
     assert json.loads(done.stdout)["quantized"] if done.returncode == 0 else "is refused" in str(done.stderr)
-    assert "AF_INET" not in (tmp_path / "trace").read_text() and not list(tmp_path.glob("**/intel"))
+    assert network_counters(tmp_path) == {} and not list(tmp_path.glob("**/intel"))

@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 from surglake import Lake
+from tests.isolation import isolated, outside_attempts
 from tests.local_server import local_server
 from tests.manual import PAGES, ROOT, examples
-from tests.tracing import outside_attempts, traced
 
 TUTORIAL = ROOT / "docs/tutorial.md"
 [STREAM] = [step for step in examples(TUTORIAL, "sh") if step.note == "needs a server"]
@@ -28,7 +28,7 @@ def folder(tmp_path_factory):
     for n, step in enumerate(STEPS):
         run = f"( {step.code} ) >{n}.out 2>{n}.err"
         script += f"{'! ' if step.note == 'fails' else ''}{run} || {{ cat {n}.err; exit 1; }}\n"
-    command, options = traced(["sh", "-c", script], folder)
+    command, options = isolated(["sh", "-c", script], folder)
     done = subprocess.run(command, **options, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return folder
@@ -64,7 +64,7 @@ def test_the_tutorial_writes_its_files(folder):
 
 
 def test_the_tutorial_calls_nobody_and_the_demo_keeps_quiet(folder):
-    assert outside_attempts(folder) == []
+    assert outside_attempts(folder) == {}
     assert not any((folder / "home" / name).exists() for name in ("ray_bootstrap_config.yaml", ".ray"))
     logged = (folder / "0.err").read_text().splitlines()
     assert [line for line in logged if "%" not in line and not line.startswith("Next:")] == []
