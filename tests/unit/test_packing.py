@@ -21,8 +21,10 @@ from surglake.video import sample_jpegs
 from surglake_schemas.settings.base import Sampling
 from tests.served import copy_of
 
+DTYPES = sorted({torch.float32, fast_dtype(torch.device("cpu"))}, key=str)  # Each worker needs one order.
 
-@pytest.mark.parametrize("dtype", {torch.float32, fast_dtype(torch.device("cpu"))}, ids=str)
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize(
     "architecture",
     ["resnet10t", "resnet14t", "seresnet18", "test_resnet", "test_convnext", "test_efficientnet", "test_vit"],
@@ -45,7 +47,7 @@ def test_packed_convolutions_give_the_same_features(architecture, dtype):
     ) * expected.norm()
 
 
-@pytest.mark.parametrize("dtype", {torch.float32, fast_dtype(torch.device("cpu"))}, ids=str)
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @torch.no_grad()
 def test_the_packed_dinov2_gives_timms_tokens(dtype):
     torch.manual_seed(0)
